@@ -1,0 +1,31 @@
+//! Every published figure, each beside its baseline in the same run: `benches/run.sh [GROUP...]`.
+
+mod measure;
+mod providers;
+mod state;
+#[path = "../../tests/it/support/mod.rs"]
+mod support;
+mod versions;
+
+use std::process::ExitCode;
+
+use measure::Report;
+
+type Group = (&'static str, fn(&mut Report));
+
+const GROUPS: [Group; 3] = [("versions", versions::run), ("providers", providers::run), ("state", state::run)];
+
+fn main() -> ExitCode {
+    let wanted: Vec<String> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
+    if let Some(unknown) = wanted.iter().find(|name| !GROUPS.iter().any(|(group, _)| group == name)) {
+        eprintln!("unknown group {unknown}; choose from versions, providers and state");
+        return ExitCode::FAILURE;
+    }
+    let mut report = Report::start();
+    for (name, run) in GROUPS {
+        if wanted.is_empty() || wanted.iter().any(|wanted| wanted == name) {
+            run(&mut report);
+        }
+    }
+    report.finish()
+}

@@ -1,0 +1,66 @@
+//! Locks between tfshim's own processes.
+//!
+//! A lock is an `flock` on a file that is never deleted, so the kernel releases it when its holder
+//! dies and none can be stale. It is tried first, so that a wait can be announced and an
+//! unwritable store fails at once. `flock` does not see Terraform's `fcntl` lock on a state file.
+
+use std::fs::{File, OpenOptions};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+
+use crate::ui;
+
+/// Held until dropped.
+#[derive(Debug)]
+pub struct Lock {
+    _file: File,
+}
+
+impl Lock {
+    /// Waits for the lock, calling `before_waiting` first if someone else holds it.
+    pub fn exclusive(path: &Path, before_waiting: impl FnOnce()) -> Result<Self> {
+        let file = open(path)?;
+        if fs2::FileExt::try_lock_exclusive(&file).is_err() {
+            before_waiting();
+            fs2::FileExt::lock_exclusive(&file).with_context(|| cannot_lock(path))?;
+        }
+        Ok(Self { _file: file })
+    }
+
+    pub fn shared(path: &Path, before_waiting: impl FnOnce()) -> Result<Self> {
+        let file = open(path)?;
+        if fs2::FileExt::try_lock_shared(&file).is_err() {
+            before_waiting();
+            fs2::FileExt::lock_shared(&file).with_context(|| cannot_lock(path))?;
+        }
+        Ok(Self { _file: file })
+    }
+
+    /// `None` if someone else holds it.
+    pub fn try_exclusive(path: &Path) -> Result<Option<Self>> {
+        let file = open(path)?;
+        match fs2::FileExt::try_lock_exclusive(&file) {
+            Ok(()) => Ok(Some(Self { _file: file })),
+            Err(error) if error.kind() == fs2::lock_contended_error().kind() => Ok(None),
+            Err(error) => Err(error).with_context(|| cannot_lock(path)),
+        }
+    }
+}
+
+fn open(path: &Path) -> Result<File> {
+    super::create_private_dir(super::parent(path))?;
+    OpenOptions::new()
+        .read(true)
+        .write(true)
+        .create(true)
+        .truncate(false)
+        .mode(0o600)
+        .open(path)
+        .with_context(|| cannot_lock(path))
+}
+
+fn cannot_lock(path: &Path) -> String {
+    format!("cannot lock {}", ui::path(path))
+}

@@ -1,0 +1,209 @@
+//! Reading people's files, and writing our own so that a kill at any moment is safe.
+
+mod lock;
+
+use std::fs::{DirBuilder, File, Permissions};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use sha2::{Digest, Sha256};
+use tempfile::{NamedTempFile, TempDir};
+
+pub use lock::Lock;
+
+use crate::ui;
+
+pub const MIB: u64 = 1 << 20;
+
+/// Everything staged starts with this, so that `sweep_staged` can find what a kill left behind.
+pub const STAGED_PREFIX: &str = ".tfshim-tmp-";
+
+/// A regular file's bytes, or `None` if nothing is there. A file past `limit` is refused unread.
+pub fn read(path: &Path, limit: u64) -> Result<Option<Vec<u8>>> {
+    // Looked at before it is opened, because opening a FIFO would block.
+    let metadata = match std::fs::metadata(path) {
+        Ok(metadata) => metadata,
+        Err(error) if is_absent(&error) => return Ok(None),
+        Err(error) => return Err(error).with_context(|| format!("cannot read {}", ui::path(path))),
+    };
+    if !metadata.is_file() {
+        bail!("{} is not a regular file; remove or replace it", ui::path(path));
+    }
+    if metadata.len() > limit {
+        bail!("{} is larger than the limit of {}; check that it is the right file", ui::path(path), ui::size(limit));
+    }
+    let mut bytes = Vec::with_capacity(metadata.len() as usize + 1);
+    fs_err::File::open(path)?.take(limit).read_to_end(&mut bytes)?;
+    Ok(Some(bytes))
+}
+
+/// As `read`, decoded by `decode`.
+pub fn read_text(path: &Path, limit: u64) -> Result<Option<String>> {
+    Ok(read(path, limit)?.map(|bytes| decode(&bytes)))
+}
+
+/// Text as editors save it (UTF-8 or, with a BOM, UTF-16), without the BOM and with LF line ends.
+pub fn decode(bytes: &[u8]) -> String {
+    encoding_rs::UTF_8.decode(bytes).0.replace("\r\n", "\n")
+}
+
+/// One of our own JSON files.
+pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
+    let Some(bytes) = read(path, 16 * MIB)? else {
+        return Ok(None);
+    };
+    match serde_json::from_slice(&bytes) {
+        Ok(value) => Ok(Some(value)),
+        Err(_) => bail!("{} is damaged; delete it", ui::path(path)),
+    }
+}
+
+pub fn is_absent(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
+}
+
+/// A directory's entries in name order; none if it is absent or unreadable.
+pub fn list(dir: &Path) -> Vec<PathBuf> {
+    let entries = std::fs::read_dir(dir).into_iter().flatten().flatten();
+    let mut paths: Vec<PathBuf> = entries.map(|entry| entry.path()).collect();
+    paths.sort_unstable_by(|a, b| a.as_os_str().cmp(b.as_os_str()));
+    paths
+}
+
+/// The path with links resolved as far as it exists.
+pub fn resolve(path: &Path) -> PathBuf {
+    match (path.canonicalize(), path.parent(), path.file_name()) {
+        (Ok(resolved), _, _) => resolved,
+        (Err(_), Some(parent), Some(name)) => resolve(parent).join(name),
+        _ => path.to_owned(),
+    }
+}
+
+/// Bytes in all regular files under a path, links not followed.
+pub fn disk_use(path: &Path) -> u64 {
+    match path.symlink_metadata() {
+        Ok(metadata) if metadata.is_dir() => list(path).iter().map(|entry| disk_use(entry)).sum(),
+        Ok(metadata) if metadata.is_file() => metadata.len(),
+        _ => 0,
+    }
+}
+
+pub fn create_private_dir(dir: &Path) -> Result<()> {
+    DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(dir)
+        .with_context(|| format!("cannot create {}", ui::path(dir)))
+}
+
+/// A 0600 file in `dir`, which is created. It disappears unless it is passed to `commit`.
+pub fn stage(dir: &Path) -> Result<NamedTempFile> {
+    create_private_dir(dir)?;
+    tempfile::Builder::new()
+        .prefix(STAGED_PREFIX)
+        .tempfile_in(dir)
+        .with_context(|| format!("cannot write in {}", ui::path(dir)))
+}
+
+/// A 0700 directory in `parent`, which is created. It disappears when dropped.
+pub fn stage_dir(parent: &Path) -> Result<TempDir> {
+    create_private_dir(parent)?;
+    tempfile::Builder::new()
+        .prefix(STAGED_PREFIX)
+        .permissions(Permissions::from_mode(0o700))
+        .tempdir_in(parent)
+        .with_context(|| format!("cannot write in {}", ui::path(parent)))
+}
+
+/// Syncs a staged file and renames it into place.
+pub fn commit(staged: NamedTempFile, path: &Path) -> Result<()> {
+    let rename = || -> io::Result<()> {
+        staged.as_file().sync_all()?;
+        staged.persist(path)?;
+        File::open(parent(path))?.sync_all()
+    };
+    rename().with_context(|| format!("cannot write {}", ui::path(path)))
+}
+
+/// Replaces one of our own files whole, with mode 0600.
+pub fn write_private(path: &Path, bytes: &[u8]) -> Result<()> {
+    write_with_mode(path, bytes, 0o600)
+}
+
+pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
+    let mut bytes = serde_json::to_vec_pretty(value)?;
+    bytes.push(b'\n');
+    write_private(path, &bytes)
+}
+
+/// Replaces a user's file whole, through any link to it and keeping its mode; a new one is 0644.
+pub fn write_user_file(path: &Path, bytes: &[u8]) -> Result<()> {
+    let target = resolve(path);
+    let mode = target.metadata().map_or(0o644, |metadata| metadata.permissions().mode());
+    write_with_mode(&target, bytes, mode)
+}
+
+fn write_with_mode(path: &Path, bytes: &[u8], mode: u32) -> Result<()> {
+    let staged = stage(parent(path))?;
+    let mut file = staged.as_file();
+    file.set_permissions(Permissions::from_mode(mode))
+        .and_then(|()| file.write_all(bytes))
+        .with_context(|| format!("cannot write {}", ui::path(path)))?;
+    commit(staged, path)
+}
+
+fn parent(path: &Path) -> &Path {
+    path.parent().filter(|dir| !dir.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// Removes a file, link or directory tree; it is fine if nothing is there.
+pub fn remove(path: &Path) -> Result<()> {
+    let removed = match path.symlink_metadata() {
+        Ok(metadata) if metadata.is_dir() => std::fs::remove_dir_all(path),
+        _ => std::fs::remove_file(path),
+    };
+    match removed {
+        Err(error) if !is_absent(&error) => Err(error).with_context(|| format!("cannot remove {}", ui::path(path))),
+        _ => Ok(()),
+    }
+}
+
+/// Removes what killed runs staged in `dir` and have not touched for `idle`.
+pub fn sweep_staged(dir: &Path, idle: Duration) {
+    for path in list(dir) {
+        let is_idle = || {
+            let modified = path.symlink_metadata().and_then(|metadata| metadata.modified());
+            modified.is_ok_and(|time| time.elapsed().is_ok_and(|age| age >= idle))
+        };
+        if file_name(&path).starts_with(STAGED_PREFIX) && is_idle() {
+            let _ = remove(&path);
+        }
+    }
+}
+
+/// The last component, or "" if it is missing or not UTF-8.
+pub fn file_name(path: &Path) -> &str {
+    path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
+}
+
+pub fn sha256_hex(bytes: &[u8]) -> String {
+    hex::encode(Sha256::digest(bytes))
+}
+
+pub fn sha256_of(mut reader: impl Read) -> io::Result<[u8; 32]> {
+    let mut hasher = Sha256::new();
+    let mut buffer = vec![0; 256 * 1024];
+    loop {
+        match reader.read(&mut buffer) {
+            Ok(0) => return Ok(hasher.finalize().into()),
+            Ok(count) => hasher.update(&buffer[..count]),
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            Err(error) => return Err(error),
+        }
+    }
+}

@@ -1,0 +1,20 @@
+use std::ffi::{OsStr, OsString};
+use std::path::Path;
+use std::process::ExitCode;
+
+use tfshim::env::Env;
+use tfshim::terraform::Flavor;
+use tfshim::{cli, shim, tfenv};
+
+fn main() -> ExitCode {
+    let mut args = std::env::args_os();
+    let invoked_as = args.next().unwrap_or_default();
+    let args: Vec<OsString> = args.collect();
+    let env = Env::capture();
+    match Path::new(&invoked_as).file_name().and_then(OsStr::to_str) {
+        Some("terraform") => shim::main(Flavor::Terraform, env, args),
+        Some("tofu") => shim::main(Flavor::Tofu, env, args),
+        Some("tfenv") => tfenv::main(env, args),
+        _ => cli::main(env, args),
+    }
+}

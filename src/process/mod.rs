@@ -1,0 +1,34 @@
+//! Starting the real binary: by `exec`, under supervision, or as a helper.
+
+pub mod helper;
+pub mod identity;
+mod relay;
+mod signals;
+mod supervise;
+mod witness;
+
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Command, ExitCode, ExitStatus};
+
+pub use supervise::{Outcome, Protection, supervise};
+
+use crate::ui;
+
+/// Replaces this process; returns only if that fails.
+pub fn exec(mut command: Command) -> anyhow::Error {
+    let error = command.exec();
+    anyhow::Error::new(error).context(format!("cannot run {}", ui::path(command.get_program().as_ref())))
+}
+
+/// Ends as the child ended: with its code, or by the signal that killed it.
+pub fn exit_like(status: ExitStatus) -> ExitCode {
+    if let Some(signal) = status.signal() {
+        signals::die_by(signal);
+    }
+    ExitCode::from(shell_code(status))
+}
+
+/// The status as a shell reports it.
+pub fn shell_code(status: ExitStatus) -> u8 {
+    status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8
+}

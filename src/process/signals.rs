@@ -1,0 +1,130 @@
+//! Catches signals into a set that the supervisor and the witness each read at their own pace.
+
+use std::io::{self, Read};
+use std::os::fd::{AsFd, AsRawFd};
+use std::os::unix::net::UnixStream;
+use std::sync::atomic::{AtomicI32, AtomicU32, Ordering::SeqCst};
+
+use nix::errno::Errno;
+use nix::libc;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::resource::{Resource, setrlimit};
+use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
+
+/// Signals meant for Terraform that would kill the shim. Stop signals keep their defaults, so
+/// Ctrl-Z and job control treat the shim and Terraform as one job.
+pub const FORWARDED: [Signal; 7] = [
+    Signal::SIGINT,
+    Signal::SIGTERM,
+    Signal::SIGHUP,
+    Signal::SIGQUIT,
+    Signal::SIGUSR1,
+    Signal::SIGUSR2,
+    Signal::SIGALRM,
+];
+
+/// Terraform counts both as an interrupt, and exits without saving on the second.
+pub const INTERRUPTS: u32 = bit(Signal::SIGINT) | bit(Signal::SIGTERM);
+
+static CAUGHT: AtomicU32 = AtomicU32::new(0);
+static WAKE_FD: AtomicI32 = AtomicI32::new(-1);
+
+pub const fn bit(signal: Signal) -> u32 {
+    1 << signal as u32
+}
+
+/// The signals caught since the last call.
+pub fn take() -> u32 {
+    CAUGHT.swap(0, SeqCst)
+}
+
+/// Adds a signal to the set as if it had arrived. Async-signal-safe.
+pub extern "C" fn record(signal: libc::c_int) {
+    if signal != libc::SIGCHLD {
+        CAUGHT.fetch_or(1 << signal, SeqCst);
+    }
+    let errno = Errno::last_raw();
+    // SAFETY: write is async-signal-safe and reads one byte of a live array; on -1 it only fails.
+    unsafe { libc::write(WAKE_FD.load(SeqCst), [0u8].as_ptr().cast(), 1) };
+    Errno::set_raw(errno);
+}
+
+/// Stops `record` from waking the supervisor: for a forked copy, whose signals are its own.
+pub fn stop_waking() {
+    WAKE_FD.store(-1, SeqCst);
+}
+
+/// The dispositions that this process was started with.
+#[derive(Clone)]
+pub struct Inherited(Vec<(Signal, SigAction)>);
+
+impl Inherited {
+    /// Async-signal-safe, so it can run between fork and exec.
+    pub fn restore(&self) {
+        for (signal, action) in &self.0 {
+            set(*signal, action);
+        }
+    }
+}
+
+/// Catches signals until dropped.
+pub struct Catcher {
+    pub inherited: Inherited,
+    woken: UnixStream,
+    _wake: UnixStream,
+}
+
+impl Catcher {
+    pub fn install() -> io::Result<Self> {
+        let (woken, wake) = UnixStream::pair()?;
+        woken.set_nonblocking(true)?;
+        wake.set_nonblocking(true)?;
+        WAKE_FD.store(wake.as_raw_fd(), SeqCst);
+        take();
+        let catch = SigAction::new(SigHandler::Handler(record), SaFlags::SA_RESTART, SigSet::empty());
+        let mut inherited = Vec::new();
+        for signal in FORWARDED.into_iter().chain([Signal::SIGCHLD]) {
+            let Some(action) = set(signal, &catch) else { continue };
+            // Under nohup a hang-up stays ignored. An ignored SIGINT is caught all the same,
+            // because Terraform listens for it whatever it inherits.
+            if signal == Signal::SIGHUP && matches!(action.handler(), SigHandler::SigIgn) {
+                set(signal, &action);
+            }
+            inherited.push((signal, action));
+        }
+        Ok(Self { inherited: Inherited(inherited), woken, _wake: wake })
+    }
+
+    /// Sleeps until a signal arrives or a child changes state.
+    pub fn wait(&self) {
+        // The timeout covers a parent that started us with SIGCHLD blocked.
+        let _ = poll(&mut [PollFd::new(self.woken.as_fd(), PollFlags::POLLIN)], PollTimeout::from(250u8));
+        let _ = (&self.woken).read(&mut [0; 256]);
+    }
+}
+
+impl Drop for Catcher {
+    fn drop(&mut self) {
+        self.inherited.restore();
+        stop_waking();
+    }
+}
+
+/// Async-signal-safe.
+pub fn ignore(signal: Signal) {
+    set(signal, &SigAction::new(SigHandler::SigIgn, SaFlags::empty(), SigSet::empty()));
+}
+
+pub fn die_by(signal: libc::c_int) {
+    let Ok(signal) = Signal::try_from(signal) else { return };
+    // A core dump of the shim would only overwrite the one that matters.
+    let _ = setrlimit(Resource::RLIMIT_CORE, 0, 0);
+    set(signal, &SigAction::new(SigHandler::SigDfl, SaFlags::empty(), SigSet::empty()));
+    let _ = SigSet::from(signal).thread_unblock();
+    let _ = nix::sys::signal::raise(signal);
+}
+
+fn set(signal: Signal, action: &SigAction) -> Option<SigAction> {
+    // SAFETY: the only handler ever installed is `record`, which is async-signal-safe.
+    unsafe { sigaction(signal, action) }.ok()
+}

@@ -1,0 +1,149 @@
+//! Runs Terraform as a child so that each interrupt reaches it exactly once: a second one makes it
+//! exit without saving, which can leave an empty state file.
+
+use std::io::{self, IsTerminal};
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, ExitStatus};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+
+use super::relay::Relays;
+use super::signals::{self, Catcher, FORWARDED, INTERRUPTS, bit};
+use super::witness::Witness;
+use crate::ui;
+
+/// How long a signal's twin may take: `timeout` and `sudo` signal the pid and then the group.
+pub(super) const SETTLE: Duration = Duration::from_millis(50);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Protection {
+    /// A hang-up or a closed pipe kills Terraform, as it would without the shim.
+    None,
+    /// Terraform may hold a lock or be writing state: each becomes one clean interrupt.
+    CleanShutdown,
+}
+
+#[derive(Clone, Debug)]
+pub struct Outcome {
+    pub status: ExitStatus,
+    /// How many interrupts Terraform is known to have received.
+    pub interrupts: u32,
+    /// The end of its output, if stderr went through a relay. It may hold secrets.
+    pub output: Option<String>,
+}
+
+impl From<ExitStatus> for Outcome {
+    fn from(status: ExitStatus) -> Self {
+        Self { status, interrupts: 0, output: None }
+    }
+}
+
+/// `started` is told the child's pid.
+pub fn supervise(mut command: Command, protection: Protection, started: impl FnOnce(u32)) -> Result<Outcome> {
+    let name = ui::path(command.get_program().as_ref());
+    let is_protected = protection == Protection::CleanShutdown;
+    let catcher = Catcher::install()?;
+    let relays = if is_protected { Relays::attach(&mut command)? } else { Relays::default() };
+    let witness = Witness::start(&relays.relays, &relays.writers)?;
+    let (exited, has_exited) = io::pipe()?;
+
+    let (inherited, introduce) = (catcher.inherited.clone(), witness.introduction());
+    let prepare = move || {
+        introduce();
+        inherited.restore();
+        if is_protected {
+            signals::ignore(Signal::SIGHUP);
+        }
+        Ok(())
+    };
+    // SAFETY: the closure makes only async-signal-safe calls and does not allocate.
+    let mut child = unsafe { command.pre_exec(prepare) }.spawn().with_context(|| format!("cannot run {name}"))?;
+    drop(command);
+    let mut courier =
+        Courier { terraform: Pid::from_raw(child.id() as i32), witness, is_protected, interrupts: 0, hung_up: false };
+    // What arrived before the child existed cannot have reached it, whatever the witness says.
+    courier.deliver(signals::take(), 0);
+
+    let (status, tails) = std::thread::scope(|scope| {
+        let pumps: Vec<_> = relays.relays.iter().map(|relay| scope.spawn(|| relay.pump(&exited))).collect();
+        started(child.id());
+        let status = courier.attend(&mut child, &catcher);
+        drop(has_exited);
+        // The pid is free for reuse now, so the witness must go before a slow reader is waited for.
+        let Courier { interrupts, hung_up, witness, .. } = courier;
+        drop((witness, catcher));
+        if hung_up {
+            // A closing terminal sends more than one, and the state is still to be backed up.
+            signals::ignore(Signal::SIGHUP);
+        }
+        let tails: Vec<Vec<u8>> = pumps.into_iter().filter_map(|pump| pump.join().ok()).collect();
+        (status.map(|status| (status, interrupts)), tails)
+    });
+    let (status, interrupts) = status?;
+    let output = relays.covers_stderr.then(|| String::from_utf8_lossy(&tails.join(&b'\n')).into_owned());
+    Ok(Outcome { status, interrupts, output })
+}
+
+struct Courier {
+    terraform: Pid,
+    witness: Witness,
+    is_protected: bool,
+    interrupts: u32,
+    hung_up: bool,
+}
+
+impl Courier {
+    fn attend(&mut self, child: &mut Child, catcher: &Catcher) -> io::Result<ExitStatus> {
+        loop {
+            if let Some(status) = child.try_wait()? {
+                self.interrupts += (signals::take() & INTERRUPTS).count_ones();
+                return Ok(status);
+            }
+            let mut caught = signals::take();
+            if caught == 0 {
+                catcher.wait();
+                continue;
+            }
+            std::thread::sleep(SETTLE);
+            caught |= signals::take();
+            // Without a witness, assume that SIGINT at a terminal was Ctrl-C.
+            let by_keyboard = || if io::stdin().is_terminal() { bit(Signal::SIGINT) } else { 0 };
+            let to_group = self.witness.caught().unwrap_or_else(by_keyboard);
+            // A group signal that the witness has just reported may not be in our own set yet.
+            let late = signals::take();
+            caught |= late & to_group;
+            for signal in Signal::iterator().filter(|signal| late & !to_group & bit(*signal) != 0) {
+                signals::record(signal as i32);
+            }
+            self.deliver(caught, to_group);
+        }
+    }
+
+    fn deliver(&mut self, caught: u32, to_group: u32) {
+        for signal in FORWARDED.into_iter().filter(|signal| caught & bit(*signal) != 0) {
+            let is_interrupt = bit(signal) & INTERRUPTS != 0;
+            let is_absorbed = self.is_protected && signal == Signal::SIGHUP;
+            self.interrupts += u32::from(is_interrupt);
+            self.hung_up |= is_absorbed;
+            if to_group & bit(signal) == 0 && !is_absorbed {
+                self.send(signal);
+            }
+        }
+        let has_lost_its_user = self.hung_up || caught & bit(Signal::SIGPIPE) != 0;
+        if has_lost_its_user && self.interrupts == 0 {
+            self.interrupts = 1;
+            self.send(Signal::SIGINT);
+        }
+    }
+
+    fn send(&self, signal: Signal) {
+        ui::debug(|| format!("sending {signal} to pid {}", self.terraform));
+        if bit(signal) & INTERRUPTS != 0 {
+            self.witness.note_interrupt();
+        }
+        let _ = kill(self.terraform, signal);
+    }
+}

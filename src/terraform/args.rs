@@ -1,0 +1,351 @@
+//! Reads a command line the way Terraform does. The arguments themselves are never changed.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::PathBuf;
+
+use crate::env::Env;
+
+/// Flags that take the next word as their value when written without `=`.
+const VALUE_FLAGS: &[&str] = &[
+    "backend-config",
+    "backup",
+    "backup-out",
+    "config",
+    "exclude",
+    "exclude-file",
+    "from-module",
+    "fs-mirror",
+    "generate-config-out",
+    "invoke",
+    "json-into",
+    "lock-timeout",
+    "lockfile",
+    "net-mirror",
+    "out",
+    "parallelism",
+    "platform",
+    "plugin-dir",
+    "provider",
+    "replace",
+    "state",
+    "state-out",
+    "target",
+    "target-file",
+    "test-directory",
+    "var",
+    "var-file",
+    "deprecation",
+    "module",
+    "module-depth",
+];
+
+const PASS_THROUGH: &[&str] = &[
+    "",
+    "version",
+    "help",
+    "fmt",
+    "validate",
+    "output",
+    "show",
+    "console",
+    "get",
+    "graph",
+    "login",
+    "logout",
+    "force-unlock",
+    "test",
+    "query",
+    "modules",
+    "stacks",
+    "rpcapi",
+    "metadata",
+    "metadata functions",
+    "providers",
+    "providers mirror",
+    "providers schema",
+    "state",
+    "state list",
+    "state ls",
+    "state show",
+    "state pull",
+    "state identities",
+    "workspace",
+    "workspace list",
+    "workspace show",
+    "workspace select",
+    "0.12upgrade",
+    "0.13upgrade",
+];
+
+const WRITES_STATE: &[&str] = &[
+    "apply",
+    "destroy",
+    "refresh",
+    "import",
+    "taint",
+    "untaint",
+    "state mv",
+    "state rm",
+    "state push",
+    "state replace-provider",
+    "workspace new",
+    "workspace delete",
+];
+
+/// The words that may follow a command group; anything else there is the user's own text.
+const SUBCOMMANDS: &[&str] = &[
+    "functions",
+    "lock",
+    "mirror",
+    "schema",
+    "list",
+    "ls",
+    "show",
+    "pull",
+    "push",
+    "identities",
+    "mv",
+    "move",
+    "rm",
+    "remove",
+    "replace-provider",
+    "migrate",
+    "new",
+    "delete",
+    "select",
+];
+
+/// What a command needs from the shim.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    PassThrough,
+    Init,
+    ProvidersLock,
+    Plan,
+    WritesState,
+    /// Perhaps a command of a later release: it gets a backup and nothing else.
+    Unknown,
+}
+
+#[derive(Clone, Debug)]
+pub struct Call {
+    /// Exactly as given.
+    pub args: Vec<OsString>,
+    pub chdir: Option<PathBuf>,
+    /// Such as `apply` or `state rm`, with aliases resolved; `help` and `version` when a flag asks for those.
+    pub command: String,
+    /// Names without dashes, in order, with those from `TF_CLI_ARGS*`.
+    pub flags: Vec<(String, Option<OsString>)>,
+    pub positionals: Vec<OsString>,
+    /// `-install-autocomplete` is `Some(true)`, `-uninstall-autocomplete` is `Some(false)`.
+    pub autocomplete: Option<bool>,
+}
+
+impl Call {
+    pub fn parse(args: Vec<OsString>, env: &Env) -> Self {
+        let mut words = args.clone();
+        let chdir = take_chdir(&mut words);
+        // Terraform names the second variable after the command as typed, before either is added.
+        let typed = command_words(&words).map(|range| join(&words[range])).unwrap_or_default();
+        let scoped = format!("TF_CLI_ARGS_{}", typed.replace([' ', '-'], "_"));
+        for variable in ["TF_CLI_ARGS", &scoped] {
+            let extra = env.get(variable).and_then(|text| shlex::bytes::split(text.as_bytes()));
+            let at = if typed.is_empty() { 0 } else { command_words(&words).map_or(0, |range| range.end) };
+            words.splice(at..at, extra.into_iter().flatten().map(OsString::from_vec));
+        }
+
+        let range = command_words(&words).unwrap_or(words.len()..words.len());
+        let options = words.split(|word| word == "--").next().unwrap_or_default();
+        let has = |words: &[OsString], names: &[&str]| words.iter().any(|word| names.iter().any(|name| word == name));
+        let command = if has(&words, &["-v", "-version", "--version"]) {
+            "version".to_owned()
+        } else if has(options, &["-h", "-help", "--help"]) {
+            "help".to_owned()
+        } else {
+            canonical(&join(&words[range.clone()]))
+        };
+        let installs = has(options, &["-install-autocomplete", "--install-autocomplete"]);
+        let uninstalls = has(options, &["-uninstall-autocomplete", "--uninstall-autocomplete"]);
+        let (flags, positionals) = parse_flags(&words[range.end..]);
+        let autocomplete = (installs || uninstalls).then_some(installs);
+        Self { args, chdir, command, flags, positionals, autocomplete }
+    }
+
+    pub fn kind(&self) -> Kind {
+        match self.command.as_str() {
+            "init" => Kind::Init,
+            "providers lock" => Kind::ProvidersLock,
+            "plan" => Kind::Plan,
+            "workspace select" if self.is_on("or-create") => Kind::WritesState,
+            command if WRITES_STATE.contains(&command) => Kind::WritesState,
+            command if PASS_THROUGH.contains(&command) => Kind::PassThrough,
+            _ => Kind::Unknown,
+        }
+    }
+
+    /// The command's name where it is safe to record: an unknown word could be a pasted secret.
+    pub fn name(&self) -> &str {
+        match self.kind() {
+            Kind::Unknown => "unknown",
+            _ if self.destroys() => "destroy",
+            _ => &self.command,
+        }
+    }
+
+    pub fn applies(&self) -> bool {
+        self.command == "apply" || self.command == "destroy"
+    }
+
+    pub fn destroys(&self) -> bool {
+        self.command == "destroy" || (self.command == "apply" && self.is_on("destroy"))
+    }
+
+    /// Every value of a repeatable flag.
+    pub fn values<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a OsStr> {
+        self.flags.iter().filter(move |(flag, _)| flag == name).filter_map(|(_, value)| value.as_deref())
+    }
+
+    /// The last value wins; an empty one unsets the flag.
+    pub fn value<'a>(&'a self, name: &'a str) -> Option<&'a OsStr> {
+        self.values(name).last().filter(|value| !value.is_empty())
+    }
+
+    /// A boolean flag in Go's spellings; `None` if it is absent or invalid.
+    pub fn switch(&self, name: &str) -> Option<bool> {
+        let (_, value) = self.flags.iter().rfind(|(flag, _)| flag == name)?;
+        match value.as_deref().map_or(Some("true"), OsStr::to_str)? {
+            "1" | "t" | "T" | "true" | "TRUE" | "True" => Some(true),
+            "0" | "f" | "F" | "false" | "FALSE" | "False" => Some(false),
+            _ => None,
+        }
+    }
+
+    pub fn is_on(&self, name: &str) -> bool {
+        self.switch(name) == Some(true)
+    }
+}
+
+/// Whether a variable adds arguments to Terraform's command line.
+pub fn is_args_variable(name: &OsStr) -> bool {
+    name.as_bytes().starts_with(b"TF_CLI_ARGS")
+}
+
+fn is_dashed(word: &OsStr) -> bool {
+    word.as_bytes().starts_with(b"-")
+}
+
+fn take_chdir(words: &mut Vec<OsString>) -> Option<PathBuf> {
+    let mut leading = words.iter().take_while(|word| is_dashed(word)).enumerate();
+    let (at, dir) = leading.find_map(|(at, word)| Some((at, word.as_bytes().strip_prefix(b"-chdir=")?)))?;
+    let dir = PathBuf::from(OsStr::from_bytes(dir));
+    words.remove(at);
+    Some(dir)
+}
+
+/// Where the one or two words of the command are.
+fn command_words(words: &[OsString]) -> Option<std::ops::Range<usize>> {
+    let mut options = words.iter().take_while(|word| *word != "--");
+    let start = options.position(|word| !word.is_empty() && !is_dashed(word))?;
+    let is_group = ["state", "workspace", "env", "providers", "metadata"].iter().any(|group| words[start] == *group);
+    let is_nested = is_group && words.get(start + 1).is_some_and(|word| SUBCOMMANDS.iter().any(|sub| word == sub));
+    Some(start..start + 1 + usize::from(is_nested))
+}
+
+fn join(words: &[OsString]) -> String {
+    words.join(OsStr::new(" ")).to_string_lossy().into_owned()
+}
+
+fn canonical(command: &str) -> String {
+    match command {
+        "env" => "workspace".to_owned(),
+        "state move" => "state mv".to_owned(),
+        "state remove" => "state rm".to_owned(),
+        _ => match command.strip_prefix("env ") {
+            Some(rest) => format!("workspace {rest}"),
+            None => command.to_owned(),
+        },
+    }
+}
+
+type Flags = Vec<(String, Option<OsString>)>;
+
+/// Go's `flag` package: one or two dashes, and nothing is a flag after the first positional.
+fn parse_flags(words: &[OsString]) -> (Flags, Vec<OsString>) {
+    // Terraform takes these out first, wherever they stand.
+    let (early, words): (Vec<&OsString>, Vec<&OsString>) =
+        words.iter().partition(|word| *word == "-no-color" || *word == "-compact-warnings");
+    let mut flags: Flags = early.iter().map(|word| (word.to_string_lossy()[1..].to_owned(), None)).collect();
+    let mut words = words.into_iter().peekable();
+    while let Some(word) = words.next_if(|word| is_dashed(word) && word.len() > 1) {
+        let bytes = word.as_bytes();
+        let flag = bytes.strip_prefix(b"--").unwrap_or(&bytes[1..]);
+        if flag.is_empty() {
+            break;
+        }
+        let mut parts = flag.splitn(2, |byte| *byte == b'=');
+        let name = String::from_utf8_lossy(parts.next().unwrap_or_default()).into_owned();
+        let value = match parts.next() {
+            Some(value) => Some(OsStr::from_bytes(value).to_owned()),
+            None if VALUE_FLAGS.contains(&name.as_str()) => words.next().cloned(),
+            None => None,
+        };
+        flags.push((name, value));
+    }
+    (flags, words.cloned().collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn call(line: &str, vars: &[(&str, &str)]) -> Call {
+        let args = shlex::split(line).unwrap().into_iter().map(OsString::from).collect();
+        Call::parse(args, &Env::new("/", vars))
+    }
+
+    #[test]
+    fn commands_are_classified() {
+        for (line, command, kind) in [
+            ("", "", Kind::PassThrough),
+            ("-chdir=x '' plan", "plan", Kind::Plan),
+            ("apply -var -v", "version", Kind::PassThrough),
+            ("apply x --help", "help", Kind::PassThrough),
+            ("state rm -- -help", "state rm", Kind::WritesState),
+            ("env delete x", "workspace delete", Kind::WritesState),
+            ("workspace select x", "workspace select", Kind::PassThrough),
+            ("workspace select -or-create x", "workspace select", Kind::WritesState),
+            ("providers lock", "providers lock", Kind::ProvidersLock),
+            ("providers ./dir", "providers", Kind::PassThrough),
+            ("frobnicate", "frobnicate", Kind::Unknown),
+        ] {
+            let call = call(line, &[]);
+            assert_eq!((call.command.as_str(), call.kind()), (command, kind), "{line}");
+        }
+    }
+
+    #[test]
+    fn chdir_counts_only_before_the_command() {
+        assert_eq!(call("'-chdir=a b' plan", &[]).chdir, Some("a b".into()));
+        assert_eq!(call("plan -chdir=a", &[]).chdir, None);
+        assert_eq!(call("--chdir=a plan", &[]).chdir, None);
+        assert_eq!(call("plan", &[("TF_CLI_ARGS", "-chdir=a")]).chdir, None);
+    }
+
+    #[test]
+    fn flags_follow_go() {
+        let call = call("apply --lock=F -state a -var -destroy -state=b saved -no-color -auto-approve", &[]);
+        assert_eq!(call.switch("lock"), Some(false));
+        assert_eq!(call.value("state"), Some(OsStr::new("b")));
+        assert!(call.is_on("no-color") && !call.destroys() && !call.is_on("auto-approve"));
+        assert_eq!(call.positionals, ["saved", "-auto-approve"]);
+    }
+
+    #[test]
+    fn variables_add_arguments_in_terraforms_order() {
+        let vars = [("TF_CLI_ARGS", "-state='b c'"), ("TF_CLI_ARGS_state_rm", "-state=a"), ("TF_CLI_ARGS_apply", "-x")];
+        assert_eq!(call("state rm -state=d x", &vars).values("state").collect::<Vec<_>>(), ["a", "b c", "d"]);
+        assert!(!call("destroy", &vars).is_on("x"));
+        assert_eq!(call("", &[("TF_CLI_ARGS", "plan -out=x")]).kind(), Kind::Plan);
+    }
+}

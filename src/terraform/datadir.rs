@@ -1,0 +1,22 @@
+//! The data directory, `.terraform`, and the selected workspace.
+
+use std::path::PathBuf;
+
+use crate::context::Context;
+use crate::fs;
+
+pub const DEFAULT_WORKSPACE: &str = "default";
+
+/// A relative `TF_DATA_DIR` counts from the directory after `-chdir`.
+pub fn path(ctx: &Context) -> PathBuf {
+    ctx.dir.join(ctx.env.get("TF_DATA_DIR").unwrap_or(".terraform".as_ref()))
+}
+
+pub fn workspace(ctx: &Context) -> String {
+    if let Some(name) = ctx.env.get("TF_WORKSPACE") {
+        return name.to_string_lossy().into_owned();
+    }
+    let selected = fs::read_text(&path(ctx).join("environment"), 4096).ok().flatten();
+    let name = selected.as_deref().map(str::trim).filter(|name| !name.is_empty());
+    name.unwrap_or(DEFAULT_WORKSPACE).to_owned()
+}

@@ -1,0 +1,18 @@
+//! Terraform's own formats. Each is known to one module.
+
+pub mod args;
+pub mod backend;
+pub mod binary;
+pub mod cli_config;
+pub mod datadir;
+pub mod hcl;
+pub mod lock_info;
+pub mod lockfile;
+pub mod module;
+pub mod plan;
+pub mod state;
+pub mod version;
+
+pub use args::Call;
+pub use binary::{Binary, Flavor};
+pub use version::Version;

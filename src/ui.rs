@@ -1,0 +1,233 @@
+//! Everything tfshim says. Nothing passes through here with a terminal escape in it, and a closed
+//! stream is never an error.
+
+use std::borrow::Cow;
+use std::ffi::OsStr;
+use std::fmt::Display;
+use std::io::{self, BufRead, IsTerminal, Write};
+use std::path::Path;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use anyhow::Result;
+use jiff::Timestamp;
+use serde::Serialize;
+
+use crate::env::Env;
+
+static DEBUG: AtomicBool = AtomicBool::new(false);
+static COLOR_ALLOWED: AtomicBool = AtomicBool::new(false);
+static REPORTED_CAUSES: Mutex<Vec<String>> = Mutex::new(Vec::new());
+
+pub fn init(env: &Env) {
+    DEBUG.store(env.text("TFSHIM_LOG") == Some("debug"), Ordering::Relaxed);
+    let color = env.get("NO_COLOR").is_none() && env.text("TERM") != Some("dumb");
+    COLOR_ALLOWED.store(color, Ordering::Relaxed);
+}
+
+pub fn forbid_color() {
+    COLOR_ALLOWED.store(false, Ordering::Relaxed);
+}
+
+pub fn color() -> bool {
+    COLOR_ALLOWED.load(Ordering::Relaxed) && io::stderr().is_terminal()
+}
+
+/// A message on stderr. Lines after the first are indented under it.
+pub fn note(message: impl Display) {
+    let prefix = if color() { "\x1b[1;33mtfshim:\x1b[0m" } else { "tfshim:" };
+    let text = escape(message.to_string().trim_end(), true).replace('\n', "\n  ");
+    let _ = io::stderr().write_all(format!("{prefix} {text}\n").as_bytes());
+}
+
+pub fn error(error: &anyhow::Error) {
+    note(format_args!("error: {error:#}"));
+}
+
+/// Reports a helper step that failed, and lets the run go on. One cause, such as a full disk, gets
+/// one warning however many steps it breaks.
+pub fn tolerate<T>(what_failed: &str, result: Result<T>) -> Option<T> {
+    let error = match result {
+        Ok(value) => return Some(value),
+        Err(error) => error,
+    };
+    let cause = match error.chain().find_map(|cause| cause.downcast_ref::<io::Error>()) {
+        Some(io) => io.kind().to_string(),
+        None => error.root_cause().to_string(),
+    };
+    let message = format!("warning: {what_failed}: {}", inline(&format!("{error:#}")));
+    match REPORTED_CAUSES.lock() {
+        Ok(reported) if reported.contains(&cause) => debug(|| message),
+        Ok(mut reported) => {
+            reported.push(cause);
+            note(message);
+        }
+        Err(_) => note(message),
+    }
+    None
+}
+
+/// Explains a decision under `TFSHIM_LOG=debug`. Never pass argument values or backend settings.
+pub fn debug(message: impl FnOnce() -> String) {
+    if DEBUG.load(Ordering::Relaxed) {
+        note(format_args!("debug: {}", message()));
+    }
+}
+
+/// A line of a report, on stdout. The shim itself never calls this.
+pub fn print(line: impl Display) {
+    let _ = writeln!(io::stdout(), "{}", escape(&line.to_string(), true));
+}
+
+pub fn print_json(value: &impl Serialize) -> Result<()> {
+    // JSON escapes the C0 controls itself; C1 and bidirectional controls are left to us.
+    let mut text = String::new();
+    for c in serde_json::to_string_pretty(value)?.chars() {
+        if c != '\n' && is_unsafe(c) {
+            text.push_str(&format!("\\u{:04x}", c as u32));
+        } else {
+            text.push(c);
+        }
+    }
+    print(text);
+    Ok(())
+}
+
+/// Rows in aligned columns, on stdout.
+pub fn print_table(rows: &[Vec<String>]) {
+    let width = |column: usize| {
+        let cells = rows.iter().filter_map(|row| row.get(column));
+        cells.map(|cell| inline(cell).chars().count()).max().unwrap_or(0)
+    };
+    let widths: Vec<usize> = (0..rows.iter().map(Vec::len).max().unwrap_or(0)).map(width).collect();
+    for row in rows {
+        let mut line = String::new();
+        for (cell, width) in row.iter().zip(&widths) {
+            let cell = inline(cell);
+            line.push_str(&cell);
+            line.push_str(&" ".repeat(width - cell.chars().count() + 2));
+        }
+        print(line.trim_end());
+    }
+}
+
+/// Asks on stderr and reads one line; `None` at the end of input.
+pub fn ask(question: &str) -> Option<String> {
+    let _ = write!(io::stderr(), "{} ", escape(question, true));
+    let mut answer = String::new();
+    let answered = io::stdin().lock().read_line(&mut answer).is_ok_and(|count| count > 0);
+    if !answered || !io::stdin().is_terminal() {
+        let _ = writeln!(io::stderr());
+    }
+    answered.then(|| answer.trim().to_owned())
+}
+
+pub fn confirm(question: &str) -> bool {
+    ask(&format!("{question} Type 'yes' to go on:")).as_deref() == Some("yes")
+}
+
+/// Someone else's text, kept to one line so that it cannot pose as a message of ours.
+pub fn inline(text: &str) -> Cow<'_, str> {
+    escape(text, false)
+}
+
+pub fn path(path: &Path) -> String {
+    inline(&path.to_string_lossy()).into_owned()
+}
+
+/// One word of a command that the user may paste into a shell.
+pub fn quote(word: impl AsRef<OsStr>) -> String {
+    let word = word.as_ref().to_string_lossy();
+    let word = inline(&word);
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_./=:,@+".contains(c);
+    if !word.is_empty() && word.chars().all(is_plain) {
+        return word.into_owned();
+    }
+    shlex::try_quote(&word).map_or_else(|_| "''".to_owned(), Cow::into_owned)
+}
+
+/// A URL without its user, password, query and fragment, any of which may be a credential.
+pub fn redact_url(url: &str) -> String {
+    let (scheme, rest) = url.split_at(url.find("://").map_or(0, |at| at + 3));
+    let authority = &rest[..rest.find('/').unwrap_or(rest.len())];
+    // A password with an unescaped slash makes the authority look like a host with a bad port.
+    let has_bad_port =
+        authority.rsplit_once(':').is_some_and(|(_, port)| !port.contains(['@', ']']) && port.parse::<u16>().is_err());
+    let credentials = if has_bad_port { rest } else { authority };
+    let rest = &rest[credentials.rfind('@').map_or(0, |at| at + 1)..];
+    format!("{scheme}{}", &rest[..rest.find(['?', '#']).unwrap_or(rest.len())])
+}
+
+pub fn size(bytes: u64) -> String {
+    indicatif::HumanBytes(bytes).to_string()
+}
+
+pub fn ago(time: Timestamp) -> String {
+    let seconds = (Timestamp::now().as_second() - time.as_second()).max(0) as usize;
+    let amount = match seconds {
+        0..120 => count(seconds, "second"),
+        120..7200 => count(seconds / 60, "minute"),
+        7200..172_800 => count(seconds / 3600, "hour"),
+        _ => count(seconds / 86_400, "day"),
+    };
+    format!("{amount} ago")
+}
+
+pub fn local_time(time: Timestamp) -> String {
+    let zoned = time.to_zoned_datetime(jiff::tz::TimeZone::system());
+    zoned.strftime("%Y-%m-%d %H:%M:%S").to_string()
+}
+
+/// "1 resource", "2 resources".
+pub fn count(amount: usize, noun: &str) -> String {
+    format!("{amount} {noun}{}", if amount == 1 { "" } else { "s" })
+}
+
+fn is_unsafe(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+fn escape(text: &str, keep_newlines: bool) -> Cow<'_, str> {
+    let must_escape = |c: char| is_unsafe(c) && !(keep_newlines && c == '\n');
+    if !text.contains(must_escape) {
+        return text.into();
+    }
+    let mut escaped = String::with_capacity(text.len());
+    for c in text.chars() {
+        if must_escape(c) {
+            escaped.extend(c.escape_default());
+        } else {
+            escaped.push(c);
+        }
+    }
+    escaped.into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn foreign_text_loses_its_escapes() {
+        assert_eq!(inline("a\x1b[2J\nb\u{9b}\u{202e}"), r"a\u{1b}[2J\nb\u{9b}\u{202e}");
+    }
+
+    #[test]
+    fn quoted_words_stay_one_word() {
+        for word in ["a b", "$(id)", "it's", "a[\"k\"]", "`x`;y", "", "-out=x"] {
+            assert_eq!(shlex::split(&quote(word)), Some(vec![word.to_owned()]));
+        }
+    }
+
+    #[test]
+    fn urls_lose_their_credentials() {
+        for (url, shown) in [
+            ("https://u:p@h:1/a@b?token=x", "https://h:1/a@b"),
+            ("https://u:p/q@h/a", "https://h/a"),
+            ("https://u:p@q@h", "https://h"),
+            ("http://[::1]/a@b", "http://[::1]/a@b"),
+        ] {
+            assert_eq!(redact_url(url), shown);
+        }
+    }
+}

@@ -1,0 +1,36 @@
+//! What the tests and the benchmarks share.
+
+// Each of those binaries uses only a part of it.
+#![allow(dead_code, unused_imports)]
+
+pub mod http;
+pub mod mirror;
+pub mod parts;
+pub mod registry;
+mod sandbox;
+pub mod signer;
+
+use std::time::{Duration, Instant};
+
+pub use parts::Real;
+pub use sandbox::{Ran, Run, Sandbox};
+
+/// Polls until the condition holds. The limit only turns a hang into a failure.
+#[track_caller]
+pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
+    let started = Instant::now();
+    while !condition() {
+        assert!(started.elapsed() < Duration::from_secs(120), "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
+/// Property tests are seeded and quick, and write no files.
+pub fn seeded() -> proptest::test_runner::Config {
+    proptest::test_runner::Config {
+        cases: 256,
+        rng_seed: proptest::test_runner::RngSeed::Fixed(27388),
+        failure_persistence: None,
+        ..Default::default()
+    }
+}
