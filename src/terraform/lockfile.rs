@@ -1,1 +1,207 @@
+//! The dependency lock file, `.terraform.lock.hcl`.
 
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::{self, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use hcl_edit::structure::{Block, Structure};
+
+use super::{Flavor, hcl};
+use crate::{fs, ui};
+
+pub const FILE_NAME: &str = ".terraform.lock.hcl";
+
+/// Room for about 700 providers. Nesting is limited by `hcl::parse`.
+pub const SIZE_LIMIT: u64 = fs::MIB;
+
+/// Address to version; empty if there is no lock file.
+pub fn provider_versions(dir: &Path) -> Result<BTreeMap<String, String>> {
+    let providers = LockFile::read(dir)?.unwrap_or_default().providers;
+    Ok(providers.into_iter().map(|(address, entry)| (address.to_string(), entry.version)).collect())
+}
+
+/// A provider's full address. Each part is safe as a file name and inside an HCL string.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Address {
+    pub host: String,
+    pub namespace: String,
+    pub name: String,
+}
+
+impl Address {
+    pub fn parse(text: &str) -> Option<Self> {
+        let is_part = |part: &str| {
+            let is_allowed = |c: char| c.is_alphanumeric() || "-_.:".contains(c);
+            (1..=255).contains(&part.len()) && !part.starts_with('.') && part.chars().all(is_allowed)
+        };
+        match text.split('/').collect::<Vec<_>>()[..] {
+            [host, namespace, name] if [host, namespace, name].into_iter().all(is_part) => {
+                Some(Self { host: host.to_owned(), namespace: namespace.to_owned(), name: name.to_owned() })
+            }
+            _ => None,
+        }
+    }
+
+    /// An address as people type it, where the host and namespace may be left out.
+    pub fn complete(text: &str, flavor: Flavor) -> Option<Self> {
+        let text = text.to_lowercase();
+        match text.matches('/').count() {
+            0 => Self::parse(&format!("{}/hashicorp/{text}", default_host(flavor))),
+            1 => Self::parse(&format!("{}/{text}", default_host(flavor))),
+            _ => Self::parse(&text),
+        }
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}/{}/{}", self.host, self.namespace, self.name)
+    }
+}
+
+pub fn default_host(flavor: Flavor) -> &'static str {
+    match flavor {
+        Flavor::Terraform => "registry.terraform.io",
+        Flavor::Tofu => "registry.opentofu.org",
+    }
+}
+
+/// Whether this can be a provider's version, and so is safe as a file name and inside an HCL string.
+pub fn is_version(text: &str) -> bool {
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || ".-+".contains(c);
+    text.len() <= 128 && text.starts_with(|c: char| c.is_ascii_digit()) && text.chars().all(is_allowed)
+}
+
+/// The hash of an unpacked package. There is one for each platform, and the file does not say which.
+pub fn is_h1(hash: &str) -> bool {
+    hash.starts_with("h1:")
+}
+
+/// The hash of a zip file, as signed by the provider's author.
+pub fn is_zh(hash: &str) -> bool {
+    hash.starts_with("zh:")
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct LockFile {
+    pub providers: BTreeMap<Address, Entry>,
+    /// It holds something from a later Terraform, which writing it again would drop.
+    has_unknown_content: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Entry {
+    pub version: String,
+    pub constraints: Option<String>,
+    pub hashes: BTreeSet<String>,
+}
+
+impl LockFile {
+    pub fn path(dir: &Path) -> PathBuf {
+        dir.join(FILE_NAME)
+    }
+
+    pub fn read(dir: &Path) -> Result<Option<Self>> {
+        let path = Self::path(dir);
+        let Some(text) = fs::read_text(&path, SIZE_LIMIT)? else {
+            return Ok(None);
+        };
+        let file = Self::parse(&text).map_err(|error| {
+            let cause = if text.lines().any(|line| line.starts_with("<<<<<<<")) {
+                "it has an unresolved merge conflict".to_owned()
+            } else {
+                format!("{error:#}").split_whitespace().collect::<Vec<_>>().join(" ")
+            };
+            anyhow::anyhow!(
+                "{} is not a valid lock file: {cause}; correct it or restore it from version control",
+                ui::path(&path)
+            )
+        })?;
+        Ok(Some(file))
+    }
+
+    pub fn parse(text: &str) -> Result<Self> {
+        let mut file = Self::default();
+        for structure in &hcl::parse(text)? {
+            match structure {
+                Structure::Block(block) if block.has_ident("provider") => file.add(block)?,
+                _ => file.has_unknown_content = true,
+            }
+        }
+        Ok(file)
+    }
+
+    fn add(&mut self, block: &Block) -> Result<()> {
+        let [label] = &block.labels[..] else {
+            bail!("a provider block needs one label, the provider's address");
+        };
+        let address = Address::parse(label.as_str())
+            .with_context(|| format!("{:?} is not an address of the form HOST/NAMESPACE/NAME", label.as_str()))?;
+        let mut entry = Entry::default();
+        for structure in &block.body {
+            let attribute = structure.as_attribute();
+            let invalid = |name: &str| format!("`{name}` of {address} is malformed");
+            match attribute.map(|attribute| (attribute.key.as_str(), &attribute.value)) {
+                Some((name @ "version", value)) => {
+                    let version = value.as_str().filter(|text| is_version(text));
+                    entry.version = version.with_context(|| invalid(name))?.to_owned();
+                }
+                Some((name @ "constraints", value)) => {
+                    let constraints = value.as_str().filter(|text| is_plain(text));
+                    entry.constraints = Some(constraints.with_context(|| invalid(name))?.to_owned());
+                }
+                Some((name @ "hashes", value)) => {
+                    for hash in value.as_array().with_context(|| invalid(name))? {
+                        let hash = hash.as_str().filter(|text| is_plain(text) && text.contains(':'));
+                        entry.hashes.insert(hash.with_context(|| invalid(name))?.to_owned());
+                    }
+                }
+                _ => self.has_unknown_content = true,
+            }
+        }
+        ensure!(!entry.version.is_empty(), "{address} has no version");
+        ensure!(!self.providers.contains_key(&address), "{address} is listed twice");
+        self.providers.insert(address, entry);
+        Ok(())
+    }
+
+    /// The bytes that this flavor would write.
+    pub fn render(&self, flavor: Flavor) -> String {
+        let mut text = format!(
+            "# This file is maintained automatically by \"{} init\".\n# Manual edits may be lost in future updates.\n",
+            flavor.command()
+        );
+        for (address, entry) in &self.providers {
+            let _ = writeln!(text, "\nprovider \"{address}\" {{");
+            let _ = match &entry.constraints {
+                Some(constraints) => {
+                    writeln!(text, "  version     = \"{}\"\n  constraints = \"{constraints}\"", entry.version)
+                }
+                None => writeln!(text, "  version = \"{}\"", entry.version),
+            };
+            if !entry.hashes.is_empty() {
+                text.push_str("  hashes = [\n");
+                text.extend(entry.hashes.iter().map(|hash| format!("    \"{hash}\",\n")));
+                text.push_str("  ]\n");
+            }
+            text.push_str("}\n");
+        }
+        text
+    }
+
+    pub fn write(&self, dir: &Path, flavor: Flavor) -> Result<()> {
+        let path = Self::path(dir);
+        ensure!(
+            !self.has_unknown_content,
+            "{} holds settings that this release of tfshim does not know; upgrade tfshim",
+            ui::path(&path)
+        );
+        fs::write_user_file(&path, self.render(flavor).as_bytes())
+    }
+}
+
+/// Whether text means itself between quotes in HCL.
+pub fn is_plain(text: &str) -> bool {
+    text.bytes().all(|byte| (b' '..=b'~').contains(&byte) && !b"\"\\$%".contains(&byte))
+}
