@@ -1,0 +1,106 @@
+//! The little of a module that choosing a version needs: its constraints and its module calls.
+//!
+//! This runs before every unpinned call, and never fails: a broken file is Terraform's to report.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use super::json::Json;
+use super::{config_files, is_json, is_override};
+use crate::terraform::{Flavor, hcl};
+use crate::{fs, ui};
+
+const WANTED: [(&str, &str); 3] =
+    [("terraform", "required_version"), ("module", "source"), ("language", "compatible_with")];
+
+#[derive(Default)]
+pub struct Header {
+    required: Vec<Setting>,
+    /// OpenTofu's `language { compatible_with { opentofu = … } }`.
+    compatible: Vec<Setting>,
+    /// Each call's name, and its source if that is a constant.
+    pub calls: BTreeMap<String, Option<String>>,
+}
+
+pub struct Setting {
+    pub file: PathBuf,
+    /// Unknown in JSON.
+    pub line: Option<usize>,
+    /// `None` for null, or for a value that is not a constant.
+    pub text: Option<String>,
+}
+
+impl Header {
+    pub fn read(dir: &Path, flavor: Flavor) -> Self {
+        let mut header = Self::default();
+        for file in config_files(dir, flavor) {
+            match fs::read_text(&file, hcl::SIZE_LIMIT) {
+                Ok(Some(text)) if is_json(&file) => header.merge(&file, Self::from_json(&file, &text)),
+                Ok(Some(text)) => header.merge(&file, Self::from_native(&file, &text)),
+                Ok(None) => {}
+                Err(error) => ui::debug(|| format!("not searched for required_version: {error:#}")),
+            }
+        }
+        if flavor == Flavor::Terraform {
+            header.compatible.clear();
+        }
+        header
+    }
+
+    pub fn constraints(&self) -> Vec<(&Setting, String)> {
+        if self.compatible.is_empty() {
+            return self.required.iter().filter_map(|setting| Some((setting, setting.text.clone()?))).collect();
+        }
+        // No earlier release can read the block.
+        let since = |text: &String| format!("{}, >= 1.12", text.trim());
+        self.compatible.iter().filter_map(|setting| Some((setting, since(setting.text.as_ref()?)))).collect()
+    }
+
+    fn merge(&mut self, file: &Path, other: Self) {
+        for (settings, more) in [(&mut self.required, other.required), (&mut self.compatible, other.compatible)] {
+            if !more.is_empty() && is_override(fs::file_name(file)) {
+                settings.clear();
+            }
+            settings.extend(more);
+        }
+        self.calls.extend(other.calls);
+    }
+
+    fn from_native(file: &Path, text: &str) -> Self {
+        let mut header = Self::default();
+        if !WANTED.iter().any(|(outer, inner)| mentions(text, inner) && mentions(text, outer)) {
+            return header;
+        }
+        for hcl::Excerpt { block, line } in hcl::excerpts(text, &WANTED) {
+            let value = |body: &hcl_edit::structure::Body, name| Some(hcl::constant(&body.get_attribute(name)?.value));
+            let setting = |text| Setting { file: file.to_owned(), line: Some(line), text };
+            header.required.extend(value(&block.body, "required_version").map(setting));
+            header.compatible.extend(block.body.blocks().filter_map(|it| value(&it.body, "opentofu")).map(setting));
+            if let ([name], Some(source)) = (block.labels.as_slice(), value(&block.body, "source")) {
+                header.calls.insert(name.as_str().to_owned(), source);
+            }
+        }
+        header
+    }
+
+    fn from_json(file: &Path, text: &str) -> Self {
+        let is_relevant = WANTED.iter().any(|(outer, _)| mentions(text, &format!("\"{outer}\"")));
+        let Some(Ok(json)) = is_relevant.then(|| Json::parse(text)) else {
+            return Self::default();
+        };
+        let settings = |keys: &[&str]| {
+            let setting = |value: &Json| Setting { file: file.to_owned(), line: None, text: value.text() };
+            json.find(keys).into_iter().map(setting).collect()
+        };
+        let calls = json.find(&["module"]).into_iter().flat_map(Json::members);
+        Self {
+            required: settings(&["terraform", "required_version"]),
+            compatible: settings(&["language", "compatible_with", "opentofu"]),
+            calls: calls.filter_map(|(name, call)| Some((name.into(), call.find(&["source"]).pop()?.text()))).collect(),
+        }
+    }
+}
+
+fn mentions(text: &str, word: &str) -> bool {
+    memchr::memmem::find(text.as_bytes(), word.as_bytes()).is_some()
+}

@@ -1,0 +1,117 @@
+//! The root module and the modules that it calls, local and installed.
+
+use std::cell::LazyCell;
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::fmt;
+use std::path::PathBuf;
+
+use serde::Deserialize;
+
+use super::header::Header;
+use crate::context::Context;
+use crate::terraform::version::Constraints;
+use crate::terraform::{Flavor, datadir};
+use crate::{fs, ui};
+
+/// Calls past this count are not followed.
+const CALL_LIMIT: usize = 10_000;
+/// Constraints past this count are left for Terraform to enforce.
+const REQUIREMENT_LIMIT: usize = 1000;
+
+/// One `required_version`.
+#[derive(Clone, Debug)]
+pub struct Requirement {
+    pub constraints: Constraints,
+    pub text: String,
+    pub file: PathBuf,
+    pub line: Option<usize>,
+    /// In a module that `init` downloaded, and that the next `init` may replace.
+    pub is_installed: bool,
+}
+
+impl fmt::Display for Requirement {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "\"{}\" in {}", ui::inline(&self.text), ui::path(&self.file))?;
+        self.line.iter().try_for_each(|line| write!(f, ":{line}"))
+    }
+}
+
+/// Each module's key, such as "" or "a.b", and its directory. Parents come before their children.
+pub fn tree(ctx: &Context, flavor: Flavor) -> Vec<(String, PathBuf)> {
+    walk(ctx, flavor).0.into_iter().map(|module| (module.key, module.dir)).collect()
+}
+
+/// The constraints of the whole tree, without those that Terraform will reject as malformed.
+pub fn requirements(ctx: &Context, flavor: Flavor) -> Vec<Requirement> {
+    let (modules, headers) = walk(ctx, flavor);
+    let mut seen = BTreeSet::new();
+    let mut found = Vec::new();
+    for module in modules.iter().filter(|module| seen.insert(module.dir.as_os_str())) {
+        for (setting, text) in headers.get(&module.dir).into_iter().flat_map(Header::constraints) {
+            found.extend(Constraints::parse(&text).map(|constraints| Requirement {
+                constraints,
+                text: text.trim().to_owned(),
+                file: setting.file.clone(),
+                line: setting.line,
+                is_installed: module.is_installed,
+            }));
+        }
+    }
+    found.truncate(REQUIREMENT_LIMIT);
+    found
+}
+
+struct Module {
+    key: String,
+    dir: PathBuf,
+    parent: Option<usize>,
+    is_installed: bool,
+}
+
+fn walk(ctx: &Context, flavor: Flavor) -> (Vec<Module>, BTreeMap<PathBuf, Header>) {
+    let installed = LazyCell::new(|| installed_dirs(ctx));
+    let mut headers = BTreeMap::new();
+    let mut modules: Vec<Module> = Vec::new();
+    let mut queue =
+        VecDeque::from([Module { key: String::new(), dir: ctx.dir.clone(), parent: None, is_installed: false }]);
+    while let Some(module) = queue.pop_front() {
+        let mut callers = std::iter::successors(module.parent, |index| modules[*index].parent);
+        if callers.any(|index| modules[index].dir == module.dir) {
+            continue;
+        }
+        let header = headers.entry(module.dir.clone()).or_insert_with(|| Header::read(&module.dir, flavor));
+        for (name, source) in header.calls.iter().take(CALL_LIMIT.saturating_sub(modules.len() + queue.len())) {
+            let key = if module.key.is_empty() { name.clone() } else { format!("{}.{name}", module.key) };
+            let local = source.as_deref().and_then(local_path).map(|path| module.dir.join(path));
+            let is_installed = module.is_installed || local.is_none();
+            let dir = local.or_else(|| installed.get(&key).map(|dir| ctx.dir.join(dir)));
+            if let Some(Ok(dir)) = dir.map(|dir| dir.canonicalize()) {
+                queue.push_back(Module { key, dir, parent: Some(modules.len()), is_installed });
+            }
+        }
+        modules.push(module);
+    }
+    (modules, headers)
+}
+
+fn local_path(source: &str) -> Option<String> {
+    let path = source.replace('\\', "/");
+    (path.starts_with("./") || path.starts_with("../")).then_some(path)
+}
+
+/// Where `init` put each module, by key. It keeps records of calls that have since been removed.
+fn installed_dirs(ctx: &Context) -> BTreeMap<String, PathBuf> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "PascalCase")]
+    struct Manifest {
+        modules: Vec<Record>,
+    }
+    #[derive(Deserialize)]
+    #[serde(rename_all = "PascalCase")]
+    struct Record {
+        key: String,
+        dir: PathBuf,
+    }
+    let manifest = fs::read_json::<Manifest>(&datadir::path(ctx).join("modules/modules.json")).ok().flatten();
+    manifest.into_iter().flat_map(|manifest| manifest.modules).map(|record| (record.key, record.dir)).collect()
+}
