@@ -1,9 +1,14 @@
-//! Picks the binary for a call.
+//! Picks the binary for a call, and installs it if it is missing.
 
-use anyhow::{Context as _, Result};
+use std::path::PathBuf;
+
+use anyhow::{Context as _, Result, bail};
 
 use crate::context::Context;
-use crate::terraform::{Binary, Flavor};
+use crate::install::{self, Mirror, NotOffered, Step, Target};
+use crate::terraform::{Binary, Flavor, Version};
+use crate::ui;
+use crate::version::{Choice, Installed, Resolution, Resolver, Spec, Want};
 
 pub struct Selected {
     pub binary: Binary,
@@ -12,9 +17,146 @@ pub struct Selected {
 }
 
 pub fn select(ctx: &Context, flavor: Flavor) -> Result<Selected> {
-    let this = std::env::current_exe()?.canonicalize()?;
-    let path = which::which_in_all(flavor.command(), ctx.env.get("PATH"), ctx.env.cwd())?
-        .find(|path| path.canonicalize().is_ok_and(|path| path != this))
-        .with_context(|| format!("no {} on PATH", flavor.command()))?;
-    Ok(Selected { binary: Binary { flavor, path, is_wrapper: false }, is_bounce: false })
+    let resolver = Resolver::new(ctx, flavor);
+    let resolution = resolver.resolve()?;
+    let why = resolution.why();
+    let binary = obtain(&resolver, resolution.choice, &why)?;
+    let decision = || format!("running {}: {why}", ui::path(&binary.path));
+    if ctx.env.is_on("TFENV_DEBUG") {
+        ui::note(format_args!("debug: {}", decision()));
+    } else {
+        ui::debug(decision);
+    }
+    Ok(Selected { binary, is_bounce: resolver.handoff.is_bounce() })
+}
+
+/// The binary for any form of pin, installed if need be.
+pub fn select_version(ctx: &Context, flavor: Flavor, spec: &str) -> Result<Binary> {
+    let resolver = Resolver::new(ctx, flavor);
+    obtain(&resolver, resolver.choose(&Spec::from_argument(spec)?)?, "asked for on the command line")
+}
+
+/// What `select` would do.
+pub struct Explanation {
+    pub resolution: Resolution,
+    /// `None` if it has yet to be installed.
+    pub path: Option<PathBuf>,
+    /// `None` if only a listing could tell, or if the binary on PATH does not say.
+    pub version: Option<Version>,
+    /// Such as "Terraform 1.9.8, set by /infra/.terraform-version".
+    pub summary: String,
+}
+
+/// Uses no network and writes no file. It may run `terraform version` on the next binary on PATH.
+pub fn explain(ctx: &Context, flavor: Flavor) -> Result<Explanation> {
+    let resolver = Resolver::read_only(ctx, flavor);
+    let mut resolution = resolver.resolve()?;
+    if let (Choice::Missing(want), false) = (&resolution.choice, ctx.config.install.auto)
+        && let Some(binary) = resolver.substitute(want)
+    {
+        resolution.choice = Choice::OnPath(binary);
+    }
+    let (path, version) = match &resolution.choice {
+        Choice::Installed(installed) => (Some(installed.path.clone()), Some(installed.version.clone())),
+        Choice::OnPath(binary) => (Some(binary.path.clone()), resolver.version_of(binary)),
+        Choice::Missing(want) => (None, want.named()),
+    };
+    let name = match (&version, &resolution.choice) {
+        (Some(version), _) => version.to_string(),
+        (None, Choice::Missing(want)) => want.to_string(),
+        (None, _) => "of an unknown version".to_owned(),
+    };
+    let summary = format!("{} {name}, {}", flavor.product(), resolution.why());
+    Ok(Explanation { resolution, path, version, summary })
+}
+
+fn obtain(resolver: &Resolver, choice: Choice, why: &str) -> Result<Binary> {
+    let want = match choice {
+        Choice::Installed(installed) => return Ok(resolver.binary(installed)),
+        Choice::OnPath(binary) => return Ok(binary),
+        Choice::Missing(want) => want,
+    };
+    let (ctx, flavor) = (resolver.ctx, resolver.flavor);
+    let wanted = format!("{} {want} ({why})", flavor.product());
+    // Pressing Tab must not start a download.
+    if !ctx.config.install.auto || ctx.env.get("COMP_LINE").is_some() {
+        return resolver.substitute(&want).with_context(|| {
+            let version = want.named().map(|version| format!(" {version}")).unwrap_or_default();
+            let fix = format!("tfshim install{}{version}", flavor.flag());
+            format!("{wanted} is not installed, and automatic installs are off; run: {fix}")
+        });
+    }
+    match fetch(resolver, &want, &announce(flavor, Some(why))) {
+        Ok(fetched) => Ok(resolver.binary(fetched.installed)),
+        Err(error) => {
+            let error = error.context(format!("cannot install {wanted}"));
+            let Some(binary) = resolver.substitute(&want) else { return Err(error) };
+            ui::note(format_args!("warning: {error:#}\nrunning {}, which matches", ui::path(&binary.path)));
+            Ok(binary)
+        }
+    }
+}
+
+pub struct Fetched {
+    pub installed: Installed,
+    /// This call installed it.
+    pub is_new: bool,
+}
+
+/// Installs the mirror's best match, unless that is installed already.
+pub fn fetch(resolver: &Resolver, want: &Want, tell: &dyn Fn(&Version, Step)) -> Result<Fetched> {
+    if let Some(version) = want.named() {
+        match fetch_version(resolver, &version, tell) {
+            // The lower bound of a constraint need not be a release.
+            Err(error) if matches!(want, Want::Oldest(_)) && error.is::<NotOffered>() => {}
+            outcome => return outcome,
+        }
+    }
+    fetch_version(resolver, &best_release(resolver, want)?, tell)
+}
+
+/// The mirror's best match, from its listing.
+fn best_release(resolver: &Resolver, want: &Want) -> Result<Version> {
+    let releases = Mirror::new(resolver.ctx, resolver.flavor)?.releases()?;
+    if let Want::Oldest(_) = want {
+        resolver.store.remember_releases(&releases);
+    }
+    let Some(version) = want.pick(&releases) else {
+        let fix = format!("tfshim list-remote{}", resolver.flavor.flag());
+        bail!(NotOffered(format!("no release matches {want}; see what the mirror has with: {fix}")));
+    };
+    Ok(version)
+}
+
+fn fetch_version(resolver: &Resolver, version: &Version, tell: &dyn Fn(&Version, Step)) -> Result<Fetched> {
+    let store = &resolver.store;
+    if let Some(installed) = store.find(version) {
+        return Ok(Fetched { installed, is_new: false });
+    }
+    let path = store.path(version);
+    let target = Target { root: &store.root, executable: &path, is_shared: store.is_shared };
+    let is_new = install::install(resolver.ctx, resolver.flavor, version, &target, &|step| tell(version, step))?;
+    Ok(Fetched { installed: Installed { version: version.clone(), path, is_inherited: false }, is_new })
+}
+
+/// One line on stderr for an install, and one for a wait.
+pub fn announce(flavor: Flavor, why: Option<&str>) -> impl Fn(&Version, Step) {
+    let product = flavor.product();
+    let why = why.map(|why| format!(" ({why})")).unwrap_or_default();
+    move |version, step| match step {
+        Step::Waiting => ui::note(format_args!("waiting for another process to install {product} {version}")),
+        Step::Starting => ui::note(format_args!("installing {product} {version}{why}")),
+        _ => {}
+    }
+}
+
+/// The version that a choice comes to. It installs nothing, but may need the mirror's listing.
+pub fn version_of(resolver: &Resolver, choice: &Choice) -> Result<Version> {
+    match choice {
+        Choice::Installed(installed) => Ok(installed.version.clone()),
+        Choice::OnPath(binary) => resolver
+            .version_of(binary)
+            .with_context(|| format!("{} does not tell its version; name one", ui::path(&binary.path))),
+        Choice::Missing(want) => want.named().map_or_else(|| best_release(resolver, want), Ok),
+    }
 }

@@ -1,1 +1,16 @@
+//! Which version a directory asks for, and which ones are at hand. Nothing here uses the network.
 
+mod pattern;
+pub mod pin;
+mod resolve;
+mod search;
+mod spec;
+mod store;
+mod want;
+
+pub use pin::{Pin, Source};
+pub use resolve::{Choice, Reason, Resolution, Resolver};
+pub use search::{PathEntry, path_entries};
+pub use spec::Spec;
+pub use store::{Installed, Store};
+pub use want::Want;

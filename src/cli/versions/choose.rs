@@ -1,0 +1,64 @@
+//! `tfshim use` and `tfshim pin`.
+
+use anyhow::{Context, Result};
+use serde_json::json;
+
+use crate::cli::Session;
+use crate::shim::select;
+use crate::terraform::{Version, module};
+use crate::ui;
+use crate::version::{Choice, Resolver, Spec, pin};
+
+pub fn set_default(session: &Session, argument: &str) -> Result<()> {
+    let resolver = Resolver::new(&session.ctx, session.flavor);
+    let product = session.flavor.product();
+    let spec = match argument {
+        "-" => resolver.store.previous_default()?.context("there is no previous default; name a version")?.spec,
+        _ => Spec::from_argument(argument)?,
+    };
+    let version = match resolver.choose(&spec)? {
+        Choice::Installed(installed) => Some(installed.version),
+        Choice::OnPath(_) => None,
+        Choice::Missing(want) => {
+            let fetched = select::fetch(&resolver, &want, &select::announce(session.flavor, None));
+            Some(fetched.with_context(|| format!("cannot install {product} {want}"))?.installed.version)
+        }
+    };
+    let text = version.as_ref().map_or_else(|| "system".to_owned(), Version::to_string);
+    resolver.store.set_default(&text)?;
+    ui::note(format_args!("the default {product} is now {text}"));
+    let overridden_by = match ui::tolerate("this directory's pin is unusable", resolver.pin()).flatten() {
+        Some(pin) => Some(format!("{} (\"{}\")", pin.source, ui::inline(&pin.text))),
+        None => version.and_then(|version| unmet_requirement(session, &version)),
+    };
+    if let Some(cause) = &overridden_by {
+        ui::note(format_args!("here it is overridden by {cause}"));
+    }
+    if session.json { ui::print_json(&json!({"version": text, "overridden_by": overridden_by})) } else { Ok(()) }
+}
+
+pub fn pin(session: &Session, argument: Option<&str>) -> Result<()> {
+    let (ctx, flavor) = (&session.ctx, session.flavor);
+    let resolver = Resolver::new(ctx, flavor);
+    let choice = match argument {
+        Some(text) => resolver.choose(&Spec::from_argument(text)?)?,
+        None => resolver.resolve()?.choice,
+    };
+    let version = select::version_of(&resolver, &choice)?;
+    let file = ctx.dir.join(pin::file_name(flavor));
+    pin::write(&file, &version)?;
+    ui::note(format_args!("pinned {} {version} in {}", flavor.product(), ui::path(&file)));
+    if let Ok(Some(variable)) = pin::from_variables(ctx, flavor) {
+        ui::note(format_args!("it is overridden by {} for as long as that is set", variable.source));
+    }
+    if let Some(requirement) = unmet_requirement(session, &version) {
+        ui::note(format_args!("warning: {version} does not satisfy {requirement}"));
+    }
+    if session.json { ui::print_json(&json!({"version": version, "file": file.to_string_lossy()})) } else { Ok(()) }
+}
+
+fn unmet_requirement(session: &Session, version: &Version) -> Option<String> {
+    let requirements = module::requirements(&session.ctx, session.flavor);
+    let unmet = requirements.iter().find(|requirement| !requirement.constraints.allows(version))?;
+    Some(format!("required_version {unmet}"))
+}

@@ -1,0 +1,103 @@
+//! `tfshim list`, `tfshim list-remote` and `tfshim which`.
+
+use anyhow::Result;
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use crate::cli::Session;
+use crate::install::Mirror;
+use crate::shim::select;
+use crate::version::{Choice, Reason, Resolver, Source, Spec};
+use crate::{fs, ui};
+
+pub fn list(session: &Session) -> Result<()> {
+    let resolver = Resolver::new(&session.ctx, session.flavor);
+    let resolution = ui::tolerate("no version is active here", resolver.resolve());
+    let default = resolver.store.default().ok().flatten().map(|pin| pin.text);
+    let (mut rows, mut report) = (Vec::new(), Vec::new());
+    for installed in resolver.store.list() {
+        let version = installed.version.to_string();
+        let active =
+            resolution.as_ref().filter(|it| matches!(&it.choice, Choice::Installed(it) if it.path == installed.path));
+        let is_default = default.as_ref() == Some(&version);
+        let last_used = installed.last_used().and_then(|time| Timestamp::try_from(time).ok());
+        let size = fs::disk_use(installed.dir());
+        report.push(json!({
+            "version": version,
+            "path": installed.path.to_string_lossy(),
+            "active": active.is_some(),
+            "default": is_default,
+            "size": size,
+            "last_used": last_used,
+        }));
+        rows.push(vec![
+            format!("{} {version}", if active.is_some() { '*' } else { ' ' }),
+            ui::size(size),
+            last_used.map_or_else(|| format!("in {}", ui::path(installed.dir())), |it| format!("used {}", ui::ago(it))),
+            active.map_or_else(|| if is_default { "the default" } else { "" }.to_owned(), |it| it.why()),
+        ]);
+    }
+    if session.json {
+        return ui::print_json(&report);
+    }
+    if rows.is_empty() {
+        let flavor = session.flavor;
+        ui::note(format_args!("no {} is installed; get one with: tfshim install{}", flavor.product(), flavor.flag()));
+    }
+    ui::print_table(&rows);
+    Ok(())
+}
+
+pub fn list_remote(session: &Session, filter: Option<&str>) -> Result<()> {
+    let resolver = Resolver::new(&session.ctx, session.flavor);
+    let want = filter.map(|text| resolver.want(&Spec::from_argument(text)?)).transpose()?;
+    let mut releases = Mirror::new(&session.ctx, session.flavor)?.releases()?;
+    releases.retain(|version| want.iter().all(|want| want.admits(version)));
+    if !session.json {
+        releases.iter().for_each(ui::print);
+        return Ok(());
+    }
+    let entry = |version| {
+        let is_installed = resolver.store.find(version).is_some();
+        json!({"version": version, "prerelease": version.is_prerelease(), "installed": is_installed})
+    };
+    ui::print_json(&releases.iter().map(entry).collect::<Vec<Value>>())
+}
+
+pub fn which(session: &Session) -> Result<()> {
+    let explanation = select::explain(&session.ctx, session.flavor)?;
+    let resolution = &explanation.resolution;
+    if !session.json {
+        match &explanation.path {
+            Some(path) => ui::print(ui::path(path)),
+            None if session.ctx.config.install.auto => ui::print("not installed yet: the first run installs it"),
+            None => ui::print(format_args!("not installed: run tfshim install{}", session.flavor.flag())),
+        }
+        ui::print(&explanation.summary);
+        if let [_, others @ ..] = &resolution.requirements[..] {
+            others.iter().for_each(|requirement| ui::print(format_args!("  {requirement}")));
+        }
+        return Ok(());
+    }
+    let (kind, pin) = match &resolution.reason {
+        Reason::Pinned(pin) if matches!(pin.source, Source::Variable(_)) => ("variable", Some(pin)),
+        Reason::Pinned(pin) => ("pin", Some(pin)),
+        Reason::Default(pin) => ("default", Some(pin)),
+        Reason::NextOnPath => ("path", None),
+        Reason::NewestInstalled => ("newest-installed", None),
+        Reason::NewestRelease => ("newest-release", None),
+    };
+    let requirements = resolution.requirements.iter();
+    let requirements =
+        requirements.map(|it| json!({"constraint": it.text, "file": it.file.to_string_lossy(), "line": it.line}));
+    ui::print_json(&json!({
+        "version": explanation.version,
+        "path": explanation.path.as_ref().map(|path| path.to_string_lossy()),
+        "installed": explanation.path.is_some(),
+        "reason": resolution.why(),
+        "kind": kind,
+        "source": pin.map(|pin| pin.source.to_string()),
+        "requested": pin.map(|pin| &pin.text),
+        "required_version": requirements.collect::<Vec<Value>>(),
+    }))
+}

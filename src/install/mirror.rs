@@ -1,0 +1,91 @@
+//! The layout of the vendors' release sites, which mirrors copy.
+
+use anyhow::{Result, anyhow, bail, ensure};
+
+use super::http::{self, Client};
+use super::listing;
+use super::signature::{HASHICORP_FINGERPRINT, HASHICORP_KEY, Keyring, OPENTOFU_FINGERPRINT};
+use crate::config::TOFU_RELEASES;
+use crate::context::Context;
+use crate::fs;
+use crate::terraform::{Flavor, Version};
+
+const LISTING_LIMIT: u64 = 32 * fs::MIB;
+const OPENTOFU_INDEX: &str = "https://get.opentofu.org/tofu/api.json";
+const OPENTOFU_KEY: &str = "https://get.opentofu.org/opentofu.asc";
+
+pub struct Mirror {
+    pub(super) flavor: Flavor,
+    pub(super) client: Client,
+    /// Without credentials, so that no message can show them.
+    base: String,
+}
+
+impl Mirror {
+    pub fn new(ctx: &Context, flavor: Flavor) -> Result<Self> {
+        let (setting, url) = match flavor {
+            Flavor::Terraform => ("install.terraform_mirror", &ctx.config.install.terraform_mirror),
+            Flavor::Tofu => ("install.tofu_mirror", &ctx.config.install.tofu_mirror),
+        };
+        // Whoever set a mirror does not want the public site in its place.
+        ensure!(!ctx.config.is_garbled(setting), "the setting {setting} is malformed; see: tfshim config");
+        let (client, base) = Client::for_mirror(&ctx.env, url, http::STALL_LIMIT)?;
+        Ok(Self { flavor, client, base })
+    }
+
+    /// Newest first.
+    pub fn releases(&self) -> Result<Vec<Version>> {
+        let base = &self.base;
+        let urls = match self.flavor {
+            Flavor::Terraform => vec![format!("{base}/terraform/index.json"), format!("{base}/terraform/")],
+            Flavor::Tofu if base == TOFU_RELEASES => vec![OPENTOFU_INDEX.to_owned()],
+            Flavor::Tofu => vec![format!("{base}/api.json"), format!("{base}/")],
+        };
+        let mut findings = Vec::new();
+        for url in urls {
+            match self.client.get(&url, LISTING_LIMIT)?.map(|page| listing::parse(&fs::decode(&page), self.flavor)) {
+                Ok(versions) if !versions.is_empty() => return Ok(versions),
+                Ok(_) => findings.push(format!("{url} names no versions")),
+                Err(absent) => findings.push(absent.to_string()),
+            }
+        }
+        bail!("the mirror lists no releases: {}; check its address, or name an exact version", findings.join(", and "))
+    }
+
+    pub(super) fn file(&self, version: &Version, name: &str) -> String {
+        match self.flavor {
+            Flavor::Terraform => format!("{}/terraform/{version}/{name}", self.base),
+            Flavor::Tofu => format!("{}/v{version}/{name}", self.base),
+        }
+    }
+
+    pub(super) fn signature_suffixes(&self) -> &'static [&'static str] {
+        match self.flavor {
+            // On releases from before April 2021 the plain `.sig` is by a key that was revoked.
+            Flavor::Terraform => &[".72D7468F.sig", ".sig"],
+            Flavor::Tofu => &[".gpgsig"],
+        }
+    }
+
+    pub(super) fn add_vendor_key(&self, keys: &mut Keyring, limit: u64) -> Result<()> {
+        if self.flavor == Flavor::Terraform {
+            return keys.add(HASHICORP_KEY, Some(HASHICORP_FINGERPRINT));
+        }
+        // The fingerprint is what is trusted, so the key can come from anywhere.
+        let mirrored = (self.base != TOFU_RELEASES).then(|| format!("{}/opentofu.asc", self.base));
+        let mut findings = Vec::new();
+        for url in mirrored.as_deref().into_iter().chain([OPENTOFU_KEY]) {
+            let key = self.client.get(url, limit).and_then(|key| key.map_err(|absent| anyhow!("{absent}")));
+            match key
+                .and_then(|key| keys.add(&key, Some(OPENTOFU_FINGERPRINT)).map_err(|it| it.context(url.to_owned())))
+            {
+                Ok(()) => return Ok(()),
+                Err(error) => findings.push(format!("\n{error:#}")),
+            }
+        }
+        bail!(
+            "cannot get OpenTofu's signing key:{}\nadd the signer's key file to install.trusted_keys",
+            findings.concat()
+        )
+    }
+}

@@ -1,0 +1,265 @@
+//! Decides which binary serves a directory, and keeps the reason.
+
+use std::fmt;
+
+use anyhow::{Context as _, Result, bail, ensure};
+
+use super::pin::{self, Pin};
+use super::want::Filter;
+use super::{Installed, Spec, Store, Want, search};
+use crate::context::Context;
+use crate::terraform::binary::Handoff;
+use crate::terraform::module::{self, Requirement};
+use crate::terraform::version::Constraints;
+use crate::terraform::{Binary, Flavor, Version};
+use crate::ui;
+
+pub struct Resolution {
+    pub choice: Choice,
+    pub reason: Reason,
+    /// The `required_version` constraints that took part.
+    pub requirements: Vec<Requirement>,
+}
+
+pub enum Choice {
+    Installed(Installed),
+    OnPath(Binary),
+    /// To be installed.
+    Missing(Want),
+}
+
+#[derive(Clone, Debug)]
+pub enum Reason {
+    Pinned(Pin),
+    Default(Pin),
+    NextOnPath,
+    NewestInstalled,
+    NewestRelease,
+}
+
+pub struct Resolver<'a> {
+    pub ctx: &'a Context,
+    pub flavor: Flavor,
+    pub store: Store,
+    pub handoff: Handoff,
+    may_write: bool,
+}
+
+impl<'a> Resolver<'a> {
+    pub fn new(ctx: &'a Context, flavor: Flavor) -> Self {
+        let handoff = Handoff::inherited(ctx);
+        Self { ctx, flavor, store: Store::new(ctx, flavor), may_write: !handoff.is_for_helper(), handoff }
+    }
+
+    /// One that leaves even the caches alone.
+    pub fn read_only(ctx: &'a Context, flavor: Flavor) -> Self {
+        Self { may_write: false, ..Self::new(ctx, flavor) }
+    }
+
+    pub fn resolve(&self) -> Result<Resolution> {
+        // The wrapper that gave the call back means the next one on PATH.
+        if let Some(binary) = self.handoff.is_bounce().then(|| self.on_path().next()).flatten() {
+            return Ok(Resolution { choice: Choice::OnPath(binary), reason: Reason::NextOnPath, requirements: vec![] });
+        }
+        match self.pin()? {
+            Some(pin) => self.resolve_pin(pin),
+            None => self.resolve_unpinned(),
+        }
+    }
+
+    /// The variable or pin file in force.
+    pub fn pin(&self) -> Result<Option<Pin>> {
+        match pin::from_variables(self.ctx, self.flavor)? {
+            None => pin::from_files(self.ctx, self.flavor),
+            set => Ok(set),
+        }
+    }
+
+    /// The best that is at hand for a spec, or what to install.
+    pub fn choose(&self, spec: &Spec) -> Result<Choice> {
+        match spec {
+            Spec::System => self.system(),
+            _ => Ok(self.look_up(self.want(spec)?)),
+        }
+    }
+
+    pub fn want(&self, spec: &Spec) -> Result<Want> {
+        self.want_given(spec, &self.requirements_for(spec)?)
+    }
+
+    /// The next binary on PATH, if it is as good as the release that cannot be installed.
+    pub fn substitute(&self, want: &Want) -> Option<Binary> {
+        let (binary, version) = self.next_with_version()?;
+        let is_right = if let Want::Oldest(_) = want { want.named() == Some(version) } else { want.admits(&version) };
+        is_right.then_some(binary)
+    }
+
+    pub fn binary(&self, installed: Installed) -> Binary {
+        if self.may_write {
+            installed.record_use();
+        }
+        Binary::installed(self.flavor, installed.path, installed.version, &self.handoff)
+    }
+
+    pub fn version_of(&self, binary: &Binary) -> Option<Version> {
+        if self.may_write { binary.version(self.ctx) } else { binary.peek_version(self.ctx) }
+    }
+
+    fn resolve_pin(&self, pin: Pin) -> Result<Resolution> {
+        let cannot_follow = || format!("{} asks for {}", pin.source, ui::inline(&pin.text));
+        let requirements = self.requirements_for(&pin.spec).with_context(cannot_follow)?;
+        let choice = match &pin.spec {
+            Spec::System => self.system(),
+            spec => self.want_given(spec, &requirements).map(|want| self.look_up(want)),
+        };
+        Ok(Resolution { choice: choice.with_context(cannot_follow)?, reason: Reason::Pinned(pin), requirements })
+    }
+
+    fn resolve_unpinned(&self) -> Result<Resolution> {
+        let requirements = self.requirements()?;
+        let (choice, reason) = self.first_to_satisfy(&requirements);
+        Ok(Resolution { choice, reason, requirements })
+    }
+
+    fn first_to_satisfy(&self, requirements: &[Requirement]) -> (Choice, Reason) {
+        let allowed = filter(requirements);
+        let defaults = self.store.default().transpose().into_iter().chain(pin::home_defaults(self.ctx, self.flavor));
+        for default in defaults.filter_map(|default| ui::tolerate("a default version is ignored", default)) {
+            if let Spec::System = default.spec {
+                break;
+            }
+            if let Some(want) = self.want_given(&default.spec, requirements).ok().and_then(|it| narrow(it, &allowed)) {
+                let choice = self.look_up(want);
+                // A pattern may have no release in common with the constraints, and only a listing could tell.
+                let is_doubtful = matches!((&choice, &default.spec), (Choice::Missing(_), Spec::Matching(_)));
+                if !is_doubtful || requirements.is_empty() {
+                    return (choice, Reason::Default(default));
+                }
+            }
+        }
+        let on_path = match requirements {
+            [] => self.on_path().next(),
+            _ => self.next_with_version().filter(|(_, it)| allowed.constraints.allows(it)).map(|(binary, _)| binary),
+        };
+        if let Some(binary) = on_path {
+            return (Choice::OnPath(binary), Reason::NextOnPath);
+        }
+        match self.look_up(Want::newest(allowed)) {
+            missing @ Choice::Missing(_) => (missing, Reason::NewestRelease),
+            installed => (installed, Reason::NewestInstalled),
+        }
+    }
+
+    fn want_given(&self, spec: &Spec, requirements: &[Requirement]) -> Result<Want> {
+        Ok(match spec {
+            Spec::Exact(version) => Want::Exact(version.clone()),
+            Spec::Range(constraints, text) => {
+                ensure!(constraints.floor().is_some(), "no version can satisfy that; loosen it");
+                Want::newest(Filter { constraints: constraints.clone(), pattern: None, written: vec![text.clone()] })
+            }
+            Spec::Matching(pattern) => {
+                let written = vec![format!("latest:{}", pattern.text)];
+                Want::Newest(Filter { pattern: Some(pattern.clone()), written, ..Filter::default() })
+            }
+            Spec::LatestAllowed => Want::newest(filter(requirements)),
+            Spec::MinRequired => {
+                let dir = ui::path(&self.ctx.dir);
+                ensure!(!requirements.is_empty(), "{dir} has no valid required_version; add one, or name a version");
+                Want::Oldest(filter(requirements))
+            }
+            Spec::System => bail!("`system` is the next {} on PATH, not a release", self.flavor.command()),
+        })
+    }
+
+    pub fn look_up(&self, want: Want) -> Choice {
+        let installed = match &want {
+            Want::Exact(version) => self.store.find(version),
+            Want::Newest(_) => self.store.newest(|version| want.admits(version)),
+            Want::Oldest(filter) => (filter.constraints.floor().and_then(|floor| self.store.find(&floor)))
+                .or_else(|| self.store.find(&want.pick(&self.store.known_releases())?)),
+        };
+        installed.map_or(Choice::Missing(want), Choice::Installed)
+    }
+
+    fn system(&self) -> Result<Choice> {
+        let missing = || format!("there is no other {} on PATH; install one, or name a version", self.flavor.command());
+        self.on_path().next().map(Choice::OnPath).with_context(missing)
+    }
+
+    fn on_path(&self) -> impl Iterator<Item = Binary> {
+        search::candidates(self.ctx, self.flavor, &self.handoff)
+    }
+
+    /// Steps over a manager that has no version to offer here.
+    fn next_with_version(&self) -> Option<(Binary, Version)> {
+        self.on_path().find_map(|binary| self.version_of(&binary).map(|version| (binary, version)))
+    }
+
+    fn requirements_for(&self, spec: &Spec) -> Result<Vec<Requirement>> {
+        if matches!(spec, Spec::LatestAllowed | Spec::MinRequired) { self.requirements() } else { Ok(Vec::new()) }
+    }
+
+    /// Constraints that some version can satisfy.
+    fn requirements(&self) -> Result<Vec<Requirement>> {
+        let is_satisfiable = |requirements: &[Requirement]| filter(requirements).constraints.floor().is_some();
+        let mut requirements = module::requirements(self.ctx, self.flavor);
+        if is_satisfiable(&requirements) {
+            return Ok(requirements);
+        }
+        let lines: String = requirements.iter().map(|requirement| format!("\n{requirement}")).collect();
+        let conflict = format!("no {} version satisfies every required_version:{lines}", self.flavor.product());
+        requirements.retain(|requirement| !requirement.is_installed);
+        ensure!(is_satisfiable(&requirements), "{conflict}\nchange one of them, so that they overlap");
+        // Refusing here would also refuse the `init` that replaces the outdated module.
+        let fix = format!("{} init -upgrade", self.flavor.command());
+        ui::note(format_args!("warning: {conflict}\nif a downloaded module is out of date, run: {fix}"));
+        Ok(requirements)
+    }
+}
+
+fn filter(requirements: &[Requirement]) -> Filter {
+    let mut written: Vec<String> = requirements.iter().map(|requirement| requirement.text.clone()).collect();
+    written.sort();
+    written.dedup();
+    let constraints = requirements.iter().fold(Constraints::default(), |all, one| all.and(&one.constraints));
+    Filter { constraints, pattern: None, written }
+}
+
+/// What is left of a default once the constraints apply.
+fn narrow(want: Want, allowed: &Filter) -> Option<Want> {
+    match want {
+        Want::Exact(version) => allowed.constraints.allows(&version).then_some(Want::Exact(version)),
+        Want::Oldest(_) => Some(want),
+        Want::Newest(mut filter) => {
+            filter.constraints = filter.constraints.and(&allowed.constraints);
+            filter
+                .written
+                .extend(allowed.written.iter().filter(|it| !filter.written.contains(it)).cloned().collect::<Vec<_>>());
+            filter.constraints.floor().map(|_| Want::newest(filter))
+        }
+    }
+}
+
+impl Resolution {
+    /// The reason in words, with the constraints that took part.
+    pub fn why(&self) -> String {
+        let Some((first, others)) = self.requirements.split_first() else {
+            return self.reason.to_string();
+        };
+        let more = if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
+        format!("{}, given required_version {first}{more}", self.reason)
+    }
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Pinned(Pin { spec: Spec::Exact(_), source, .. }) => write!(f, "set by {source}"),
+            Self::Pinned(Pin { text, source, .. }) => write!(f, "set to \"{}\" by {source}", ui::inline(text)),
+            Self::Default(pin) => write!(f, "the default in {}", pin.source),
+            Self::NextOnPath => f.write_str("the next on PATH"),
+            Self::NewestInstalled => f.write_str("the newest installed"),
+            Self::NewestRelease => f.write_str("the newest stable release"),
+        }
+    }
+}

@@ -1,0 +1,172 @@
+//! Installed releases and the default, in tfenv's layout:
+//!
+//! ```text
+//! versions/V/terraform   a release; the directory's modification time is its last use
+//! version                the default
+//! version.prev           the default before that
+//! ```
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Context as _, Result};
+
+use super::pin::{self, Pin};
+use crate::context::Context;
+use crate::terraform::{Flavor, Version};
+use crate::{fs, ui};
+
+/// A use is recorded at most this often, so that nearly every call writes nothing.
+const USE_PRECISION: Duration = Duration::from_secs(3600);
+
+pub struct Store {
+    flavor: Flavor,
+    /// Where everything is written.
+    pub root: PathBuf,
+    /// `TFENV_CONFIG_DIR`, which other accounts may be meant to read.
+    pub is_shared: bool,
+    /// What tfenv or tofuenv left behind, used as it stands.
+    inherited: Vec<PathBuf>,
+    listing: PathBuf,
+}
+
+#[derive(Clone, Debug)]
+pub struct Installed {
+    pub version: Version,
+    pub path: PathBuf,
+    /// It belongs to an installation of tfenv or tofuenv.
+    pub is_inherited: bool,
+}
+
+impl Store {
+    pub fn new(ctx: &Context, flavor: Flavor) -> Self {
+        let own = ctx.paths.store(flavor.command());
+        let listing = own.join("releases");
+        let in_home = |path: &str| ctx.env.home().map(|home| home.join(path));
+        let (shared, inherited) = match flavor {
+            // Homebrew's tfenv keeps its files in ~/.config/tfenv.
+            Flavor::Terraform => (
+                ctx.env.path("TFENV_CONFIG_DIR"),
+                vec![ctx.env.path("TFENV_ROOT").or_else(|| in_home(".tfenv")), in_home(".config/tfenv")],
+            ),
+            Flavor::Tofu => (None, vec![ctx.env.path("TOFUENV_ROOT").or_else(|| in_home(".tofuenv"))]),
+        };
+        let is_shared = shared.is_some();
+        let inherited = inherited.into_iter().flatten().filter(|_| !is_shared).collect();
+        Self { flavor, root: shared.unwrap_or(own), is_shared, inherited, listing }
+    }
+
+    /// Where a release is, or will be once it is installed.
+    pub fn path(&self, version: &Version) -> PathBuf {
+        self.path_in(&self.root, version)
+    }
+
+    pub fn find(&self, version: &Version) -> Option<Installed> {
+        let path = |root: &PathBuf| Some((self.path_in(root, version), *root != self.root));
+        let (path, is_inherited) = self.roots().filter_map(path).find(|(path, _)| path.is_file())?;
+        Some(Installed { version: version.clone(), path, is_inherited })
+    }
+
+    /// Newest first.
+    pub fn list(&self) -> Vec<Installed> {
+        self.names().iter().filter_map(|version| self.find(version)).collect()
+    }
+
+    /// The newest release that passes.
+    pub fn newest(&self, passes: impl Fn(&Version) -> bool) -> Option<Installed> {
+        self.names().iter().filter(|version| passes(version)).find_map(|version| self.find(version))
+    }
+
+    /// Takes a release out of sight in one step, so that a kill leaves no part of it to be run.
+    pub fn remove(&self, installed: &Installed) -> Result<()> {
+        let dir = installed.dir();
+        let versions = dir.parent().unwrap_or(dir);
+        let trash = fs::stage_dir(versions.parent().unwrap_or(versions))?;
+        std::fs::rename(dir, trash.path().join("removed"))
+            .with_context(|| format!("cannot remove {}", ui::path(dir)))?;
+        // As tfenv does; this fails while any release is left.
+        let _ = std::fs::remove_dir(versions);
+        Ok(trash.close()?)
+    }
+
+    /// The file that holds the default, or would.
+    pub fn default_file(&self) -> PathBuf {
+        self.existing("version").unwrap_or_else(|| self.root.join("version"))
+    }
+
+    pub fn default(&self) -> Result<Option<Pin>> {
+        self.read("version")
+    }
+
+    pub fn previous_default(&self) -> Result<Option<Pin>> {
+        self.read("version.prev")
+    }
+
+    pub fn set_default(&self, text: &str) -> Result<()> {
+        if let Some(old) = self.default().ok().flatten().filter(|old| old.text != text) {
+            self.write("version.prev", &old.text)?;
+        }
+        self.write("version", text)
+    }
+
+    /// The releases that a mirror last listed, for `min-required` to go by offline.
+    pub fn known_releases(&self) -> Vec<Version> {
+        let text = fs::read_text(&self.listing, fs::MIB).ok().flatten().unwrap_or_default();
+        text.lines().filter_map(Version::parse).collect()
+    }
+
+    pub fn remember_releases(&self, releases: &[Version]) {
+        let text: String = releases.iter().map(|version| format!("{version}\n")).collect();
+        if let Err(error) = fs::write_private(&self.listing, text.as_bytes()) {
+            ui::debug(|| format!("releases not remembered: {error:#}"));
+        }
+    }
+
+    fn roots(&self) -> impl Iterator<Item = &PathBuf> {
+        std::iter::once(&self.root).chain(&self.inherited)
+    }
+
+    fn path_in(&self, root: &Path, version: &Version) -> PathBuf {
+        root.join(format!("versions/{version}/{}", self.flavor.command()))
+    }
+
+    fn names(&self) -> Vec<Version> {
+        let dirs = self.roots().flat_map(|root| fs::list(&root.join("versions")));
+        let mut versions: Vec<Version> = dirs.filter_map(|dir| Version::parse(fs::file_name(&dir))).collect();
+        versions.sort_by(|a, b| b.cmp(a));
+        versions.dedup();
+        versions
+    }
+
+    fn existing(&self, name: &str) -> Option<PathBuf> {
+        self.roots().map(|root| root.join(name)).find(|path| path.metadata().is_ok_and(|file| file.len() > 0))
+    }
+
+    fn read(&self, name: &str) -> Result<Option<Pin>> {
+        self.existing(name).map_or(Ok(None), |path| pin::read(&path, self.flavor))
+    }
+
+    fn write(&self, name: &str, line: &str) -> Result<()> {
+        let write = if self.is_shared { fs::write_user_file } else { fs::write_private };
+        write(&self.root.join(name), format!("{line}\n").as_bytes())
+    }
+}
+
+impl Installed {
+    /// When it last ran through the shim, or was installed. Unknown for an inherited release.
+    pub fn last_used(&self) -> Option<SystemTime> {
+        self.dir().metadata().and_then(|dir| dir.modified()).ok().filter(|_| !self.is_inherited)
+    }
+
+    pub fn record_use(&self) {
+        if self.last_used().is_some_and(|time| time.elapsed().is_ok_and(|age| age > USE_PRECISION)) {
+            // A read-only store is fine to run from.
+            let _ = File::open(self.dir()).and_then(|dir| dir.set_modified(SystemTime::now()));
+        }
+    }
+
+    pub fn dir(&self) -> &Path {
+        self.path.parent().unwrap_or(&self.path)
+    }
+}
