@@ -1,10 +1,197 @@
-use anyhow::Result;
+//! `tfshim providers`: lock files and the provider store.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use indicatif::{ProgressBar, ProgressStyle};
+use serde::Serialize;
 
 use super::{Session, Status};
+use crate::providers::check::{self, Kind};
+use crate::providers::store::{Listing, Prune, Store};
+use crate::shim::select::select;
+use crate::terraform::lockfile::{self, LockFile};
+use crate::{fs, providers, ui};
 
 #[derive(Debug, clap::Subcommand)]
-pub enum Command {}
+pub enum Command {
+    /// Find lock files that lack signed hashes or a configured platform (offline; exits 3 if any)
+    Check(Scope),
+    /// Complete lock files for the configured platforms
+    Fix {
+        #[command(flatten)]
+        scope: Scope,
+        /// Also move providers to the newest versions that their constraints allow
+        #[arg(long)]
+        upgrade: bool,
+    },
+    /// Show the stored packages, with their sizes and last use
+    List,
+    /// Remove stored packages that no project uses; initialised projects keep working
+    Prune {
+        /// Keep packages that an init has used in the last DAYS days
+        #[arg(long, value_name = "DAYS", conflicts_with = "all")]
+        older_than: Option<u32>,
+        /// Remove every package and every recorded hash
+        #[arg(long)]
+        all: bool,
+        /// Only show what would be removed
+        #[arg(long)]
+        dry_run: bool,
+    },
+}
 
-pub fn run(_session: &Session, command: Command) -> Result<Status> {
-    match command {}
+#[derive(Debug, clap::Args)]
+pub struct Scope {
+    /// Include all directories below DIR, except hidden ones
+    #[arg(long, short)]
+    recursive: bool,
+    /// The directory to work on [default: the current one]
+    #[arg(value_name = "DIR")]
+    root: Option<PathBuf>,
+}
+
+#[derive(Serialize)]
+struct Repair {
+    file: String,
+    /// `fixed`, `unchanged` or `failed`.
+    status: &'static str,
+    warnings: Vec<String>,
+    error: Option<String>,
+}
+
+pub fn run(session: &Session, command: Command) -> Result<Status> {
+    match command {
+        Command::Check(scope) => check(session, &scope),
+        Command::Fix { scope, upgrade } => fix(session, &scope, upgrade),
+        Command::List => list(session),
+        Command::Prune { older_than, all, dry_run } => {
+            let unused_for = Duration::from_secs(u64::from(older_than.unwrap_or(0)) * 86_400);
+            prune(session, Prune { unused_for, all, dry_run })
+        }
+    }
+}
+
+impl Scope {
+    fn dirs(&self, session: &Session) -> Result<Vec<PathBuf>> {
+        let root = fs::resolve(&session.ctx.dir.join(self.root.as_deref().unwrap_or(Path::new("."))));
+        ensure!(root.is_dir(), "{} is not a directory; name the one that holds the lock file", ui::path(&root));
+        let dirs = check::lock_file_dirs(&root, self.recursive);
+        if dirs.is_empty() {
+            let (place, hint) = if self.recursive { ("under", "") } else { ("in", "; look below it with --recursive") };
+            ui::note(format_args!("no {} {place} {}{hint}", lockfile::FILE_NAME, ui::path(&root)));
+        }
+        Ok(dirs)
+    }
+}
+
+fn check(session: &Session, scope: &Scope) -> Result<Status> {
+    let dirs = scope.dirs(session)?;
+    let findings: Vec<_> = dirs.iter().flat_map(|dir| check::findings(&session.ctx.at(dir), session.flavor)).collect();
+    if session.json {
+        ui::print_json(&findings)?;
+    } else if findings.is_empty() {
+        ui::print(format_args!("{} checked, nothing missing", ui::count(dirs.len(), "lock file")));
+    } else {
+        for group in findings.chunk_by(|a, b| a.file == b.file) {
+            ui::print(shown(session, Path::new(&group[0].file)));
+            group.iter().for_each(|finding| ui::print(format_args!("  {}", ui::inline(&finding.message))));
+            if group[0].kind != Kind::Invalid {
+                ui::print(format_args!("  fix: {}", group[0].fix));
+            }
+        }
+    }
+    Ok(if findings.is_empty() { Status::Fine } else { Status::FoundSomething })
+}
+
+fn fix(session: &Session, scope: &Scope, upgrade: bool) -> Result<Status> {
+    let dirs = scope.dirs(session)?;
+    let style = ProgressStyle::with_template("{spinner} [{bar:30}] {pos}/{len} {wide_msg}")?.progress_chars("=> ");
+    let bar = ProgressBar::new(dirs.len() as u64).with_style(style);
+    bar.enable_steady_tick(Duration::from_millis(100));
+    let mut repairs = Vec::new();
+    for dir in &dirs {
+        let (ctx, file) = (session.ctx.at(dir), LockFile::path(dir));
+        bar.set_message(shown(session, &file));
+        // Selecting may install a version, which has a progress bar of its own.
+        let selected = bar.suspend(|| select(&ctx, check::flavor_of(dir, session.flavor)));
+        let (status, warnings, error) =
+            match selected.and_then(|selected| providers::fix(&ctx, &selected.binary, upgrade)) {
+                Ok((changed, warnings)) => (if changed { "fixed" } else { "unchanged" }, warnings, None),
+                Err(error) => ("failed", Vec::new(), Some(format!("{error:#}"))),
+            };
+        bar.suspend(|| {
+            let shown = shown(session, &file);
+            warnings.iter().for_each(|warning| ui::note(format_args!("warning: {shown}: {warning}")));
+            error.iter().for_each(|error| ui::note(format_args!("error: {shown}: {error}")));
+            if status == "fixed" && !session.json {
+                ui::print(format_args!("fixed {shown}"));
+            }
+        });
+        repairs.push(Repair { file: file.to_string_lossy().into_owned(), status, warnings, error });
+        bar.inc(1);
+    }
+    bar.finish_and_clear();
+    let count = |status| repairs.iter().filter(|repair| repair.status == status).count();
+    if session.json {
+        ui::print_json(&repairs)?;
+    } else {
+        let total = ui::count(repairs.len(), "lock file");
+        ui::print(format_args!(
+            "{total}: {} fixed, {} unchanged, {} failed",
+            count("fixed"),
+            count("unchanged"),
+            count("failed")
+        ));
+    }
+    Ok(if count("failed") == 0 { Status::Fine } else { Status::Failed })
+}
+
+fn list(session: &Session) -> Result<Status> {
+    let store = Store::open(&session.ctx);
+    let packages = store.list();
+    if session.json {
+        ui::print_json(&packages)?;
+    } else {
+        print_packages(&packages);
+        let total = ui::size(packages.iter().map(|package| package.size).sum());
+        ui::print(format_args!("{}, {total}, in {}", ui::count(packages.len(), "package"), ui::path(store.path())));
+    }
+    Ok(Status::Fine)
+}
+
+fn prune(session: &Session, prune: Prune) -> Result<Status> {
+    let removed = Store::open(&session.ctx).prune(prune)?;
+    if session.json {
+        ui::print_json(&removed)?;
+    } else {
+        print_packages(&removed);
+        let freed = ui::size(removed.iter().filter(|package| !package.in_use).map(|package| package.size).sum());
+        let verb = if prune.dry_run { "would remove" } else { "removed" };
+        ui::print(format_args!("{verb} {}, freeing {freed}", ui::count(removed.len(), "package")));
+    }
+    Ok(Status::Fine)
+}
+
+fn print_packages(packages: &[Listing]) {
+    if packages.is_empty() {
+        return;
+    }
+    let row = |package: &Listing| {
+        let state = match package {
+            Listing { damaged: true, .. } => "damaged",
+            Listing { in_use: true, .. } => "in use",
+            _ => "unused",
+        };
+        let last_used = package.last_used.map(ui::ago).unwrap_or_default();
+        let Listing { provider, version, platform, .. } = package;
+        vec![provider.clone(), version.clone(), platform.clone(), ui::size(package.size), last_used, state.to_owned()]
+    };
+    let heading = ["PROVIDER", "VERSION", "PLATFORM", "SIZE", "LAST USED", "STATE"].map(str::to_owned).to_vec();
+    ui::print_table(&std::iter::once(heading).chain(packages.iter().map(row)).collect::<Vec<_>>());
+}
+
+fn shown(session: &Session, path: &Path) -> String {
+    ui::path(path.strip_prefix(&session.ctx.dir).unwrap_or(path))
 }

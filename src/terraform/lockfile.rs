@@ -52,6 +52,15 @@ impl Address {
             _ => Self::parse(&text),
         }
     }
+
+    /// As messages give it: without a public registry's host.
+    pub fn short(&self) -> String {
+        if self.is_public() { format!("{}/{}", self.namespace, self.name) } else { self.to_string() }
+    }
+
+    pub fn is_public(&self) -> bool {
+        [Flavor::Terraform, Flavor::Tofu].map(default_host).contains(&self.host.as_str())
+    }
 }
 
 impl fmt::Display for Address {
@@ -83,9 +92,13 @@ pub fn is_zh(hash: &str) -> bool {
     hash.starts_with("zh:")
 }
 
+pub type Entries = BTreeMap<Address, Entry>;
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct LockFile {
-    pub providers: BTreeMap<Address, Entry>,
+    pub providers: Entries,
+    /// Its header says that OpenTofu wrote it.
+    pub is_tofus: bool,
     /// It holds something from a later Terraform, which writing it again would drop.
     has_unknown_content: bool,
 }
@@ -95,6 +108,23 @@ pub struct Entry {
     pub version: String,
     pub constraints: Option<String>,
     pub hashes: BTreeSet<String>,
+}
+
+impl Entry {
+    pub fn has_zh(&self) -> bool {
+        self.hashes.iter().any(|hash| is_zh(hash))
+    }
+
+    /// How many platforms it can cover at most.
+    pub fn h1_count(&self) -> usize {
+        self.hashes.iter().filter(|hash| is_h1(hash)).count()
+    }
+}
+
+impl From<Entries> for LockFile {
+    fn from(providers: Entries) -> Self {
+        Self { providers, ..Self::default() }
+    }
 }
 
 impl LockFile {
@@ -122,7 +152,8 @@ impl LockFile {
     }
 
     pub fn parse(text: &str) -> Result<Self> {
-        let mut file = Self::default();
+        let is_tofus = text.lines().take(2).any(|line| line.contains("\"tofu init\""));
+        let mut file = Self { is_tofus, ..Self::default() };
         for structure in &hcl::parse(text)? {
             match structure {
                 Structure::Block(block) if block.has_ident("provider") => file.add(block)?,

@@ -1,0 +1,65 @@
+//! The packages in a project's data directory.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use crate::fs;
+use crate::terraform::lockfile::Address;
+
+/// HOST/NAMESPACE/NAME/VERSION/PLATFORM.
+const PACKAGE_DEPTH: usize = 5;
+
+/// Where a package lies in a plugin cache, an unpacked mirror or `.terraform/providers`.
+pub fn package_path(base: &Path, address: &Address, version: &str, platform: &str) -> PathBuf {
+    base.join(address.to_string()).join(version).join(platform)
+}
+
+pub fn root(data_dir: &Path) -> PathBuf {
+    data_dir.join("providers")
+}
+
+/// Turns each link into `cache` into what Terraform would have left without a cache: the package
+/// itself, or a link to the mirror that it came from.
+pub fn take_from(data_dir: &Path, cache: &Path) -> Result<()> {
+    for link in entries(data_dir) {
+        if let Some(target) = link.read_link().ok().filter(|target| target.starts_with(cache)) {
+            fs::remove(&link)?;
+            if target.exists() {
+                fs_err::rename(&target, &link)?;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Terraform cannot install over a link whose cache has been deleted.
+pub fn remove_dangling_links(data_dir: &Path) -> Result<()> {
+    let is_dangling = |path: &PathBuf| path.is_symlink() && path.metadata().is_err_and(|error| fs::is_absent(&error));
+    entries(data_dir).into_iter().filter(is_dangling).try_for_each(|link| fs::remove(&link))
+}
+
+/// Whether unpacking over an installed package would also change other projects' copies.
+pub fn has_shared_files(data_dir: &Path) -> bool {
+    let is_shared = |file: PathBuf| file.symlink_metadata().is_ok_and(|file| file.is_file() && file.nlink() > 1);
+    entries(data_dir)
+        .iter()
+        .filter(|package| !package.is_symlink())
+        .flat_map(|package| fs::list(package))
+        .any(is_shared)
+}
+
+/// Packages and links to them. Before 0.14 they were under `plugins`.
+fn entries(data_dir: &Path) -> Vec<PathBuf> {
+    let mut level = vec![root(data_dir), data_dir.join("plugins")];
+    let mut links = Vec::new();
+    for _ in 0..PACKAGE_DEPTH {
+        let (linked, plain): (Vec<_>, Vec<_>) =
+            level.iter().flat_map(|dir| fs::list(dir)).partition(|path| path.is_symlink());
+        links.extend(linked);
+        level = plain;
+    }
+    links.extend(level);
+    links
+}

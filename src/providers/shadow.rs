@@ -1,0 +1,66 @@
+//! The project as a tree of links, with a lock file of its own and no state, so that Terraform can
+//! be asked about the real configuration without changing anything of the user's.
+
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result};
+
+use super::project::{Own, Project};
+use crate::terraform::lockfile::{self, Entries, LockFile};
+use crate::terraform::module;
+use crate::{fs, ui};
+
+pub struct Shadow {
+    pub own: Own,
+    dir: PathBuf,
+}
+
+impl Shadow {
+    pub fn new(project: &Project, locked: &Entries) -> Result<Self> {
+        let own = Own::new(project)?;
+        let real = &project.ctx.dir;
+        // Modules are found by relative paths, so the tree starts as high as any of them reaches.
+        let modules = module::tree(project.ctx, project.binary.flavor);
+        let height = modules
+            .iter()
+            .filter_map(|(_, dir)| real.ancestors().position(|above| dir.starts_with(above)))
+            .max()
+            .unwrap_or(0);
+        let levels: Vec<&Path> = real.ancestors().take(height + 1).collect();
+        let mut dir = own.join("tree");
+        for (index, level) in levels.iter().enumerate().rev() {
+            fs::create_private_dir(&dir)?;
+            let below = index.checked_sub(1).map(|index| levels[index]);
+            for entry in fs::list(level) {
+                let name = entry.file_name().unwrap_or_default();
+                let is_kept_out = match below {
+                    Some(below) => entry == below,
+                    None => name == lockfile::FILE_NAME || fs::file_name(&entry).contains(".tfstate"),
+                };
+                if !is_kept_out {
+                    symlink(&entry, dir.join(name)).with_context(|| format!("cannot write in {}", ui::path(&dir)))?;
+                }
+            }
+            dir.extend(below.and_then(Path::file_name));
+        }
+        fs::create_private_dir(&own.data())?;
+        let modules = project.data_dir.join("modules");
+        if modules.exists() {
+            fs_err::os::unix::fs::symlink(modules, own.data().join("modules"))?;
+        }
+        if !locked.is_empty() {
+            fs_err::write(LockFile::path(&dir), LockFile::from(locked.clone()).render(project.binary.flavor))?;
+        }
+        Ok(Self { own, dir })
+    }
+
+    pub fn command(&self, project: &Project) -> Result<Command> {
+        project.isolated(&self.dir, &self.own)
+    }
+
+    pub fn lock_file(&self) -> Result<LockFile> {
+        Ok(LockFile::read(&self.dir)?.unwrap_or_default())
+    }
+}

@@ -1,0 +1,279 @@
+//! What Terraform has verified against origin registries.
+//!
+//! ```text
+//! slots/FLAVOR/ORIGIN/NAMESPACE/NAME/VERSION/PLATFORM/record.json   the hashes that locking it yields
+//!                                                     package/      the files, for this machine's platform
+//! locks/DIGEST                                                      held while a slot is changed
+//! ```
+//!
+//! ORIGIN is the host, with a digest of the URL if a `host` block redirects it. FLAVOR is there
+//! because OpenTofu accepts unsigned packages that Terraform refuses. Readers take no lock: records
+//! and packages appear and go by rename.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::Result;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::package::Package;
+use crate::context::Context;
+use crate::fs::{self, Lock};
+use crate::terraform::Flavor;
+use crate::terraform::lockfile::{self, Address};
+use crate::ui;
+
+pub struct Store {
+    root: PathBuf,
+}
+
+/// One version of one provider, for one platform, from one origin.
+pub struct Slot {
+    pub address: Address,
+    pub version: String,
+    pub platform: String,
+    flavor: String,
+    dir: PathBuf,
+    lock_file: PathBuf,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Record {
+    Hashes(BTreeSet<String>),
+    /// The provider has no package for the platform.
+    Unsupported,
+}
+
+/// Damage that leaves valid JSON would otherwise spread into lock files.
+#[derive(Serialize, Deserialize)]
+struct Sealed {
+    record: Record,
+    digest: String,
+}
+
+/// A stored package, as `tfshim providers list` and `prune` report it.
+#[derive(Debug, Serialize)]
+pub struct Listing {
+    pub provider: String,
+    pub version: String,
+    pub platform: String,
+    /// `terraform` or `tofu`.
+    pub product: String,
+    pub size: u64,
+    pub last_used: Option<Timestamp>,
+    /// A project or a plugin cache shares its files.
+    pub in_use: bool,
+    pub damaged: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Prune {
+    pub unused_for: Duration,
+    /// Also packages in use, and all records.
+    pub all: bool,
+    pub dry_run: bool,
+}
+
+impl Store {
+    pub fn open(ctx: &Context) -> Self {
+        Self::at(ctx.paths.store("providers"))
+    }
+
+    pub(super) fn at(root: PathBuf) -> Self {
+        Self { root }
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.root
+    }
+
+    pub fn slot(
+        &self,
+        flavor: Flavor,
+        registry: Option<&str>,
+        address: &Address,
+        version: &str,
+        platform: &str,
+    ) -> Slot {
+        let origin = match registry {
+            Some(url) => format!("{}+{}", address.host, &fs::sha256_hex(url.as_bytes())[..16]),
+            None => address.host.clone(),
+        };
+        self.slot_at([flavor.command(), &origin, &address.namespace, &address.name, version, platform])
+    }
+
+    fn slot_at(&self, parts: [&str; 6]) -> Slot {
+        let [flavor, origin, namespace, name, version, platform] = parts.map(str::to_owned);
+        let host = origin.split('+').next().unwrap_or_default().to_owned();
+        let key = parts.join("/");
+        Slot {
+            address: Address { host, namespace, name },
+            version,
+            platform,
+            flavor,
+            dir: self.root.join("slots").join(&key),
+            lock_file: self.root.join("locks").join(fs::sha256_hex(key.as_bytes())),
+        }
+    }
+
+    pub fn slots(&self) -> Vec<Slot> {
+        let base = self.root.join("slots");
+        let dirs = (0..6).fold(vec![base.clone()], |dirs, _| dirs.iter().flat_map(|dir| fs::list(dir)).collect());
+        let slot = |dir: &PathBuf| {
+            let parts: Vec<&str> = dir.strip_prefix(&base).ok()?.to_str()?.split('/').collect();
+            Some(self.slot_at(parts.try_into().ok()?))
+        };
+        dirs.iter().filter(|dir| dir.is_dir()).filter_map(slot).collect()
+    }
+
+    pub fn list(&self) -> Vec<Listing> {
+        self.slots().iter().filter_map(Slot::listing).collect()
+    }
+
+    /// Returns the packages removed. Projects keep theirs, which are hard links or copies.
+    pub fn prune(&self, prune: Prune) -> Result<Vec<Listing>> {
+        let mut removed = Vec::new();
+        for slot in self.slots() {
+            let is_due = |listing: &Listing| {
+                let idle = listing.last_used.map_or(i64::MAX, |time| Timestamp::now().as_second() - time.as_second());
+                prune.all || listing.damaged || (!listing.in_use && idle.max(0) as u64 >= prune.unused_for.as_secs())
+            };
+            if prune.dry_run {
+                removed.extend(slot.listing().filter(is_due));
+                continue;
+            }
+            // A slot that is being filled is about to be used.
+            let Some(_lock) = Lock::try_exclusive(&slot.lock_file)? else { continue };
+            if let Some(listing) = slot.listing().filter(is_due) {
+                slot.evict()?;
+                removed.push(listing);
+            }
+            fs::sweep_staged(&slot.dir, Duration::ZERO);
+            if prune.all || slot.has_damaged_record() {
+                fs::remove(&slot.record_path())?;
+            }
+            let _ = std::fs::remove_dir(&slot.dir);
+        }
+        Ok(removed)
+    }
+}
+
+impl Slot {
+    /// Such as `hashicorp/null 3.2.4`.
+    pub fn label(&self) -> String {
+        ui::inline(&format!("{} {}", self.address.short(), self.version)).into_owned()
+    }
+
+    /// A damaged one counts as absent, and so is replaced.
+    pub fn record(&self) -> Option<Record> {
+        let sealed: Sealed = fs::read_json(&self.record_path()).ok()??;
+        (sealed.digest == sealed.record.digest()).then_some(sealed.record).filter(Record::is_writable)
+    }
+
+    pub fn has_damaged_record(&self) -> bool {
+        self.record_path().exists() && self.record().is_none()
+    }
+
+    pub fn hashes(&self) -> Option<BTreeSet<String>> {
+        match self.record()? {
+            Record::Hashes(hashes) => Some(hashes),
+            Record::Unsupported => None,
+        }
+    }
+
+    /// The package, if its files look as they did when it was stored.
+    pub(super) fn package(&self) -> Option<Package> {
+        Package::open(&self.package_path()).filter(Package::is_unchanged)
+    }
+
+    /// Waits for any other process that is filling this slot.
+    pub(super) fn lock(&self) -> Result<Held<'_>> {
+        let lock = Lock::exclusive(&self.lock_file, || {
+            ui::debug(|| format!("waiting for another download of {} for {}", self.label(), self.platform));
+        })?;
+        fs::create_private_dir(&self.dir)?;
+        fs::sweep_staged(&self.dir, Duration::ZERO);
+        Ok(Held { slot: self, _lock: lock })
+    }
+
+    fn listing(&self) -> Option<Listing> {
+        let path = self.package_path();
+        let package = Package::open(&path);
+        path.exists().then(|| Listing {
+            provider: self.address.to_string(),
+            version: self.version.clone(),
+            platform: self.platform.clone(),
+            product: self.flavor.clone(),
+            size: package.as_ref().map_or_else(|| fs::disk_use(&path), Package::size),
+            last_used: package.as_ref().and_then(Package::last_used).and_then(|time| time.try_into().ok()),
+            in_use: package.as_ref().is_some_and(Package::is_linked),
+            damaged: !package.as_ref().is_some_and(Package::is_plausible),
+        })
+    }
+
+    fn evict(&self) -> Result<()> {
+        if self.package_path().symlink_metadata().is_ok() {
+            let bin = fs::stage_dir(&self.dir)?;
+            fs_err::rename(self.package_path(), bin.path().join("package"))?;
+        }
+        Ok(())
+    }
+
+    fn record_path(&self) -> PathBuf {
+        self.dir.join("record.json")
+    }
+
+    fn package_path(&self) -> PathBuf {
+        self.dir.join("package")
+    }
+}
+
+/// The right to change a slot.
+pub(super) struct Held<'a> {
+    slot: &'a Slot,
+    _lock: Lock,
+}
+
+impl Held<'_> {
+    pub fn set_record(&self, record: &Record) -> Result<()> {
+        fs::write_json(&self.slot.record_path(), &Sealed { record: record.clone(), digest: record.digest() })
+    }
+
+    /// Stores the files in `source` if their hash is `wanted`. They are hashed unless `h1` is known.
+    pub fn take(&self, source: &Path, h1: Option<&str>, wanted: impl Fn(&str) -> bool) -> Result<bool> {
+        let staged = fs::stage_dir(&self.slot.dir)?;
+        if !wanted(Package::create(staged.path(), source, h1)?.h1()) {
+            return Ok(false);
+        }
+        self.slot.evict()?;
+        fs_err::rename(staged.path(), self.slot.package_path())?;
+        fs_err::File::open(&self.slot.dir)?.sync_all()?;
+        Ok(true)
+    }
+
+    /// Hashes the stored package, if there is one, and evicts it if it is damaged.
+    pub fn verify(&self) -> Result<()> {
+        let path = self.slot.package_path();
+        if path.exists() && !Package::open(&path).is_some_and(|mut package| package.verify()) {
+            self.slot.evict()?;
+            ui::note(format_args!("the stored copy of {} was damaged, and is being replaced", self.slot.label()));
+        }
+        Ok(())
+    }
+}
+
+impl Record {
+    fn digest(&self) -> String {
+        fs::sha256_hex(&serde_json::to_vec(self).unwrap_or_default())
+    }
+
+    fn is_writable(&self) -> bool {
+        match self {
+            Self::Hashes(hashes) => hashes.iter().all(|hash| lockfile::is_plain(hash)),
+            Self::Unsupported => true,
+        }
+    }
+}

@@ -1,0 +1,183 @@
+use std::time::{Duration, SystemTime};
+
+use serde_json::json;
+use tfshim::context::Context;
+use tfshim::env::Env;
+use tfshim::providers::health;
+use tfshim::terraform::Flavor;
+
+use super::*;
+
+fn platforms_file(world: &World) {
+    world.write(".tfshim.toml", format!("[providers]\nplatforms = {:?}\n", three()));
+}
+
+#[test]
+fn check_finds_incomplete_files_and_fix_repairs_a_repository() {
+    for real in [TF_1_5, TOFU] {
+        let world = World::new(real, &[NULL]);
+        let complete = world.reference(&null(), None, &lock_three());
+        let one = world.reference(&null(), None, "init");
+        platforms_file(&world);
+        // No configuration is needed: Terragrunt keeps lock files in directories that have none.
+        world.set_lock("good", &complete);
+        world.set_lock("live/one platform", &one);
+        world.set_lock("live/unsigned", &without(&complete, "zh"));
+        world.set_lock("good/.terraform/modules/m", "not even a lock file");
+
+        let (requests, files) = (world.registry.requests(), walk(&world.root));
+        world.tfshim("providers check good").run().ok().prints("1 lock file checked");
+        world.tfshim("providers check").run().ok().says("--recursive");
+        world.tfshim("providers check absent").run().exits(1).says("absent is not a directory");
+        let ran = world.tfshim("providers check --recursive").run().exits(3);
+        ran.prints("has h1: hashes for only 1 of")
+            .prints("no zh: hashes")
+            .prints("fix: tfshim providers fix './live/one platform'");
+        let found = world.tfshim("providers check -r --json").run().exits(3).json();
+        let kinds: Vec<_> = found.as_array().unwrap().iter().map(|finding| &finding["kind"]).collect();
+        assert_eq!(kinds, ["missing_platforms", "no_zh_hashes"]);
+        assert_eq!((world.registry.requests(), walk(&world.root)), (requests, files));
+
+        world.tfshim("providers fix --recursive").run().ok().prints("3 lock files: 2 fixed, 1 unchanged, 0 failed");
+        assert_eq!(world.downloads(), packages(&[NULL], &three()));
+        assert_eq!([world.lock("live/one platform"), world.lock("live/unsigned")], [complete.as_str(); 2]);
+        assert!(!world.exists("live/unsigned/.terraform"));
+        world.tfshim("providers check -r").run().ok();
+
+        // With records, it knows which platform each h1 stands for.
+        let wrong =
+            format!("providers lock -platform=openbsd_amd64 -platform=windows_amd64 -platform={}", own_platform());
+        world.set_lock("good", &world.reference(&null(), None, &wrong));
+        let found = world.tfshim("-C good providers check --json").run().exits(3).json();
+        assert_eq!(found[0]["platforms"], json!(["freebsd_amd64"]));
+    }
+}
+
+#[test]
+fn fix_upgrades_and_goes_on_after_a_failure() {
+    let world = World::new(TF_1_15, &[NULL]);
+    let old = world.reference(&null(), None, "init");
+    world.registry.publish("null", "3.3.0");
+    let new = world.reference(&null(), None, &lock_three());
+    platforms_file(&world);
+    let conflict = format!("<<<<<<< ours\n{old}=======\n{new}>>>>>>> theirs\n");
+    for (dir, lock) in [("a", &conflict), ("b", &old), ("c", &old)] {
+        world.project(dir, &null());
+        world.set_lock(dir, lock);
+    }
+    world.tfshim("providers check a").run().exits(3).prints("unresolved merge conflict");
+    let repairs = world.tfshim("providers fix -r --upgrade --json").run().exits(1).says("merge conflict").json();
+    let statuses: Vec<_> = repairs.as_array().unwrap().iter().map(|repair| &repair["status"]).collect();
+    assert_eq!(statuses, ["failed", "fixed", "fixed"]);
+    assert_eq!([world.lock("a"), world.lock("b"), world.lock("c")], [conflict, new.clone(), new]);
+    assert_eq!(world.downloads(), packages(&[("null", "3.3.0")], &three()));
+}
+
+#[test]
+fn a_terminal_sees_progress() {
+    let world = World::new(TF_1_15, &[NULL]);
+    world.project("a", &null());
+    for (line, progress) in
+        [("terraform init", "tfshim: fetching hashicorp/null 3.2.4"), ("tfshim providers fix", "0/1")]
+    {
+        let terminal = nix::pty::openpty(None, None).unwrap();
+        world.registry.pause_downloads(true);
+        let mut command = world.in_dir(world.bash(line), "a");
+        let mut child =
+            command.env("TERM", "xterm").stdout(std::process::Stdio::null()).stderr(terminal.slave).spawn().unwrap();
+        drop(command);
+        let (mut screen, mut shown) = (std::fs::File::from(terminal.master), String::new());
+        while !shown.contains(progress) {
+            let mut buffer = [0; 4096];
+            let count = std::io::Read::read(&mut screen, &mut buffer).unwrap_or(0);
+            assert!(count > 0, "{shown:?}");
+            shown.push_str(&String::from_utf8_lossy(&buffer[..count]));
+        }
+        world.registry.pause_downloads(false);
+        let _ = std::io::copy(&mut screen, &mut std::io::sink());
+        assert!(child.wait().unwrap().success());
+        platforms_file(&world);
+    }
+}
+
+#[test]
+fn a_teammates_one_platform_lock_file_is_explained() {
+    for (real, mode) in [(TF_1_3, "store"), (TF_1_15, "store"), (TOFU, "store"), (TF_1_15, "hide")] {
+        let mut world = World::new(real, &[NULL]);
+        world.set("TFSHIM_PROVIDERS_CACHE", mode);
+        let teammates = without(&world.reference(&null(), None, "providers lock -platform=windows_amd64"), "zh");
+        world.project("a", &null());
+        world.set_lock("a", &teammates);
+        let ran = world.tf("-chdir=a init").run().exits(1).says("has no checksum of hashicorp/null 3.2.4");
+        assert_eq!(world.lock("a"), teammates);
+        let (_, advice) = ran.stderr.trim_end().rsplit_once("with: ").unwrap();
+        world.bash(advice).run().ok();
+        world.shim("a", "init").ok();
+        assert_eq!(hashes(&world.lock("a")), (2, 5));
+    }
+}
+
+#[test]
+fn prune_frees_space_and_breaks_no_project() {
+    let world = World::new(TF_1_15, &[NULL, RANDOM]);
+    world.tfshim("providers list").run().ok().prints("0 packages");
+    world.project("kept", &null());
+    world.project("gone", &requiring(&[("random", "~> 3.0")]));
+    for dir in ["kept", "gone"] {
+        world.shim(dir, "init").ok();
+    }
+    std::fs::remove_dir_all(world.project.join("gone")).unwrap();
+    for manifest in world.stored("manifest.json") {
+        std::fs::File::open(manifest)
+            .unwrap()
+            .set_modified(SystemTime::now() - Duration::from_secs(10 * 86_400))
+            .unwrap();
+    }
+    world.shim("kept", "init").ok();
+
+    let table = world.tfshim("providers list").run().ok().prints("2 packages").stdout;
+    let rows: Vec<&str> = table.lines().collect();
+    assert!(rows[1].contains("hashicorp/null") && rows[1].contains(" MiB") && !rows[1].contains("days"), "{table}");
+    assert!(rows[2].contains("10 days ago") && rows[2].ends_with("unused"), "{table}");
+    let listed = world.tfshim("providers list --json").run().ok().json();
+    let size = listed[1]["size"].as_u64().unwrap();
+    assert!(size > crate::support::parts::provider("random", "3.8.1").metadata().unwrap().len());
+    assert_eq!((&listed[0]["in_use"], &listed[0]["version"]), (&json!(true), &json!("3.2.4")));
+
+    let used = || tfshim::fs::disk_use(&world.data());
+    let before = used();
+    world.tfshim("providers prune --older-than 11").run().ok().prints("removed 0 packages");
+    world.tfshim("providers prune --dry-run").run().ok().prints("would remove 1 package");
+    assert_eq!(used(), before);
+    assert_eq!(world.tfshim("providers prune --json").run().ok().json(), json!([listed[1]]));
+    assert!(used() <= before - size);
+
+    world.tfshim("providers prune --all").run().ok().prints("removed 1 package, freeing 0 B");
+    assert_eq!(world.stored("record.json").len(), 0);
+    world.shim("kept", "apply -auto-approve").ok();
+}
+
+#[test]
+fn health_reports_damage_and_conflicting_settings() {
+    let world = World::new(TF_1_15, &[NULL]);
+    world.project("a", &null());
+    world.shim("a", "init").ok();
+    let home = world.home.to_str().unwrap();
+    let ctx =
+        |more: &[(&str, &str)]| Context::load(Env::new(&world.project, &[&[("HOME", home)], more].concat()), None);
+    let healthy = health::store(&ctx(&[]));
+    assert!(healthy.packages == 1 && healthy.bytes > 10_000_000 && healthy.damaged.is_empty(), "{healthy:?}");
+    world.write(&world.stored("LICENSE.txt")[0], "cut");
+    world.write(&world.stored("record.json")[0], "{");
+    assert_eq!(health::store(&ctx(&[])).damaged.len(), 2);
+    world.tfshim("providers prune").run().ok();
+    assert_eq!(health::store(&ctx(&[])).damaged, NOTHING);
+
+    let problems = |vars: &[(&str, &str)]| -> Vec<bool> {
+        health::cache_notes(&ctx(vars), Flavor::Terraform).iter().map(|note| note.is_problem).collect()
+    };
+    let risky = [("TF_PLUGIN_CACHE_DIR", home), ("TF_PLUGIN_CACHE_MAY_BREAK_DEPENDENCY_LOCK_FILE", "1")];
+    assert!(problems(&[]).is_empty());
+    assert_eq!(problems(&risky), [false]);
+    assert_eq!(problems(&[risky[0], risky[1], ("TFSHIM_PROVIDERS_CACHE", "off")]), [false, true]);
+}
