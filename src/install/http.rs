@@ -60,6 +60,10 @@ impl Client {
     /// Also returns the mirror's URL without its credentials.
     pub fn for_mirror(env: &Env, url: &str, stall_limit: Duration) -> Result<(Self, String)> {
         let (base, in_url) = credentials::split_url(url);
+        ensure!(
+            !base.contains('@') || base.starts_with("file://"),
+            "cannot tell where the login in the mirror's address ends; write / as %2F and @ as %40 in it"
+        );
         let uri = base.parse::<Uri>().ok().filter(|uri| matches!(uri.scheme_str(), Some("http" | "https")));
         ensure!(
             (uri.is_some() || base.starts_with("file:///")) && !base.contains(['?', '#']),

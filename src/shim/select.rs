@@ -21,13 +21,15 @@ pub fn select(ctx: &Context, flavor: Flavor) -> Result<Selected> {
     let resolution = resolver.resolve()?;
     let why = resolution.why();
     let binary = obtain(&resolver, resolution.choice, &why)?;
-    let decision = || format!("running {}: {why}", ui::path(&binary.path));
+    let is_bounce = resolver.handoff.is_bounce();
+    let verb = if is_bounce { "the call came back, and goes on to" } else { "a new call goes to" };
+    let decision = || format!("{verb} {}: {why}", ui::path(&binary.path));
     if ctx.env.is_on("TFENV_DEBUG") {
         ui::note(format_args!("debug: {}", decision()));
     } else {
         ui::debug(decision);
     }
-    Ok(Selected { binary, is_bounce: resolver.handoff.is_bounce() })
+    Ok(Selected { binary, is_bounce })
 }
 
 /// The binary for any form of pin, installed if need be.

@@ -105,9 +105,11 @@ pub fn home_defaults(ctx: &Context, flavor: Flavor) -> impl Iterator<Item = Resu
 
 /// `None` if the file is absent, or is about other tools only.
 pub fn read(path: &Path, flavor: Flavor) -> Result<Option<Pin>> {
-    let Some(text) = fs::read_text(path, SIZE_LIMIT)? else {
+    // A directory that cannot be searched, such as another account's home, holds no pin.
+    if !path.exists() {
         return Ok(None);
-    };
+    }
+    let text = fs::read_text(path, SIZE_LIMIT)?.unwrap_or_default();
     let source = Source::File(path.to_owned());
     let value = match fs::file_name(path) {
         ".tool-versions" => tool_versions(&text, flavor).map(from_other_manager),

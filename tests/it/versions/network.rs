@@ -98,6 +98,8 @@ fn credentials_reach_the_mirror_and_are_never_printed() {
     }
     sandbox.set("TFSHIM_INSTALL_TERRAFORM_MIRROR", mirror.url().replace("://", "://me:s3cret@"));
     refused(&sandbox).says("HTTP 401").never("s3cret");
+    sandbox.set("TFSHIM_INSTALL_TERRAFORM_MIRROR", mirror.url().replace("://", "://me:a@b/s3cret@"));
+    refused(&sandbox).says("%2F").never("s3cret");
 
     sandbox.set("TFSHIM_INSTALL_TERRAFORM_MIRROR", mirror.url());
     let netrc = "machine other login a password b\r\n# machine 127.0.0.1\r\nmachine 127.0.0.1\r\n login me password \"s3cret/@ x\"";

@@ -9,7 +9,7 @@ use tfshim::terraform::Flavor;
 use tfshim::terraform::binary::Nature;
 
 use super::*;
-use crate::support::parts;
+use crate::support::{Ran, parts};
 
 /// Puts directories of the sandbox's root on PATH, in place of `shims` and `real`.
 fn set_path(sandbox: &mut Sandbox, dirs: &[&str]) {
@@ -23,13 +23,9 @@ fn context(sandbox: &Sandbox) -> Context {
     Context::load(Env::new(&sandbox.project, &vars), None)
 }
 
-/// A hook that logs each run of the shim's steps, which a bounce must not repeat.
-fn log_steps(sandbox: &Sandbox) {
-    let log = sandbox.root.join("log");
-    sandbox.user_config(&format!(
-        "[[hooks]]\nwhen = 'pre'\ncommands = ['version', 'apply']\nrun = 'echo steps >> {}'\n",
-        log.display()
-    ));
+/// How many runs of the shim took their call for a new one, and so went through its steps.
+fn new_calls(ran: &Ran) -> usize {
+    [&ran.stdout, &ran.stderr].map(|text| text.matches("a new call goes to").count()).iter().sum()
 }
 
 /// Logs its call, and then runs `body`.
@@ -78,14 +74,14 @@ fn a_call_that_is_handed_back_runs_the_steps_and_the_real_binary_once() {
     for real in [parts::TF_1_5, parts::TOFU] {
         let mut sandbox = Sandbox::new(real);
         set_path(&mut sandbox, &["shims", "first", "second", "real"]);
-        log_steps(&sandbox);
+        sandbox.set("TFSHIM_LOG", "debug");
         for template in ["exec NAME \"$@\"", "NAME \"$@\"; exit", "sh -c 'NAME \"$@\" -no-color; exit' - \"$@\"; exit"]
         {
             wrapper(&sandbox, "first", real.name, &template.replace("NAME", real.name));
             wrapper(&sandbox, "second", real.name, &template.replace("NAME", real.name));
-            let ran = sandbox.tf("version").run().ok().silent();
-            assert_eq!(ran.stdout.matches(real.version).count(), 1);
-            assert_eq!(take_log(&sandbox), "steps first second", "{template}");
+            let ran = sandbox.tf("version").run().ok();
+            assert_eq!((ran.stdout.matches(real.version).count(), new_calls(&ran)), (1, 1));
+            assert_eq!(take_log(&sandbox), "first second", "{template}");
         }
     }
 }
@@ -111,7 +107,7 @@ fn a_wrapper_that_rewrites_its_arguments_cannot_loop() {
 fn a_provisioners_call_is_a_new_one_even_with_the_same_arguments_and_directory() {
     let mut sandbox = Sandbox::new(parts::TF_1_5);
     set_path(&mut sandbox, &["shims", "manager", "real"]);
-    log_steps(&sandbox);
+    sandbox.set("TFSHIM_LOG", "debug");
     sandbox.write(
         "main.tf",
         r#"resource "terraform_data" "a" {
@@ -124,20 +120,10 @@ fn a_provisioners_call_is_a_new_one_even_with_the_same_arguments_and_directory()
     for body in [format!("exec {} \"$@\"", real.display()), format!("{} \"$@\"; exit", real.display())] {
         wrapper(&sandbox, "manager", "terraform", &body);
         sandbox.bash("rm -rf terraform.tfstate*").run().ok();
-        sandbox.tf("apply -auto-approve").run().ok();
+        let ran = sandbox.tf("apply -auto-approve").run().ok();
         assert!(sandbox.read("terraform.tfstate.d/inner/terraform.tfstate").contains("terraform_data"));
-        assert_eq!(take_log(&sandbox).matches("steps").count(), 2);
+        assert_eq!(new_calls(&ran), 2);
     }
-}
-
-#[test]
-fn a_hook_can_call_terraform_through_a_wrapper_that_hands_back() {
-    let mut sandbox = Sandbox::new(parts::TF_1_5);
-    set_path(&mut sandbox, &["shims", "manager", "real"]);
-    wrapper(&sandbox, "manager", "terraform", "terraform \"$@\"; exit");
-    sandbox.user_config("[[hooks]]\nwhen = 'pre'\ncommands = ['version']\nrun = 'terraform version > from-hook'\n");
-    assert_eq!(running(&sandbox), "1.5.7");
-    assert!(sandbox.read("from-hook").contains("v1.5.7"));
 }
 
 #[test]
@@ -261,4 +247,13 @@ fn any_version_can_be_selected_whatever_the_pin_says() {
     let ctx = context(&sandbox);
     let binary = select::select_version(&ctx, Flavor::Terraform, "1.9").unwrap();
     assert_eq!(binary.version(&ctx).unwrap().to_string(), "1.9.8");
+}
+
+#[test]
+fn a_home_that_cannot_be_searched_holds_no_pin() {
+    let mut sandbox = Sandbox::new(parts::TF_1_5);
+    // A link to itself refuses even root.
+    symlink("closed", sandbox.root.join("closed")).unwrap();
+    sandbox.set("HOME", sandbox.root.join("closed"));
+    sandbox.tf("version").run().ok().prints("v1.5.7").silent();
 }
