@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use crate::config::Config;
 use crate::env::Env;
 use crate::paths::Paths;
+use crate::ui;
 
 #[derive(Clone, Debug)]
 pub struct Context {
@@ -24,6 +25,12 @@ impl Context {
         let paths = Paths::new(&env);
         let config = Config::load(&env, &paths, &dir);
         Self { env, dir, paths, config }
+    }
+
+    /// A `tfshim` command for the user to paste where they are.
+    pub fn tfshim(&self, arguments: &str) -> String {
+        let dir = if self.dir == self.env.cwd() { String::new() } else { format!(" -C {}", ui::quote(&self.dir)) };
+        format!("tfshim{dir} {arguments}")
     }
 
     /// The same call as seen from another directory, with that directory's settings.

@@ -59,6 +59,11 @@ impl Env {
     }
 
     #[must_use]
+    pub fn started_in(self, cwd: impl Into<PathBuf>) -> Self {
+        Self { cwd: cwd.into(), ..self }
+    }
+
+    #[must_use]
     pub fn with(mut self, name: &str, value: impl Into<OsString>) -> Self {
         self.vars.insert(name.into(), value.into());
         self

@@ -15,6 +15,7 @@ pub mod hooks;
 pub mod install;
 pub mod lock;
 pub mod providers;
+pub mod shell;
 pub mod version;
 
 // Terraform's own formats

@@ -1,6 +1,12 @@
 //! tfshim under its own name: the management commands.
 
+mod backup;
+mod guard;
+mod lock;
+mod log;
 mod providers;
+mod settings;
+mod setup;
 mod versions;
 
 use std::ffi::OsString;
@@ -12,7 +18,11 @@ use clap::Parser;
 
 use crate::context::Context;
 use crate::env::Env;
-use crate::terraform::Flavor;
+use crate::journal::Journal;
+use crate::shell::Shell;
+use crate::shim::select;
+use crate::terraform::binary::{Handoff, Nature};
+use crate::terraform::{Binary, Flavor, StateRef};
 use crate::ui;
 
 /// Manage the `terraform` shim: versions, providers, state backups and locks
@@ -34,11 +44,42 @@ struct Cli {
 
 #[derive(Debug, clap::Subcommand)]
 enum Command {
+    /// Link the shim and put it first on PATH
+    Setup(setup::Setup),
+    /// Print the shell code that sets up PATH and completion
+    Env { shell: Shell },
+    /// Print a completion script for tfshim
+    Completions { shell: clap_complete::Shell },
+    /// Show every setting with its source
+    Config,
+    /// Let the nearest .tfshim.toml run hooks and change settings
+    Trust,
+    /// Take that trust back
+    Untrust,
     #[command(flatten)]
     Versions(versions::Command),
     /// Check and repair lock files, and manage the provider store
     #[command(subcommand)]
     Providers(providers::Command),
+    /// Inspect and restore state snapshots
+    #[command(subcommand)]
+    Backup(backup::Command),
+    /// Explain and clear state locks
+    #[command(subcommand)]
+    Lock(lock::Command),
+    /// List the runs on this state, newest first
+    Log(log::Options),
+    /// Show what an upgrade would do, without changing anything
+    Rehearse(guard::Rehearse),
+    /// Accept a risky plan in strict mode
+    #[command(subcommand)]
+    Guard(guard::Command),
+    /// Print the command reference, or write man pages
+    #[command(hide = true)]
+    Manual {
+        #[arg(long, value_name = "DIR")]
+        man: Option<PathBuf>,
+    },
 }
 
 /// What the global options select.
@@ -46,6 +87,31 @@ pub struct Session {
     pub ctx: Context,
     pub json: bool,
     pub flavor: Flavor,
+}
+
+impl Session {
+    fn state(&self) -> Result<StateRef> {
+        StateRef::initialised(&self.ctx, self.flavor)
+    }
+
+    fn binary(&self) -> Result<Binary> {
+        Ok(select::select(&self.ctx, self.state_flavor())?.binary)
+    }
+
+    /// A local state is read without a binary, so a recovery never waits for an install.
+    fn binary_for(&self, state: &StateRef) -> Result<Binary> {
+        let flavor = self.state_flavor();
+        let unused =
+            || Ok(Binary::found(flavor, flavor.command().into(), Nature::Real, &Handoff::inherited(&self.ctx)));
+        if state.path().is_some() { unused() } else { self.binary() }
+    }
+
+    /// OpenTofu without `--tofu` too, if that is what last ran on this state.
+    fn state_flavor(&self) -> Flavor {
+        let journal = StateRef::current(&self.ctx).map(|state| Journal::of(&self.ctx.paths, &state.key));
+        let last = journal.ok().and_then(|journal| journal.last_binary());
+        if last.as_deref() == Some(Flavor::Tofu.command()) { Flavor::Tofu } else { self.flavor }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -71,7 +137,23 @@ fn run(env: Env, cli: Cli) -> Result<Status> {
     ensure!(ctx.dir.is_dir(), "{} is not a directory; check the path after -C", ui::path(&ctx.dir));
     let flavor = if cli.tofu { Flavor::Tofu } else { Flavor::Terraform };
     let session = Session { ctx, json: cli.json, flavor };
+    // `env` and `completions` run in every new shell.
+    if !matches!(cli.command, Command::Env { .. } | Command::Completions { .. }) {
+        session.ctx.config.report_problems();
+    }
     match cli.command {
+        Command::Setup(options) => setup::setup(&session, &options),
+        Command::Env { shell } => setup::env(&session, shell),
+        Command::Completions { shell } => setup::completions(shell),
+        Command::Manual { man } => setup::manual(man.as_deref()),
+        Command::Config => settings::show(&session),
+        Command::Trust => settings::trust(&session),
+        Command::Untrust => settings::untrust(&session),
+        Command::Backup(command) => backup::run(&session, command),
+        Command::Lock(command) => lock::run(&session, command),
+        Command::Log(options) => log::run(&session, &options),
+        Command::Rehearse(options) => guard::rehearse(&session, &options),
+        Command::Guard(command) => guard::run(&session, command),
         Command::Versions(command) => versions::run(&session, command),
         Command::Providers(command) => providers::run(&session, command),
     }

@@ -97,6 +97,10 @@ impl Config {
         self.sources.get(key).unwrap_or(&Source::Default)
     }
 
+    pub fn is_set_by_project(&self, key: &str) -> bool {
+        matches!((self.source(key), &self.project), (Source::File { path, .. }, Some(project)) if *path == project.path)
+    }
+
     /// Whether the user tried to set this and failed. Falling back on the default is not safe for
     /// a setting that protects secrets.
     pub fn is_garbled(&self, key: &str) -> bool {

@@ -1,1 +1,102 @@
+//! Runs the user's commands around Terraform's.
 
+use std::io;
+use std::process::{Command, ExitStatus, Stdio};
+
+use anyhow::{Result, bail};
+
+use crate::config::{Hook, When};
+use crate::context::Context;
+use crate::process::{self, Protection};
+use crate::terraform::args::Kind;
+use crate::terraform::{Binary, Call, datadir};
+use crate::ui;
+
+/// Set for a hook, and so for any `terraform` that it calls.
+const MARKER: &str = "TFSHIM_HOOK_COMMAND";
+
+/// The hooks that match one call.
+pub struct Hooks<'a> {
+    ctx: &'a Context,
+    call: &'a Call,
+    binary: &'a Binary,
+    due: Vec<&'a Hook>,
+}
+
+impl<'a> Hooks<'a> {
+    pub fn of(ctx: &'a Context, call: &'a Call, binary: &'a Binary) -> Self {
+        let is_nested = ctx.env.get(MARKER).is_some();
+        let applies = |hook: &&Hook| !is_nested && matches(hook, call);
+        if let Some(project) = &ctx.config.project
+            && call.kind() == Kind::WritesState
+            && project.skipped_hooks.iter().any(|hook| applies(&hook))
+        {
+            let file = ui::path(&project.path);
+            ui::note(format_args!(
+                "skipped the hooks in {file}, which is not trusted; read it, then run: {}",
+                ctx.tfshim("trust")
+            ));
+        }
+        Self { ctx, call, binary, due: ctx.config.hooks.iter().filter(applies).collect() }
+    }
+
+    pub fn any_after(&self) -> bool {
+        self.due.iter().any(|hook| hook.when != When::Pre)
+    }
+
+    pub fn before(&self, backup: Option<&str>) -> Result<()> {
+        for hook in self.due.iter().filter(|hook| hook.when == When::Pre) {
+            if let Err(error) = self.run(hook, backup, None) {
+                bail!("{error:#}, so {} did not run", self.binary.flavor.product());
+            }
+        }
+        Ok(())
+    }
+
+    /// `error` hooks run after a failure, and then `post` hooks in any case.
+    pub fn after(&self, backup: Option<&str>, status: ExitStatus) {
+        let moments = if self.call.succeeded(status) { &[When::Post][..] } else { &[When::Error, When::Post] };
+        for when in moments {
+            for hook in self.due.iter().filter(|hook| hook.when == *when) {
+                if let Err(error) = self.run(hook, backup, Some(status)) {
+                    ui::note(format_args!("warning: {error:#}"));
+                }
+            }
+        }
+    }
+
+    fn run(&self, hook: &Hook, backup: Option<&str>, status: Option<ExitStatus>) -> Result<()> {
+        let name = format!("the {} hook at {}:{}", hook.when.name(), ui::path(&hook.file), hook.line);
+        ui::debug(|| format!("running {name}"));
+        let mut command = Command::new(hook.program(self.ctx.env.home().as_deref()));
+        command
+            .args(hook.run.iter().skip(1))
+            .current_dir(&self.ctx.dir)
+            .stdin(Stdio::null())
+            .stdout(io::stderr())
+            .env(MARKER, if self.call.command.is_empty() { "help" } else { self.call.name() })
+            .env("TFSHIM_HOOK_DIR", &self.ctx.dir)
+            .env("TFSHIM_HOOK_WORKSPACE", datadir::workspace(self.ctx))
+            .env("TFSHIM_HOOK_BINARY", &self.binary.path)
+            .env("TFSHIM_HOOK_BACKUP", backup.unwrap_or_default())
+            .envs(status.map(|status| ("TFSHIM_HOOK_EXIT_CODE", process::shell_code(status).to_string())));
+        match process::supervise(command, Protection::None, |_| ()) {
+            Ok(outcome) if outcome.interrupts > 0 => bail!("{name} was interrupted"),
+            Ok(outcome) if outcome.status.success() => Ok(()),
+            Ok(outcome) => bail!("{name} failed ({})", outcome.status),
+            Err(error) => bail!("{name} failed ({error:#})"),
+        }
+    }
+}
+
+/// `state` covers `state rm`, and `destroy` covers `apply -destroy`.
+fn matches(hook: &Hook, call: &Call) -> bool {
+    let covers = |wanted: &String| {
+        let words: Vec<&str> = wanted.split_whitespace().collect();
+        let command: Vec<&str> = call.command.split(' ').collect();
+        words == ["*"]
+            || (!words.is_empty() && command.starts_with(&words))
+            || (words == ["destroy"] && call.destroys())
+    };
+    hook.commands.is_empty() || hook.commands.iter().any(covers)
+}

@@ -1,1 +1,137 @@
+//! State locks: who holds one, whether that run is dead, and how to clear it.
 
+mod azure;
+pub mod breaking;
+mod judge;
+pub mod notices;
+
+use anyhow::Result;
+use serde::Serialize;
+
+use crate::context::Context;
+use crate::process::helper;
+use crate::terraform::backend::{Backend, Place, Workdir, helper_limit};
+use crate::terraform::lock_info::{self, LockError, LockInfo};
+use crate::terraform::{Binary, StateRef};
+use crate::ui;
+
+/// The lock of one state.
+#[derive(Clone, Copy)]
+pub struct Lock<'a> {
+    pub ctx: &'a Context,
+    pub binary: &'a Binary,
+    pub state: &'a StateRef,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Finding {
+    pub state: Verdict,
+    pub holder: Option<Holder>,
+    pub evidence: Vec<String>,
+    pub fix: Option<String>,
+    #[serde(skip)]
+    pub is_bare_lease: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    Free,
+    Held,
+    Stale,
+    Unknown,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Holder {
+    #[serde(flatten)]
+    pub info: LockInfo,
+    /// Set when a live process on this machine holds the lock, or may.
+    pub pid: Option<u32>,
+}
+
+impl Lock<'_> {
+    /// On a remote backend this takes the lock for a moment, if it is free.
+    pub fn status(&self) -> Finding {
+        let found = match &self.state.place {
+            Place::File(path) => judge::local(path),
+            Place::Remote(backend) => self.probe(backend),
+        };
+        found.unwrap_or_else(|error| Finding::without_holder(Verdict::Unknown, format!("{error:#}")))
+    }
+
+    fn probe(&self, backend: &Backend) -> Result<Finding> {
+        let free = |evidence: &str| Finding::without_holder(Verdict::Free, evidence.to_owned());
+        if backend.is_hosted() {
+            anyhow::bail!(
+                "the service behind the {} backend manages this lock; look at the workspace there",
+                backend.kind
+            );
+        }
+        if !backend.locks(&self.ctx.env) {
+            return Ok(free("this backend is not configured to lock"));
+        }
+        let found = Workdir::attempt(self.ctx, self.binary, backend, |workdir| {
+            match workdir.has_workspace(&self.state.workspace)? {
+                Some(true) => {}
+                Some(false) => return Ok(Some(free("this workspace does not exist"))),
+                None => return Ok(None),
+            }
+            ui::debug(|| format!("probing the lock of {}", self.state.label));
+            let mut command = workdir.command(&self.state.workspace, &lock_info::PROBE);
+            let result = helper::run_uninterruptible(&mut command, helper_limit(self.ctx))?;
+            let output = String::from_utf8_lossy(&[result.stdout, result.stderr].concat()).into_owned();
+            Ok(match LockError::parse(&output) {
+                Some(error) => Some(judge::remote(self, backend, error)),
+                None => (result.status.success() || lock_info::probe_got_through(&output))
+                    .then(|| free("the lock was taken and released just now")),
+            })
+        })?;
+        let tool = self.binary.flavor.command();
+        Ok(found.unwrap_or_else(|| Finding {
+            fix: Some(format!("to see why, run: {tool} state list")),
+            ..Finding::without_holder(Verdict::Unknown, "the backend could not be asked".to_owned())
+        }))
+    }
+}
+
+impl Finding {
+    fn without_holder(state: Verdict, evidence: String) -> Self {
+        Self { state, holder: None, evidence: vec![evidence], fix: None, is_bare_lease: false }
+    }
+
+    pub fn is_locked(&self) -> bool {
+        matches!(self.state, Verdict::Held | Verdict::Stale)
+    }
+
+    pub fn headline(&self, state: &StateRef) -> String {
+        let (label, holder) = (&state.label, self.holder.clone().unwrap_or_default());
+        match self.state {
+            Verdict::Free => format!("the lock on {label} is free"),
+            Verdict::Unknown => format!("whether {label} is locked is unknown"),
+            Verdict::Held => format!("the lock on {label} is held by {}", holder.describe()),
+            Verdict::Stale => format!("the lock on {label} is stale, left by {}", holder.describe()),
+        }
+    }
+
+    /// The headline, the evidence and the next step, a line each.
+    pub fn describe(&self, state: &StateRef) -> String {
+        let details = self.evidence.iter().chain(&self.fix).map(|line| ui::inline(line).into_owned());
+        std::iter::once(self.headline(state)).chain(details).collect::<Vec<_>>().join("\n")
+    }
+}
+
+impl Holder {
+    fn describe(&self) -> String {
+        let details = [
+            self.pid.map(|pid| format!("pid {pid}")),
+            self.info.action(),
+            self.info.created.map(|time| format!("since {}, {}", ui::local_time(time), ui::ago(time))),
+            self.info.id.as_ref().map(|id| format!("ID {id}")),
+        ];
+        let details: Vec<String> = details.into_iter().flatten().collect();
+        let who = self.info.who.as_deref().unwrap_or("an unknown holder");
+        let text = if details.is_empty() { who.to_owned() } else { format!("{who} ({})", details.join(", ")) };
+        ui::inline(&text).into_owned()
+    }
+}

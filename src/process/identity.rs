@@ -1,1 +1,161 @@
+//! Tells whether a process is the one that was recorded, across pid reuse and reboots.
 
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::env::Env;
+
+/// Where pids have their meaning.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Machine {
+    /// The host name and, where there is one, the machine ID: two machines may share a name.
+    pub host: String,
+    pub boot: String,
+    /// A container has pids of its own.
+    pub namespace: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ProcessId {
+    pub pid: u32,
+    /// In the system's own units, which only grow during one boot.
+    pub started: u64,
+}
+
+pub struct Process {
+    pub id: ProcessId,
+    pub name: String,
+}
+
+impl Machine {
+    pub fn this() -> Self {
+        let read = |path: &str| std::fs::read_to_string(path).unwrap_or_default().trim().to_owned();
+        let namespace = std::fs::read_link("/proc/self/ns/pid").unwrap_or_default();
+        // Linux only. On macOS a start time is a date, which no reboot repeats.
+        Self {
+            host: format!("{} {}", host_name(), &crate::fs::sha256_hex(read("/etc/machine-id").as_bytes())[..16]),
+            boot: read("/proc/sys/kernel/random/boot_id"),
+            namespace: namespace.to_string_lossy().into_owned(),
+        }
+    }
+}
+
+impl ProcessId {
+    /// `None` if no such process is running.
+    pub fn of(pid: u32) -> Option<Self> {
+        Some(system::inspect(pid)?.id)
+    }
+
+    pub fn is_running(self) -> bool {
+        Self::of(self.pid) == Some(self)
+    }
+}
+
+impl Process {
+    pub fn all() -> Vec<Self> {
+        system::pids().into_iter().filter_map(system::inspect).collect()
+    }
+
+    pub fn executable(&self) -> Option<PathBuf> {
+        system::executable(self.id.pid)
+    }
+
+    /// Its working directory and variables; `None` for another user's process.
+    pub fn env(&self, fallback: &Env) -> Option<Env> {
+        system::env(self.id.pid, fallback)
+    }
+}
+
+/// `user@host`, as Terraform signs a lock.
+pub fn who(env: &Env) -> String {
+    let account = nix::unistd::User::from_uid(nix::unistd::getuid()).ok().flatten().map(|user| user.name);
+    format!("{}@{}", account.as_deref().or(env.text("USER")).unwrap_or_default(), host_name())
+}
+
+fn host_name() -> String {
+    nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+#[cfg(target_os = "linux")]
+mod system {
+    use super::{Env, PathBuf, Process, ProcessId};
+    use crate::fs;
+
+    pub fn pids() -> Vec<u32> {
+        fs::list("/proc".as_ref()).iter().filter_map(|path| fs::file_name(path).parse().ok()).collect()
+    }
+
+    pub fn inspect(pid: u32) -> Option<Process> {
+        let stat = std::fs::read(format!("/proc/{pid}/stat")).ok()?;
+        let stat = String::from_utf8_lossy(&stat);
+        // The name is in parentheses and may hold anything.
+        let (name, rest) = stat.split_once('(')?.1.rsplit_once(") ")?;
+        let started = rest.split(' ').nth(19)?.parse().ok()?;
+        (!rest.starts_with(['Z', 'X'])).then(|| Process { id: ProcessId { pid, started }, name: name.to_owned() })
+    }
+
+    pub fn executable(pid: u32) -> Option<PathBuf> {
+        std::fs::read_link(format!("/proc/{pid}/exe")).ok()
+    }
+
+    pub fn env(pid: u32, _fallback: &Env) -> Option<Env> {
+        let cwd = std::fs::read_link(format!("/proc/{pid}/cwd")).ok()?;
+        let variables = std::fs::read(format!("/proc/{pid}/environ")).ok()?;
+        let variables = String::from_utf8_lossy(&variables);
+        Some(Env::new(cwd, &variables.split('\0').filter_map(|pair| pair.split_once('=')).collect::<Vec<_>>()))
+    }
+}
+
+#[cfg(target_os = "macos")]
+mod system {
+    use std::ffi::OsStr;
+    use std::mem::MaybeUninit;
+    use std::os::unix::ffi::OsStrExt;
+
+    use nix::libc;
+
+    use super::{Env, PathBuf, Process, ProcessId};
+
+    pub fn pids() -> Vec<u32> {
+        let mut pids = vec![0u32; 100_000];
+        // SAFETY: the buffer is live, and its size in bytes is passed with it.
+        let count = unsafe { libc::proc_listallpids(pids.as_mut_ptr().cast(), size_of_val(&pids[..]) as i32) };
+        pids.truncate(count.max(0) as usize);
+        pids
+    }
+
+    pub fn inspect(pid: u32) -> Option<Process> {
+        let info: libc::proc_bsdinfo = info(pid, libc::PROC_PIDTBSDINFO)?;
+        let id = ProcessId { pid, started: info.pbi_start_tvsec * 1_000_000 + info.pbi_start_tvusec };
+        let name = String::from_utf8_lossy(&bytes(&info.pbi_comm)).into_owned();
+        (info.pbi_status != libc::SZOMB).then_some(Process { id, name })
+    }
+
+    pub fn executable(pid: u32) -> Option<PathBuf> {
+        let mut path = [0; libc::PROC_PIDPATHINFO_MAXSIZE as usize];
+        // SAFETY: the buffer is live, and its size is passed with it.
+        let length = unsafe { libc::proc_pidpath(pid as i32, path.as_mut_ptr().cast(), path.len() as u32) };
+        (length > 0).then(|| OsStr::from_bytes(&bytes(&path)).into())
+    }
+
+    /// Another process's variables are not read here, so ours stand in for them.
+    pub fn env(pid: u32, fallback: &Env) -> Option<Env> {
+        let info: libc::proc_vnodepathinfo = info(pid, libc::PROC_PIDVNODEPATHINFO)?;
+        Some(fallback.clone().started_in(OsStr::from_bytes(&bytes(info.pvi_cdir.vip_path.as_flattened()))))
+    }
+
+    fn info<T>(pid: u32, flavor: libc::c_int) -> Option<T> {
+        let mut info = MaybeUninit::<T>::zeroed();
+        let size = size_of::<T>() as i32;
+        // SAFETY: the kernel writes at most `size` bytes, and `T` is the plain C struct of this flavor.
+        unsafe {
+            (libc::proc_pidinfo(pid as i32, flavor, 0, info.as_mut_ptr().cast(), size) == size)
+                .then(|| info.assume_init())
+        }
+    }
+
+    fn bytes(text: &[libc::c_char]) -> Vec<u8> {
+        text.iter().map(|c| *c as u8).take_while(|byte| *byte != 0).collect()
+    }
+}

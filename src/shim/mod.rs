@@ -1,19 +1,24 @@
 //! tfshim under the names `terraform` and `tofu`.
 
+mod crashes;
 pub mod select;
+mod watch;
 
 use std::ffi::OsString;
 use std::process::{ExitCode, ExitStatus};
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 
 use crate::config::CacheMode;
 use crate::context::Context;
 use crate::env::Env;
-use crate::process::{self, Protection};
+use crate::hooks::Hooks;
 use crate::terraform::args::Kind;
 use crate::terraform::{Call, Flavor};
-use crate::{providers, ui};
+use crate::{process, providers, shell, ui};
+pub use crashes::Crashes;
+use select::Selected;
+use watch::Watch;
 
 pub fn main(flavor: Flavor, env: Env, args: Vec<OsString>) -> ExitCode {
     ui::init(&env);
@@ -21,6 +26,7 @@ pub fn main(flavor: Flavor, env: Env, args: Vec<OsString>) -> ExitCode {
         Ok(status) => process::exit_like(status),
         Err(error) => {
             ui::error(&error);
+            // Never 2, which means "changes" under `-detailed-exitcode`.
             ExitCode::FAILURE
         }
     }
@@ -28,16 +34,42 @@ pub fn main(flavor: Flavor, env: Env, args: Vec<OsString>) -> ExitCode {
 
 fn run(flavor: Flavor, env: Env, args: Vec<OsString>) -> Result<ExitStatus> {
     let call = Call::parse(args, &env);
-    if call.autocomplete.is_some() {
-        bail!("autocomplete is not supported");
-    }
     let ctx = Context::load(env, call.chdir.as_deref());
-    let selected = select::select(&ctx, flavor)?;
+    if call.is_on("no-color") {
+        ui::forbid_color();
+    }
+    let is_completing = ctx.env.get("COMP_LINE").is_some();
+    if let Some(install) = call.autocomplete.filter(|_| !is_completing) {
+        return shell::autocomplete(&ctx, flavor, install).map(|()| ExitStatus::default());
+    }
+
+    let Selected { binary, is_bounce } = select::select(&ctx, flavor)?;
+    let hand_over = || Err(process::exec(binary.command(&call.args)));
+    if is_completing || is_bounce || ctx.env.is_on("TFSHIM_DISABLE") {
+        return hand_over();
+    }
+    ui::debug(|| format!("`{}` is {:?}, for {}", call.name(), call.kind(), ui::path(&binary.path)));
+    if call.kind() != Kind::PassThrough {
+        ctx.config.report_problems();
+    }
+
+    let hooks = Hooks::of(&ctx, &call, &binary);
+    let mut watch = Watch::before(&ctx, &call, &binary)?;
+    let backup = watch.backup_id();
+    hooks.before(backup.as_deref())?;
+
     let installs =
         matches!(call.kind(), Kind::Init | Kind::ProvidersLock) && ctx.config.providers.cache != CacheMode::Off;
-    if selected.is_bounce || ctx.env.is_on("TFSHIM_DISABLE") || !installs {
-        return Err(process::exec(selected.binary.command(&call.args)));
+    if !installs && !watch.has_steps_after() && !hooks.any_after() {
+        return hand_over();
     }
-    let mut launch = |command| process::supervise(command, Protection::None, |_| ());
-    Ok(providers::run(&ctx, &selected.binary, &call, &mut launch)?.status)
+    let outcome = match installs {
+        true => providers::run(&ctx, &binary, &call, &mut |command| watch.launch(command)),
+        false => watch.launch(binary.command(&call.args)),
+    };
+
+    watch.after(outcome.as_ref().ok());
+    let status = outcome?.status;
+    hooks.after(backup.as_deref(), status);
+    Ok(status)
 }

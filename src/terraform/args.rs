@@ -3,6 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::PathBuf;
+use std::process::ExitStatus;
 
 use crate::env::Env;
 
@@ -122,6 +123,7 @@ pub enum Kind {
     PassThrough,
     Init,
     ProvidersLock,
+    /// Takes the state lock and writes nothing.
     Plan,
     WritesState,
     /// Perhaps a command of a later release: it gets a backup and nothing else.
@@ -177,6 +179,7 @@ impl Call {
             "init" => Kind::Init,
             "providers lock" => Kind::ProvidersLock,
             "plan" => Kind::Plan,
+            "state rm" | "state mv" if self.is_on("dry-run") => Kind::Plan,
             "workspace select" if self.is_on("or-create") => Kind::WritesState,
             command if WRITES_STATE.contains(&command) => Kind::WritesState,
             command if PASS_THROUGH.contains(&command) => Kind::PassThrough,
@@ -199,6 +202,23 @@ impl Call {
 
     pub fn destroys(&self) -> bool {
         self.command == "destroy" || (self.command == "apply" && self.is_on("destroy"))
+    }
+
+    pub fn only_refreshes(&self) -> bool {
+        self.command == "refresh" || (self.command == "apply" && self.is_on("refresh-only"))
+    }
+
+    pub fn succeeded(&self, status: ExitStatus) -> bool {
+        status.success() || (status.code() == Some(2) && self.is_on("detailed-exitcode"))
+    }
+
+    pub fn takes_lock(&self) -> bool {
+        self.switch("lock") != Some(false)
+    }
+
+    pub fn waits_for_lock(&self) -> bool {
+        let is_positive = |duration: &OsStr| duration.as_bytes().iter().any(|byte| (b'1'..=b'9').contains(byte));
+        self.value("lock-timeout").is_some_and(is_positive)
     }
 
     /// Every value of a repeatable flag.

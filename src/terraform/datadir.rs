@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use super::{Flavor, module};
 use crate::context::Context;
 use crate::fs;
 
@@ -19,4 +20,9 @@ pub fn workspace(ctx: &Context) -> String {
     let selected = fs::read_text(&path(ctx).join("environment"), 4096).ok().flatten();
     let name = selected.as_deref().map(str::trim).filter(|name| !name.is_empty());
     name.unwrap_or(DEFAULT_WORKSPACE).to_owned()
+}
+
+/// Whether OpenTofu encrypts this project's state, in which case `state pull` prints it decrypted.
+pub fn is_encrypted(ctx: &Context, flavor: Flavor) -> bool {
+    (flavor == Flavor::Tofu && ctx.env.get("TF_ENCRYPTION").is_some()) || module::encrypts_state(&ctx.dir)
 }

@@ -1,1 +1,133 @@
+//! What Terraform says about a state lock: in a lock error, and in the file beside a local state.
 
+use std::path::{Path, PathBuf};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::output;
+use crate::fs;
+
+/// No honest field is longer; the rest of one is dropped.
+const FIELD_LIMIT: usize = 200;
+
+/// A command that takes the lock, changes nothing and releases it.
+pub const PROBE: [&str; 5] = ["state", "rm", "-no-color", "-dry-run", "tfshim_probe.absent"];
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct LockInfo {
+    #[serde(alias = "ID")]
+    pub id: Option<String>,
+    #[serde(alias = "Who")]
+    pub who: Option<String>,
+    #[serde(alias = "Operation")]
+    pub operation: Option<String>,
+    #[serde(alias = "Version")]
+    pub version: Option<String>,
+    #[serde(alias = "Created")]
+    pub created: Option<Timestamp>,
+}
+
+/// Terraform's report that someone holds the lock.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct LockError {
+    /// Only what is known to be the holder's.
+    pub holder: LockInfo,
+    /// Azure has a lease on the blob but no lock metadata, so `force-unlock` cannot work.
+    pub is_bare_lease: bool,
+}
+
+impl LockInfo {
+    /// The file that Terraform writes while it holds a local lock, and leaves when it is killed.
+    pub fn path_for(state: &Path) -> PathBuf {
+        let name = fs::file_name(state);
+        state.with_file_name(format!(".{}.lock.info", name.strip_prefix('.').unwrap_or(name)))
+    }
+
+    pub fn beside(state: &Path) -> Option<Self> {
+        serde_json::from_slice(&fs::read(&Self::path_for(state), 64 * 1024).ok()??).ok()
+    }
+
+    /// The operation as people would say it.
+    pub fn action(&self) -> Option<String> {
+        Some(self.operation.as_deref()?.trim_start_matches("OperationType").to_lowercase())
+    }
+
+    /// Whether this command takes a lock with this operation.
+    pub fn is_taken_by(&self, command: &str) -> bool {
+        let Some(action) = self.action() else { return false };
+        match command {
+            "destroy" => action == "apply",
+            "import" => ["import", "invalid"].contains(&action.as_str()),
+            "init" => ["init", "migration", "backend"].iter().any(|word| action.starts_with(word)),
+            _ => action.replace(['-', '_'], " ") == command.replace('-', " "),
+        }
+    }
+}
+
+impl LockError {
+    pub fn parse(output: &str) -> Option<Self> {
+        let plain = output::plain(output);
+        let text = output::unwrapped(&plain);
+        let is_bare_lease = text.contains(r#"blob metadata "terraformlockid" was empty"#);
+        let headings = ["Error acquiring the state lock", "Error locking state", "failed to lock"];
+        let text = &text[headings.iter().filter_map(|heading| text.find(heading)).min()?..];
+        let printed = plain.rsplit_once("Lock Info:").map(|(_, fields)| parse_fields(fields));
+        let signs = ["already locked", "Workspace is already", "temporarily unavailable", "ConditionalCheckFailed"];
+        let is_taken = signs.iter().chain(&["PreconditionFailed"]).any(|sign| text.contains(sign));
+        // The http backend prints the caller's information even when the server was not reached.
+        let is_other_failure = text.contains("HTTP") && !is_taken;
+        if is_other_failure || !(is_taken || is_bare_lease || printed.is_some()) {
+            return None;
+        }
+        let named = text.split_once("already locked: ID=").and_then(|(_, rest)| rest.split(' ').next());
+        let holder = match (printed, named) {
+            // Before 1.15, http names the holder's ID and then prints the caller's own information.
+            (printed, Some(id)) if printed.as_ref().is_none_or(|info| info.id.as_deref() != Some(id)) => {
+                LockInfo { id: field(id).filter(|id| id != "Lock"), ..LockInfo::default() }
+            }
+            // pg and an http server that names no holder do the same, without an ID.
+            _ if ["Workspace is already locked", "Cannot lock workspace", "failed to unmarshal body"]
+                .iter()
+                .any(|sign| text.contains(sign)) =>
+            {
+                LockInfo::default()
+            }
+            (printed, _) => printed.unwrap_or_default(),
+        };
+        Some(Self { holder, is_bare_lease })
+    }
+}
+
+/// Whether `PROBE` got the lock, although it failed on what it found behind it.
+pub fn probe_got_through(output: &str) -> bool {
+    let text = output::unwrapped(&output::plain(output));
+    ["No state file was found", "No matching objects found", "Would have removed nothing"]
+        .iter()
+        .any(|sign| text.contains(sign))
+}
+
+fn parse_fields(text: &str) -> LockInfo {
+    // The first of each name counts: the free-form `Info` field comes last and could imitate them.
+    let value = |name: &str| text.lines().take(12).find_map(|line| line.trim().strip_prefix(name)).and_then(field);
+    LockInfo {
+        id: value("ID:"),
+        who: value("Who:"),
+        operation: value("Operation:"),
+        version: value("Version:"),
+        created: value("Created:").and_then(|time| parse_go_time(&time)),
+    }
+}
+
+fn field(text: &str) -> Option<String> {
+    Some(text.trim().chars().take(FIELD_LIMIT).collect::<String>()).filter(|text| !text.is_empty())
+}
+
+/// `2020-08-12 17:20:24.123 +0000 UTC`
+fn parse_go_time(text: &str) -> Option<Timestamp> {
+    let mut words = text.split(' ');
+    let time: Timestamp = format!("{}T{}{}", words.next()?, words.next()?, words.next()?).parse().ok()?;
+    // Go's zero time stands for "not set".
+    (time.as_second() > 0).then_some(time)
+}

@@ -1,0 +1,75 @@
+//! Catches whole versions of a local state while Terraform keeps emptying and rewriting it.
+
+use std::path::Path;
+use std::sync::mpsc::{Receiver, RecvTimeoutError};
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+
+use super::source::{Stamp, copy_between_writes};
+use super::{Keeper, Phase, Seen};
+use crate::ui;
+
+const IDLE_PAUSE: Duration = Duration::from_millis(20);
+const SHORTEST_REST: Duration = Duration::from_millis(100);
+const LONGEST_REST: Duration = Duration::from_millis(700);
+
+/// Runs until `stop` is closed, and returns the checkpoint that is left: each replaces the one before.
+pub fn follow(keeper: &Keeper, path: &Path, before: &Seen, stop: &Receiver<()>) -> Option<String> {
+    let (mut stored, mut kept, mut pause) = (Stamp::of(path), None, IDLE_PAUSE);
+    while stop.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
+        let (stamp, started) = (Stamp::of(path), Instant::now());
+        if stamp == stored {
+            pause = IDLE_PAUSE;
+            continue;
+        }
+        // A fast apply leaves the file whole only for moments, so a miss is tried again at once.
+        pause = Duration::ZERO;
+        match ui::tolerate("no checkpoints of the state", catch(keeper, path, before, &mut kept)) {
+            Some(true) => {
+                stored = stamp;
+                pause = (started.elapsed() * 4).clamp(SHORTEST_REST, LONGEST_REST);
+            }
+            // Terraform creates the file empty when it locks, and may then wait at a prompt.
+            Some(false) if stamp.is_none_or(|stamp| stamp.size == 0) && is_at_rest(path) => pause = IDLE_PAUSE,
+            Some(false) => {}
+            None => break,
+        }
+    }
+    kept
+}
+
+fn is_at_rest(path: &Path) -> bool {
+    let modified = path.metadata().and_then(|file| file.modified());
+    modified.map_or(true, |time| time.elapsed().is_ok_and(|age| age > Duration::from_secs(10)))
+}
+
+/// Whether this version of the file has been dealt with.
+fn catch(keeper: &Keeper, path: &Path, before: &Seen, kept: &mut Option<String>) -> Result<bool> {
+    let Some(mut copy) = copy_between_writes(path)? else { return Ok(false) };
+    let capture = keeper.capture(&mut copy)?;
+    if capture.seen.sha256 == before.sha256 {
+        return Ok(true);
+    }
+    let taken = keeper.store(Some(capture), Phase::Checkpoint);
+    taken.stored?;
+    // A file caught in mid-write has a new stamp by now, so it is looked at again.
+    let Some(id) = taken.seen.id else { return Ok(true) };
+    let history = keeper.history();
+    match kept.replace(id.clone()) {
+        None => history.set_previous(before.id.as_deref())?,
+        Some(older) if older != id => discard(keeper, &older)?,
+        Some(_) => {}
+    }
+    Ok(true)
+}
+
+/// Removes a checkpoint that a later snapshot has overtaken.
+pub fn discard(keeper: &Keeper, id: &str) -> Result<()> {
+    let history = keeper.history();
+    // A version that matched the newest snapshot got that snapshot's ID, which is not ours to remove.
+    if history.describe(id, &keeper.ctx.config).phase != Phase::Checkpoint {
+        return Ok(());
+    }
+    history.remove(&[id.to_owned()])
+}

@@ -1,0 +1,71 @@
+//! The states that an `init` may move: it can replace those at the destination and empty the sources.
+
+use anyhow::{Context as _, Result};
+
+use crate::context::Context;
+use crate::terraform::backend::{Backend, Workdir, declared, local_workspaces};
+use crate::terraform::{Binary, Call, StateRef, Version, datadir};
+use crate::ui;
+
+/// Empty for an `init` that cannot migrate. The selected workspace at the destination comes first.
+pub fn states_at_risk(ctx: &Context, binary: &Binary, init: &Call) -> Result<Vec<StateRef>> {
+    if init.switch("backend") == Some(false) {
+        return Ok(Vec::new());
+    }
+    let source = Backend::recorded(ctx)?.filter(|_| !init.is_on("reconfigure"));
+    let local = || local_workspaces(ctx, source.as_ref());
+    let destination = || declared::find(&ctx.dir, binary.flavor);
+    let may_migrate = match &source {
+        // A first `init` offers to move the local states without being asked to.
+        None => {
+            let has_state =
+                |name: &String| StateRef::new(ctx, None, name).path().is_some_and(|path| crate::fs::disk_use(path) > 0);
+            local().iter().any(has_state) && destination().is_some()
+        }
+        Some(_) if init.is_on("migrate-state") || init.is_on("force-copy") => true,
+        // So does any `init` before 0.15, and a move to HCP Terraform.
+        Some(source) => {
+            binary.version(ctx).is_some_and(|version| version < Version::new(0, 15, 0))
+                || (!source.is_hosted() && destination().is_some_and(|declared| declared.kind == "cloud"))
+        }
+    };
+    if !may_migrate {
+        return Ok(Vec::new());
+    }
+
+    let selected = datadir::workspace(ctx);
+    let mut workspaces = match &source {
+        Some(source) if source.is_hosted() => Vec::new(),
+        // A backend without workspaces cannot list them.
+        Some(source) if !source.is_local() => {
+            Workdir::attempt(ctx, binary, source, Workdir::workspaces)?.unwrap_or_default()
+        }
+        _ => local(),
+    };
+    workspaces.retain(|name| *name != selected);
+    workspaces.insert(0, selected);
+
+    let mut backends = vec![source.clone()];
+    match destination() {
+        None => backends.insert(0, None),
+        Some(declared) if ["cloud", "remote"].contains(&declared.kind.as_str()) => {}
+        Some(declared) => {
+            let resolved =
+                declared.resolve(ctx, binary, init).context("what this init may replace there is not backed up");
+            if ctx.config.backups.required {
+                backends.insert(0, Some(resolved?));
+            } else if let Some(backend) = ui::tolerate("no backup of the destination", resolved) {
+                backends.insert(0, Some(backend));
+            }
+        }
+    }
+    let mut states: Vec<StateRef> = Vec::new();
+    for backend in &backends {
+        for state in workspaces.iter().map(|name| StateRef::new(ctx, backend.as_ref(), name)) {
+            if states.iter().all(|known| known.key != state.key) {
+                states.push(state);
+            }
+        }
+    }
+    Ok(states)
+}

@@ -1,0 +1,99 @@
+//! Gets a state's bytes: from its file, or from any backend through the real binary.
+
+use std::fs::File;
+use std::io::{self, Cursor, Read, Seek};
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+
+use super::{Keeper, Seen};
+use crate::process::helper;
+use crate::terraform::StateRef;
+use crate::terraform::backend::{Place, Workdir, helper_limit};
+use crate::terraform::state::{Content, SIZE_LIMIT};
+use crate::{fs, ui};
+
+/// A file up to this size is copied to memory; a larger one to a nameless temporary file.
+const IN_MEMORY: u64 = 8 * fs::MIB;
+
+/// Changes whenever the file is rewritten.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stamp {
+    inode: u64,
+    pub size: u64,
+    modified: (i64, i64),
+}
+
+impl Stamp {
+    pub fn of(path: &Path) -> Option<Self> {
+        let file = path.metadata().ok().filter(|file| file.is_file())?;
+        Some(Self { inode: file.ino(), size: file.len(), modified: (file.mtime(), file.mtime_nsec()) })
+    }
+}
+
+/// Passes the state to `consume`, perhaps more than once. `None` if there is no state.
+pub fn read<T>(keeper: &Keeper, consume: &mut dyn FnMut(&mut dyn Read) -> Result<T>) -> Result<Option<T>> {
+    let (ctx, state) = (keeper.ctx, keeper.state);
+    let backend = match &state.place {
+        Place::File(path) => return read_file(path, consume),
+        Place::Remote(backend) => backend,
+    };
+    let pulled = Workdir::attempt(ctx, keeper.binary, backend, |workdir| {
+        match workdir.has_workspace(&state.workspace)? {
+            Some(true) => {}
+            Some(false) => return Ok(Some(None)),
+            None => return Ok(None),
+        }
+        ui::debug(|| format!("pulling {}", state.label));
+        let mut running = helper::start(&mut workdir.command(&state.workspace, &["state", "pull"]), helper_limit(ctx))?;
+        let mut first = [0];
+        let is_empty = running.read(&mut first)? == 0;
+        let value = if is_empty { None } else { Some(consume(&mut first.chain(&mut running))?) };
+        Ok(running.finish()?.status.success().then_some(value))
+    })?;
+    // Terraform's own error is not repeated: it may quote a backend credential.
+    pulled.with_context(|| format!("it cannot be read; to see why, run: {} state pull", keeper.binary.flavor.command()))
+}
+
+fn read_file<T>(path: &Path, consume: &mut dyn FnMut(&mut dyn Read) -> Result<T>) -> Result<Option<T>> {
+    let Some(stamp) = Stamp::of(path) else { return Ok(None) };
+    let value = consume(&mut fs_err::File::open(path)?)?;
+    if Stamp::of(path) == Some(stamp) {
+        return Ok(Some(value));
+    }
+    let mut copy =
+        (0..200).find_map(|_| copy_between_writes(path).transpose()).context("another run keeps rewriting it")??;
+    consume(&mut copy).map(Some)
+}
+
+/// A quick copy of a file that Terraform is rewriting; `None` if a write got in the way.
+pub fn copy_between_writes(path: &Path) -> io::Result<Option<Box<dyn Read>>> {
+    let Some(stamp) = Stamp::of(path).filter(|stamp| stamp.size > 0) else {
+        std::thread::sleep(std::time::Duration::from_millis(1));
+        return Ok(None);
+    };
+    let copy: Box<dyn Read> = if stamp.size <= IN_MEMORY {
+        Box::new(Cursor::new(std::fs::read(path)?))
+    } else {
+        let mut copy = tempfile::tempfile()?;
+        io::copy(&mut File::open(path)?, &mut copy)?;
+        copy.rewind()?;
+        Box::new(copy)
+    };
+    Ok((Stamp::of(path) == Some(stamp)).then_some(copy))
+}
+
+/// Hashing a local file is several times cheaper than storing it.
+pub fn is_unchanged(state: &StateRef, earlier: &Seen) -> bool {
+    let file = state.path().filter(|path| path.is_file()).and_then(|path| File::open(path).ok());
+    matches!(earlier.content, Content::Whole(_))
+        && file.is_some_and(|file| fs::sha256_of(file).is_ok_and(|hash| hex::encode(hash) == earlier.sha256))
+}
+
+pub fn to_memory(reader: &mut dyn Read) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    reader.take(SIZE_LIMIT + 1).read_to_end(&mut bytes)?;
+    ensure!(bytes.len() as u64 <= SIZE_LIMIT, "the state is past {}; use: tfshim backup show", ui::size(SIZE_LIMIT));
+    Ok(bytes)
+}

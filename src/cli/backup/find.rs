@@ -1,0 +1,54 @@
+//! From what the user typed to one snapshot.
+
+use anyhow::{Context as _, Result, bail};
+
+use crate::backup::{History, hash_of, time_of};
+use crate::cli::Session;
+use crate::journal::OpenRun;
+use crate::shim::Crashes;
+use crate::terraform::StateRef;
+use crate::ui;
+
+/// This state's history is searched first, then every other: a project may have moved.
+pub fn snapshot(session: &Session, wanted: &str) -> Result<(History, String)> {
+    let paths = &session.ctx.paths;
+    let own = session.state().map(|state| (History::of(paths, &state.key), state));
+    if wanted == "latest" || wanted == "previous" {
+        let (history, state) = own?;
+        let ids = history.ids();
+        let id = if wanted == "latest" { ids.last().cloned() } else { previous(session, &history, &state, &ids)? };
+        let id =
+            id.with_context(|| format!("{} has no {wanted} snapshot; see: tfshim backup list --all", state.label))?;
+        return Ok((history, id));
+    }
+    for histories in [own.into_iter().map(|(history, _)| history).collect(), History::all(paths)] {
+        let mut found = Vec::new();
+        for history in histories {
+            let ids = history
+                .ids()
+                .into_iter()
+                .filter(|id| wanted.len() >= 4 && (id.starts_with(wanted) || id.ends_with(wanted)));
+            found.extend(ids.map(|id| (history.clone(), id)));
+        }
+        // Snapshots with the same ending have the same content, so any of them will do.
+        found.reverse();
+        found.dedup_by(|(_, a), (_, b)| hash_of(a) == hash_of(b));
+        match found.len() {
+            0 => {}
+            1 => return Ok(found.swap_remove(0)),
+            count => bail!("{count} snapshots match {}; give more of the ID", ui::inline(wanted)),
+        }
+    }
+    bail!("no snapshot has the ID {}; see: tfshim backup list --all", ui::inline(wanted))
+}
+
+fn previous(session: &Session, history: &History, state: &StateRef, ids: &[String]) -> Result<Option<String>> {
+    // A run that was killed had no chance to say that it changed the state.
+    let crashes = Crashes::of(&session.ctx, state);
+    let is_last = |open: &&OpenRun| ids.last().and_then(|id| time_of(id)).is_none_or(|time| time <= open.last_seen);
+    let id = match crashes.last_writer().filter(is_last) {
+        Some(open) => open.run.before.clone(),
+        None => history.previous()?,
+    };
+    Ok(id.filter(|id| ids.contains(id)))
+}

@@ -1,0 +1,78 @@
+//! `tfshim backup list`.
+
+use anyhow::Result;
+use serde::Serialize;
+
+use crate::backup::{History, Phase, Snapshot, hash_of, is_encrypted};
+use crate::cli::Session;
+use crate::context::Context;
+use crate::ui;
+
+#[derive(Serialize)]
+pub struct Row {
+    #[serde(flatten)]
+    snapshot: Snapshot,
+    history: String,
+    file: String,
+    encrypted: bool,
+}
+
+/// Newest first. A snapshot whose content is gone is reported, not listed.
+pub fn rows(ctx: &Context, history: &History, ids: &[String]) -> Vec<Row> {
+    let files = history.object_files();
+    let row = |id: &String| {
+        let Some(file) = files.get(hash_of(id)) else {
+            ui::note(format_args!("warning: the content of snapshot {id} is missing from {}", ui::path(history.dir())));
+            return None;
+        };
+        let snapshot = history.describe(id, &ctx.config);
+        Some(Row { snapshot, history: history.key().to_owned(), file: ui::path(file), encrypted: is_encrypted(file) })
+    };
+    ids.iter().rev().filter_map(row).collect()
+}
+
+pub fn run(session: &Session, all: bool) -> Result<()> {
+    let ctx = &session.ctx;
+    let histories = if all { History::all(&ctx.paths) } else { vec![History::of(&ctx.paths, &session.state()?.key)] };
+    let mut groups: Vec<Vec<Row>> = histories.iter().map(|history| rows(ctx, history, &history.ids())).collect();
+    groups.retain(|rows| !rows.is_empty());
+    if session.json {
+        let mut rows: Vec<Row> = groups.into_iter().flatten().collect();
+        rows.sort_by(|a, b| b.snapshot.id.cmp(&a.snapshot.id));
+        return ui::print_json(&rows);
+    }
+    if groups.is_empty() {
+        ui::print(if all { "No snapshots yet" } else { "No snapshots of this state yet; for other states, add --all" });
+    }
+    groups.sort_by(|a, b| b[0].snapshot.id.cmp(&a[0].snapshot.id));
+    for (at, rows) in groups.iter().enumerate() {
+        let Row { snapshot, history, .. } = rows.iter().find(|row| !row.snapshot.state.is_empty()).unwrap_or(&rows[0]);
+        let (gap, state) = (if at == 0 { "" } else { "\n" }, ui::inline(&snapshot.state));
+        let origin = if all {
+            format!("  (history {history}, last used in {})", ui::inline(&snapshot.dir))
+        } else {
+            String::new()
+        };
+        ui::print(format_args!("{gap}{state}{origin}"));
+        let heading = ["ID", "TAKEN", "WHEN", "SERIAL", "RESOURCES"].map(str::to_owned).to_vec();
+        ui::print_table(
+            &std::iter::once(heading).chain(rows.iter().map(|row| cells(&row.snapshot))).collect::<Vec<_>>(),
+        );
+    }
+    Ok(())
+}
+
+fn cells(snapshot: &Snapshot) -> Vec<String> {
+    let command = &snapshot.command;
+    let occasion = match snapshot.phase {
+        Phase::Before => format!("before {command}"),
+        Phase::After => format!("after {command}"),
+        Phase::Checkpoint => format!("during {command}"),
+        Phase::Errored => "errored.tfstate".to_owned(),
+        Phase::Manual => "on request".to_owned(),
+        Phase::Recovered => "unknown".to_owned(),
+    };
+    let number = |number: Option<u64>| number.map_or("?".to_owned(), |number| number.to_string());
+    let resources = number(snapshot.resources.map(|count| count as u64));
+    vec![snapshot.id.clone(), ui::local_time(snapshot.created), occasion, number(snapshot.serial), resources]
+}

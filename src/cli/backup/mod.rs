@@ -1,0 +1,138 @@
+//! `tfshim backup`.
+
+mod diff;
+mod find;
+mod list;
+mod restore;
+
+use std::io;
+
+use anyhow::{Result, bail, ensure};
+use serde_json::json;
+
+use super::{Session, Status};
+use crate::backup::retention::{self, Pruned};
+use crate::backup::{History, Keeper, Phase};
+use crate::ui;
+
+#[derive(Debug, clap::Subcommand)]
+pub enum Command {
+    /// Take a snapshot of the current state now
+    Create,
+    /// List this state's snapshots, newest first
+    List {
+        /// Every state's, including projects that were moved or deleted
+        #[arg(long)]
+        all: bool,
+    },
+    /// Print a snapshot exactly as it was stored
+    Show {
+        /// A snapshot's ID or a unique start or end of it, `latest` or `previous`
+        id: String,
+    },
+    /// Show the resources added, removed and changed since a snapshot
+    Diff {
+        /// The older side
+        id: String,
+        /// The newer side [default: the current state]
+        other: Option<String>,
+        /// Show the values too, except sensitive ones
+        #[arg(long)]
+        values: bool,
+    },
+    /// Put a snapshot back as the current state; infrastructure is not changed
+    Restore(restore::Options),
+    /// Remove the snapshots that are past the retention settings, of every state
+    Prune,
+    /// Remove this state's whole history
+    Purge {
+        /// Every state's history
+        #[arg(long)]
+        all: bool,
+        /// The history with this key instead, as `list --all` shows it
+        #[arg(long, value_name = "KEY", conflicts_with = "all")]
+        history: Option<String>,
+        /// Do not ask
+        #[arg(long, short)]
+        yes: bool,
+    },
+}
+
+pub fn run(session: &Session, command: Command) -> Result<Status> {
+    match command {
+        Command::Create => create(session),
+        Command::List { all } => list::run(session, all),
+        Command::Show { id } => show(session, &id),
+        Command::Diff { id, other, values } => diff::run(session, &id, other.as_deref(), values),
+        Command::Restore(options) => restore::run(session, &options),
+        Command::Prune => prune(session),
+        Command::Purge { all, history, yes } => purge(session, all, history.as_deref(), yes),
+    }?;
+    Ok(Status::Fine)
+}
+
+fn create(session: &Session) -> Result<()> {
+    let (ctx, state) = (&session.ctx, session.state()?);
+    let keeper = Keeper { ctx, binary: &session.binary_for(&state)?, state: &state, command: "backup create" };
+    let taken = keeper.take(Phase::Manual)?;
+    taken.stored?;
+    let Some(id) = taken.seen.id else {
+        let is_damaged = taken.seen.content.is_damaged();
+        let cause = if is_damaged { "is empty or torn; see: tfshim backup list" } else { "does not exist yet" };
+        bail!("there is nothing to back up: {} {cause}", state.label);
+    };
+    ui::tolerate("the history was not tidied", retention::prune(ctx, &[keeper.history()]));
+    if session.json {
+        return ui::print_json(&list::rows(ctx, &keeper.history(), &[id]).first());
+    }
+    ui::print(id);
+    Ok(())
+}
+
+fn show(session: &Session, id: &str) -> Result<()> {
+    let (history, id) = find::snapshot(session, id)?;
+    history.verify(&id, &session.ctx.config)?;
+    match io::copy(&mut history.open(&id, &session.ctx.config)?, &mut io::stdout().lock()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(()),
+    }
+}
+
+fn prune(session: &Session) -> Result<()> {
+    let ctx = &session.ctx;
+    // A project's own limits reach only its own state.
+    let is_project_limit = ["keep_last", "keep_days", "max_size"]
+        .iter()
+        .any(|key| ctx.config.is_set_by_project(&format!("backups.{key}")));
+    let histories =
+        if is_project_limit { vec![History::of(&ctx.paths, &session.state()?.key)] } else { History::all(&ctx.paths) };
+    report(session, &retention::prune(ctx, &histories)?)
+}
+
+fn purge(session: &Session, all: bool, key: Option<&str>, yes: bool) -> Result<()> {
+    let mut histories = History::all(&session.ctx.paths);
+    let mut whose = "every state".to_owned();
+    if let Some(key) = key {
+        histories.retain(|history| history.key() == key);
+        ensure!(!histories.is_empty(), "no history has the key {}; see: tfshim backup list --all", ui::inline(key));
+        whose = format!("history {key}");
+    } else if !all {
+        let state = session.state()?;
+        histories.retain(|history| history.key() == state.key);
+        whose = state.label;
+    }
+    let count = histories.iter().map(|history| history.ids().len()).sum();
+    let question = format!("This deletes {} of {whose}, for good.", ui::count(count, "snapshot"));
+    ensure!(count == 0 || yes || ui::confirm(&question), "nothing was deleted; to go on without a question, add --yes");
+    let mut pruned = Pruned::default();
+    histories.iter().try_for_each(|history| retention::purge(history, &mut pruned))?;
+    report(session, &pruned)
+}
+
+fn report(session: &Session, pruned: &Pruned) -> Result<()> {
+    if session.json {
+        return ui::print_json(&json!(pruned));
+    }
+    ui::print(format_args!("Removed {}, freeing {}", ui::count(pruned.removed, "snapshot"), ui::size(pruned.freed)));
+    Ok(())
+}

@@ -1,0 +1,92 @@
+//! `tfshim backup restore`.
+
+use anyhow::{Result, bail, ensure};
+use jiff::Timestamp;
+use serde_json::json;
+
+use super::{diff, find};
+use crate::backup::Keeper;
+use crate::backup::errored::Errored;
+use crate::backup::restore::Restore;
+use crate::cli::Session;
+use crate::journal::{self, Journal, Run};
+use crate::lock::Lock;
+use crate::ui;
+
+#[derive(Debug, clap::Args)]
+pub struct Options {
+    /// A snapshot's ID or a unique start or end of it, `latest` or `previous`
+    id: String,
+    /// Do not ask
+    #[arg(long, short)]
+    yes: bool,
+    /// Replace a state of another lineage
+    #[arg(long)]
+    force: bool,
+}
+
+pub fn run(session: &Session, options: &Options) -> Result<()> {
+    let (ctx, state) = (&session.ctx, session.state()?);
+    let (history, id) = find::snapshot(session, &options.id)?;
+    let binary = session.binary_for(&state)?;
+    let lock = Lock { ctx, binary: &binary, state: &state }.status();
+    if lock.is_locked() {
+        bail!("nothing was restored: {}", lock.describe(&state));
+    }
+    let keeper = Keeper { ctx, binary: &binary, state: &state, command: "backup restore" };
+    let restore = Restore::prepare(keeper, history.read(&id, &ctx.config)?, options.force)?;
+
+    let changes = restore.diff.as_ref().map_or(vec!["(the two states cannot be compared)".to_owned()], diff::lines);
+    let preview = format!(
+        "Restoring snapshot {id} changes {} like this:\n{}\nOnly the state is rewritten: infrastructure is not changed.",
+        state.label,
+        changes.join("\n")
+    );
+    if session.json {
+        ui::note(preview)
+    } else {
+        ui::print(preview)
+    }
+    ensure!(options.yes || ui::confirm("Restore it?"), "nothing was restored; to go on without a question, add --yes");
+
+    let undo = restore.keep_current()?;
+    let journal = Journal::of(&ctx.paths, &state.key);
+    let mut run = Run {
+        command: keeper.command.to_owned(),
+        dir: ctx.dir.to_string_lossy().into_owned(),
+        state: state.label.clone(),
+        workspace: state.workspace.clone(),
+        binary: "tfshim".to_owned(),
+        git_commit: journal::git_commit(&ctx.dir),
+        before: undo.clone(),
+        writes_state: true,
+        ..Run::starting_now()
+    };
+    ui::tolerate("the restore is not in the journal", journal.open(&run));
+    let restored = restore.carry_out();
+    (run.finished, run.exit_code) = (Some(Timestamp::now()), Some(u8::from(restored.is_err())));
+    if let (Ok(restored), Some(diff)) = (&restored, &restore.diff) {
+        let resources =
+            |addresses: &[String]| addresses.iter().filter(|address| !address.starts_with("output.")).collect();
+        (run.after, run.added, run.removed) = (restored.id.clone(), resources(&diff.added), resources(&diff.removed));
+    }
+    ui::tolerate("the restore is not in the journal", journal.close(&run));
+    let serial = restored?.content.summary().map(|summary| summary.serial);
+
+    let own = keeper.history();
+    undo.as_deref().map(|undo| ui::tolerate("the history was not updated", own.set_previous(Some(undo))));
+    if let Some(errored) = Errored::find(ctx, &own).filter(|errored| errored.is_snapshot(&id)) {
+        ui::tolerate("the history was not updated", errored.settle(&own));
+    }
+    if session.json {
+        return ui::print_json(&json!({ "restored": id, "serial": serial, "undo": undo, "diff": restore.diff }));
+    }
+    ui::print(format_args!(
+        "Restored, as serial {}. Run a plan to compare it with what exists.",
+        serial.unwrap_or_default()
+    ));
+    undo.inspect(|undo| {
+        ui::print(format_args!("To undo this, run: {}", ctx.tfshim(&format!("backup restore {undo}"))))
+    });
+    Ok(())
+}

@@ -1,0 +1,152 @@
+//! `tfshim guard accept` and `tfshim rehearse`.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use anyhow::{Context as _, Result, ensure};
+use serde_json::json;
+
+use super::{Session, Status};
+use crate::config::CacheMode;
+use crate::guard::rehearsal::{Difference, Rehearsal, Trial};
+use crate::guard::risks::Risks;
+use crate::guard::strict;
+use crate::guard::versions::Versions;
+use crate::journal::Journal;
+use crate::shim::select;
+use crate::terraform::backend::Workdir;
+use crate::terraform::plan::Plan;
+use crate::terraform::{Binary, Call, Version, output};
+use crate::{providers, ui};
+
+#[derive(Debug, clap::Subcommand)]
+pub enum Command {
+    /// Let strict mode apply this very plan, risks and all
+    Accept {
+        /// A saved plan
+        plan: PathBuf,
+    },
+}
+
+#[derive(Debug, clap::Args)]
+pub struct Rehearse {
+    /// The version to try, in any form that a pin may have [default: `latest`, or today's with --upgrade-providers]
+    version: Option<String>,
+    /// Try the newest providers that the constraints allow
+    #[arg(long)]
+    upgrade_providers: bool,
+    /// Options for both plans
+    #[arg(last = true)]
+    plan_args: Vec<OsString>,
+}
+
+pub fn run(session: &Session, Command::Accept { plan }: Command) -> Result<Status> {
+    let (ctx, binary) = (&session.ctx, session.binary()?);
+    let path = ctx.dir.join(plan);
+    ensure!(
+        path.is_file(),
+        "{} is not a saved plan; make one with: {} plan -out=FILE",
+        ui::path(&path),
+        binary.flavor.command()
+    );
+    let changes =
+        Versions::in_use(ctx, &binary).changes_since_last_apply(&Journal::of(&ctx.paths, &session.state()?.key));
+    let plan = ui::tolerate("the plan was not checked", Plan::read(ctx, &binary, &path));
+    let risks = plan.map(|plan| Risks::of(&plan, !changes.is_empty()));
+    strict::accept(ctx, &path)?;
+    if session.json {
+        ui::print_json(&json!({ "accepted": ui::path(&path), "risks": risks }))?;
+    } else {
+        risks.inspect(Risks::report);
+        ui::print(format_args!("Accepted {}; a new plan will need accepting again", ui::path(&path)));
+    }
+    Ok(Status::Fine)
+}
+
+pub fn rehearse(session: &Session, options: &Rehearse) -> Result<Status> {
+    let (ctx, state, today) = (&session.ctx, session.state()?, session.binary()?);
+    let candidate = match options.version.as_deref() {
+        None if options.upgrade_providers => today.clone(),
+        wanted => select::select_version(ctx, today.flavor, wanted.unwrap_or("latest"))?,
+    };
+    if let Some(backend) = state.backend() {
+        ensure!(
+            !backend.is_hosted(),
+            "the {} backend plans on its own servers, so it cannot be rehearsed here",
+            backend.kind
+        );
+        let exists = Workdir::attempt(ctx, &today, backend, |workdir| workdir.has_workspace(&state.workspace))?;
+        ensure!(exists == Some(true), "{} cannot be found; check the workspace and your login", state.label);
+    }
+
+    let rehearsal = Rehearsal::prepare(ctx, &options.plan_args)?;
+    let versions_today = Versions::in_use(ctx, &today);
+    ui::note("planning with today's versions");
+    let baseline = rehearsal.plan(&today)?;
+    baseline.plan.as_ref().with_context(|| {
+        let (errors, tool) = (baseline.errors.join("; "), today.flavor.command());
+        format!("there is nothing to compare with, because today's plan fails ({errors}); to see why, run: {tool} plan")
+    })?;
+
+    ui::note("planning with the candidate's");
+    // 0.14 changed where providers are installed.
+    let is_old = |binary: &Binary| binary.version(ctx).is_some_and(|version| version < Version::new(0, 14, 0));
+    let needs_init = options.upgrade_providers || is_old(&today) || is_old(&candidate);
+    let attempt = || try_candidate(&rehearsal, &candidate, needs_init, options.upgrade_providers);
+    let mut trial = attempt()?;
+    // The constraint will have to change anyway, and the user wants to know what lies behind it.
+    if trial.errors.iter().any(|error| output::rejects_its_version(error)) {
+        rehearsal.lift_required_version()?;
+        trial = attempt()?;
+        trial.errors.insert(0, "required_version does not allow the candidate".to_owned());
+    }
+
+    let upgrades = Versions::in_use(rehearsal.ctx(), &candidate).changes_since(&versions_today);
+    let difference = Difference::between(&baseline, &trial);
+    if session.json {
+        ui::print_json(&json!({ "upgrades": upgrades, "changes": difference.changes, "errors": difference.errors }))?;
+    } else {
+        print_difference(&upgrades, &difference);
+    }
+    Ok(if difference.is_empty() { Status::Fine } else { Status::FoundSomething })
+}
+
+fn try_candidate(rehearsal: &Rehearsal, binary: &Binary, needs_init: bool, upgrade: bool) -> Result<Trial> {
+    if needs_init {
+        let ctx = rehearsal.ctx();
+        rehearsal.detach()?;
+        let args = ["init", "-backend=false", "-get=false", "-input=false", "-no-color"].into_iter();
+        let args = args.chain(upgrade.then_some("-upgrade")).map(OsString::from).collect();
+        let init = Call::parse(args, &crate::env::Env::new(&ctx.dir, &[]));
+        let mut errors = Vec::new();
+        let mut launch = |command| rehearsal.launch(command, &mut errors);
+        let outcome = match ctx.config.providers.cache {
+            CacheMode::Off => launch(binary.command(&init.args))?,
+            _ => providers::run(ctx, binary, &init, &mut launch)?,
+        };
+        if !outcome.status.success() {
+            return Ok(Trial { plan: None, errors });
+        }
+    }
+    rehearsal.plan(binary)
+}
+
+fn print_difference(upgrades: &[String], difference: &Difference) {
+    match upgrades {
+        [] => ui::print("Rehearsed: no version would change"),
+        _ => ui::print(format_args!("Rehearsed: {}", upgrades.join(", "))),
+    }
+    for change in &difference.changes {
+        let cause = match (change.vanished, change.attributes.join(", ")) {
+            (true, _) => " (it vanishes during the refresh)".to_owned(),
+            (false, attributes) if attributes.is_empty() => attributes,
+            (false, attributes) => format!(" (because of {attributes})"),
+        };
+        ui::print(ui::inline(&format!("  {} {}{cause}", change.action.verb(), change.address)));
+    }
+    difference.errors.iter().for_each(|error| ui::print(format_args!("  error: {error}")));
+    ui::print(match difference.is_empty() {
+        true => "The upgrade would add nothing to today's plan. Nothing was changed.",
+        false => "The upgrade would add the above to today's plan. Nothing was changed.",
+    });
+}

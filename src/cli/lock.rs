@@ -1,0 +1,93 @@
+//! `tfshim lock`.
+
+use anyhow::{Result, bail, ensure};
+use serde_json::json;
+
+use super::{Session, Status};
+use crate::backup::{Keeper, Phase};
+use crate::lock::{Finding, Lock, Verdict, breaking};
+use crate::ui;
+
+#[derive(Debug, clap::Subcommand)]
+pub enum Command {
+    /// Say whether the state's lock is free, held or stale, with the evidence
+    Status,
+    /// Check the lock, back up the state, ask, unlock and verify
+    Break {
+        /// Do not ask, if the lock is shown to be stale
+        #[arg(long, short)]
+        yes: bool,
+        /// The ID of a lock that is not shown to be stale, instead of typing it
+        #[arg(long, value_name = "ID")]
+        id: Option<String>,
+    },
+}
+
+pub fn run(session: &Session, command: Command) -> Result<Status> {
+    let state = session.state()?;
+    let lock = Lock { ctx: &session.ctx, binary: &session.binary_for(&state)?, state: &state };
+    let finding = lock.status();
+    lock.remember(Some(&finding));
+    match command {
+        Command::Status if session.json => ui::print_json(&finding)?,
+        Command::Status => ui::print(finding.describe(&state).replace('\n', "\n  ")),
+        Command::Break { yes, id } => return break_lock(session, &lock, &finding, yes, id),
+    }
+    Ok(match finding.state {
+        Verdict::Free => Status::Fine,
+        Verdict::Held | Verdict::Stale => Status::FoundSomething,
+        Verdict::Unknown => Status::Failed,
+    })
+}
+
+fn break_lock(session: &Session, lock: &Lock, finding: &Finding, yes: bool, id: Option<String>) -> Result<Status> {
+    let is_locked = finding.state != Verdict::Free;
+    let mut snapshot = None;
+    if is_locked {
+        if let Err(error) = lock.ensure_breakable(finding) {
+            ui::note(finding.describe(lock.state));
+            return Err(error);
+        }
+        let keeper = Keeper { ctx: lock.ctx, binary: lock.binary, state: lock.state, command: "lock break" };
+        snapshot = keeper.automatic(Phase::Before, None)?.and_then(|seen| seen.id);
+        ui::note(Finding { fix: None, ..finding.clone() }.describe(lock.state));
+        get_consent(finding, yes, id)?;
+        lock.break_as_agreed(finding)?;
+    }
+    if session.json {
+        ui::print_json(&json!({ "state": Verdict::Free, "broken": is_locked, "snapshot": snapshot }))?;
+    } else if is_locked {
+        ui::print(format_args!("The lock on {} is broken, and now reads as free.", lock.state.label));
+        snapshot.inspect(|id| ui::print(format_args!("The state as it stood is snapshot {id}.")));
+        ui::print("A run that died may have created resources that the state lacks: read the next plan with care.");
+    } else {
+        ui::print(format_args!("Nothing to break: {}", finding.describe(lock.state).replace('\n', "\n  ")));
+    }
+    Ok(Status::Fine)
+}
+
+fn get_consent(finding: &Finding, yes: bool, id: Option<String>) -> Result<()> {
+    let holder = finding.holder.clone().unwrap_or_default();
+    let token = breaking::token(&holder.info);
+    let answer = match id {
+        Some(id) => id,
+        None if finding.state == Verdict::Stale => {
+            ensure!(
+                yes || ui::confirm("Break this lock?"),
+                "nothing was unlocked; to go on without a question, add --yes"
+            );
+            return Ok(());
+        }
+        None if yes => bail!(
+            "nothing was unlocked: --yes covers only a lock that is shown to be stale; if its run is surely over, add: --id={}",
+            ui::quote(token)
+        ),
+        None => {
+            let what = if holder.info.id.is_some() { "the lock's ID" } else { "'unknown'" };
+            ui::ask(&format!("Breaking the lock of a live run can corrupt the state. To break it, type {what}:"))
+                .unwrap_or_default()
+        }
+    };
+    ensure!(answer == token, "nothing was unlocked: that is not the ID of this lock, which is {}", ui::inline(token));
+    Ok(())
+}

@@ -1,0 +1,113 @@
+//! `config`, `trust` and `untrust`.
+
+use std::path::PathBuf;
+
+use anyhow::{Context as _, Result};
+use serde_json::{Map, Value, json};
+
+use super::{Session, Status};
+use crate::config::{self, Config, Hook, KEYS, PROJECT_FILE, trust};
+use crate::context::Context;
+use crate::{fs, ui};
+
+pub fn show(session: &Session) -> Result<Status> {
+    let config = &session.ctx.config;
+    let all = serde_json::to_value(config)?;
+    let values = KEYS.map(|key| (key, printable(key, all.pointer(&format!("/{}", key.replace('.', "/"))))));
+    let project = config.project.as_ref();
+    if session.json {
+        let entry = |(key, value): &(&str, Value)| {
+            let source = config.source(key).to_string();
+            ((*key).to_owned(), json!({ "value": value, "source": source, "variable": config::variable_for(key) }))
+        };
+        ui::print_json(&json!({
+            "settings": values.iter().map(entry).collect::<Map<_, _>>(),
+            "hooks": all["hooks"],
+            "user_file": ui::path(&session.ctx.paths.config_file),
+            "project_file": project.map(|file| json!({
+                "path": ui::path(&file.path),
+                "trusted": file.trusted,
+                "skipped_settings": file.skipped_keys,
+                "skipped_hooks": file.skipped_hooks.len(),
+            })),
+            "problems": config.problems,
+        }))?;
+    } else {
+        ui::print_table(
+            &values.map(|(key, value)| vec![key.to_owned(), value.to_string(), config.source(key).to_string()]),
+        );
+        config.hooks.iter().for_each(|hook| ui::print(describe(hook)));
+        untrusted_parts(&session.ctx)
+            .inspect(|parts| ui::note(format_args!("{parts}; read it, then run: {}", session.ctx.tfshim("trust"))));
+    }
+    Ok(if config.problems.is_empty() { Status::Fine } else { Status::Failed })
+}
+
+/// What the project file holds that does not apply because it is not trusted.
+pub fn untrusted_parts(ctx: &Context) -> Option<String> {
+    let file = ctx.config.project.as_ref()?;
+    let hooks = (!file.skipped_hooks.is_empty()).then(|| ui::count(file.skipped_hooks.len(), "hook"));
+    let parts: Vec<String> = file.skipped_keys.iter().map(|key| (*key).to_owned()).chain(hooks).collect();
+    (!parts.is_empty())
+        .then(|| format!("{} is not trusted, so this is ignored: {}", ui::path(&file.path), parts.join(", ")))
+}
+
+pub fn trust(session: &Session) -> Result<Status> {
+    let (ctx, path) = (&session.ctx, project_file(&session.ctx)?);
+    trust::grant(&ctx.paths, &path, &fs::read(&path, config::SIZE_LIMIT)?.unwrap_or_default())?;
+    report(session, &path, true)?;
+    if !session.json {
+        let hooks = Config::load(&ctx.env, &ctx.paths, &ctx.dir).hooks;
+        hooks.iter().filter(|hook| hook.file == path).for_each(|hook| ui::print(describe(hook)));
+    }
+    Ok(Status::Fine)
+}
+
+pub fn untrust(session: &Session) -> Result<Status> {
+    let path = project_file(&session.ctx)?;
+    trust::revoke(&session.ctx.paths, &path)?;
+    report(session, &path, false)?;
+    Ok(Status::Fine)
+}
+
+fn report(session: &Session, path: &std::path::Path, trusted: bool) -> Result<()> {
+    let path = ui::path(path);
+    match (session.json, trusted) {
+        (true, _) => ui::print_json(&json!({ "path": path, "trusted": trusted }))?,
+        (false, true) => ui::print(format_args!("Trusted {path}, until its content changes")),
+        (false, false) => ui::print(format_args!("{path} is no longer trusted")),
+    }
+    Ok(())
+}
+
+fn project_file(ctx: &Context) -> Result<PathBuf> {
+    let file = ctx.config.project.as_ref().map(|file| file.path.clone());
+    file.with_context(|| {
+        format!("there is no readable {PROJECT_FILE} in or above {}; create one first", ui::path(&ctx.dir))
+    })
+}
+
+fn printable(key: &str, value: Option<&Value>) -> Value {
+    match value.cloned().unwrap_or_default() {
+        Value::String(url) if key.ends_with("_mirror") => ui::redact_url(&url).into(),
+        Value::Array(keys) if key == "backups.recipients" => {
+            let is_public = |key: &Value| key.as_str().is_some_and(|key| key.starts_with("age1"));
+            keys.into_iter().map(|key| if is_public(&key) { key } else { "(not a public key)".into() }).collect()
+        }
+        Value::Null => "".into(),
+        value => value,
+    }
+}
+
+fn describe(hook: &Hook) -> String {
+    let commands = if hook.commands.is_empty() { "every command".to_owned() } else { hook.commands.join(", ") };
+    let run: Vec<String> = hook.run.iter().map(ui::quote).collect();
+    format!(
+        "{} hook for {}: {}  ({}:{})",
+        hook.when.name(),
+        ui::inline(&commands),
+        run.join(" "),
+        ui::path(&hook.file),
+        hook.line
+    )
+}

@@ -1,0 +1,88 @@
+//! What a failed apply saved, what it left to do, and whether Terraform itself crashed.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::time::SystemTime;
+
+use super::listed;
+use super::vanished::Transition;
+use crate::process::Outcome;
+use crate::terraform::Flavor;
+use crate::terraform::output::{ApplyLog, CRASH_LOG, PANIC_CODE};
+use crate::terraform::plan::{Action, Change, Plan};
+use crate::ui;
+
+impl Transition<'_> {
+    /// Whether a failed apply had begun to change things, as opposed to stopping at an error in the
+    /// plan or at a declined prompt. `rewrote` is `None` where that cannot be seen.
+    pub fn began_applying(&self, rewrote: Option<bool>) -> bool {
+        let asked_nothing = self.plan.is_some() || self.call.is_on("auto-approve");
+        let is_unseen = rewrote.is_none() && self.outcome.output.is_none();
+        rewrote == Some(true) || self.log().is_some() || (asked_nothing && (is_unseen || self.provider_crashed()))
+    }
+
+    /// `updated` has the addresses whose attributes changed, where those could be compared.
+    pub fn report_failure(&self, updated: Option<&BTreeSet<String>>) {
+        let added = self.after.missing_from(self.before).count();
+        let removed = self.before.missing_from(self.after).count();
+        let changed =
+            updated.map_or(0, |updated| updated.iter().filter(|a| self.after.instances.contains_key(*a)).count());
+        let counts = [(added, "added"), (changed, "changed"), (removed, "removed")];
+        let saved: Vec<String> = counts.iter().filter(|(n, _)| *n > 0).map(|(n, what)| format!("{n} {what}")).collect();
+        let saved = match (saved.is_empty(), updated) {
+            (false, _) => format!("saved in the state: {}", saved.join(", ")),
+            (true, Some(_)) => "no change was saved in the state".to_owned(),
+            (true, None) => "no resource was added to or removed from the state".to_owned(),
+        };
+        let cause = match self.outcome.interrupts {
+            _ if self.provider_crashed() => "a provider crashed",
+            0 => "the apply failed",
+            _ => "the apply was interrupted",
+        };
+        let before = self.snapshot.map(|id| format!("; the state from before is snapshot {id}")).unwrap_or_default();
+        let mut message = format!("{cause}; {saved}. A create that was in flight may exist untracked{before}");
+        let pending = self.plan.map(|plan| self.pending(plan, updated)).unwrap_or_default();
+        if self.provider_crashed() && !pending.is_empty() {
+            message += &format!("\nthe plan still had to:{}", listed(&pending));
+        } else if !pending.is_empty() {
+            let more = if pending.len() > 3 { format!(" and {} more", pending.len() - 3) } else { String::new() };
+            message +=
+                &format!("\nthe plan still had to {}{more}", ui::inline(&pending[..pending.len().min(3)].join(", ")));
+        }
+        ui::note(message);
+    }
+
+    fn provider_crashed(&self) -> bool {
+        self.outcome.output.as_deref().is_some_and(|output| ApplyLog::new(output).provider_crashed())
+    }
+
+    fn pending(&self, plan: &Plan, updated: Option<&BTreeSet<String>>) -> Vec<String> {
+        let is_done = |change: &Change| {
+            let (old, new) = (self.before.instances.get(&change.address), self.after.instances.get(&change.address));
+            let is_different = old != new || updated.is_some_and(|updated| updated.contains(&change.address));
+            match change.action {
+                Action::Delete | Action::Forget => new.is_none(),
+                Action::Create => new.is_some_and(|new| !new.is_tainted),
+                Action::Replace | Action::Update => new.is_some_and(|new| !new.is_tainted) && is_different,
+            }
+        };
+        let pending = plan.changes.iter().filter(|change| !is_done(change));
+        pending.map(|change| format!("{} {}", change.action.verb(), change.address)).collect()
+    }
+}
+
+/// When `crash.log` was last written.
+pub fn crash_log_stamp(dir: &Path) -> Option<SystemTime> {
+    dir.join(CRASH_LOG).metadata().and_then(|file| file.modified()).ok()
+}
+
+pub fn report_panic(dir: &Path, flavor: Flavor, outcome: &Outcome, stamp_before: Option<SystemTime>) {
+    let has_new_log = crash_log_stamp(dir).is_some_and(|stamp| Some(stamp) != stamp_before);
+    if has_new_log || outcome.status.code() == Some(PANIC_CODE) {
+        let log = if has_new_log { ui::path(&dir.join(CRASH_LOG)) } else { "the crash output".to_owned() };
+        ui::note(format_args!(
+            "{} or a provider crashed with a panic; {log} may hold secrets, so read it before you share or commit it",
+            flavor.product()
+        ));
+    }
+}

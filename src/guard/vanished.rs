@@ -1,0 +1,137 @@
+//! Finds the resources that left the state although nobody asked for that.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{LIST_LIMIT, listed, with_id};
+use crate::context::Context;
+use crate::process::Outcome;
+use crate::terraform::address::{self, Address};
+use crate::terraform::module::{self, Declared};
+use crate::terraform::output::ApplyLog;
+use crate::terraform::plan::{Action, Plan};
+use crate::terraform::state::Summary;
+use crate::terraform::{Call, Flavor};
+use crate::ui;
+
+/// One run that wrote a state.
+pub struct Transition<'a> {
+    pub ctx: &'a Context,
+    pub flavor: Flavor,
+    pub call: &'a Call,
+    pub outcome: &'a Outcome,
+    /// The saved plan that it applied.
+    pub plan: Option<&'a Plan>,
+    pub before: &'a Summary,
+    pub after: &'a Summary,
+    /// The snapshot that holds `before`.
+    pub snapshot: Option<&'a str>,
+}
+
+impl Transition<'_> {
+    pub fn report_vanished(&self) {
+        let vanished = self.vanished();
+        if vanished.is_empty() {
+            return;
+        }
+        let id = |address: &str| self.before.instances.get(address)?.id.as_deref();
+        let names: Vec<String> = vanished.iter().map(|address| with_id(address, id(address))).collect();
+        // Without a plan or the output, a replacement that stopped half-way looks just the same.
+        let is_unsure = self.could_destroy() && self.plan.is_none() && self.log().is_none();
+        let mut message = format!(
+            "warning: {} left the state without being asked to{}:{}",
+            ui::count(vanished.len(), "resource"),
+            if is_unsure { " (unless the output above shows them being destroyed)" } else { "" },
+            listed(&names)
+        );
+        let imports = vanished.iter().take(LIST_LIMIT).filter_map(|address| {
+            // A suggestion is pasted into HCL, so it is made only of what cannot be anything but text.
+            Address::parse(address)?;
+            Some(format!("\n  import {{\n    to = {address}\n    id = {}\n  }}", address::quote(id(address)?)))
+        });
+        let imports: String = imports.collect();
+        if !imports.is_empty() {
+            message +=
+                &format!("\nif they still exist, these blocks may bring them back (check the plan first):{imports}");
+        }
+        if let Some(snapshot) = self.snapshot {
+            let restore = self.ctx.tfshim(&format!("backup restore {snapshot}"));
+            message += &format!("\nsnapshot {snapshot} still has them; to go back to it, run: {restore}");
+        }
+        ui::note(message);
+    }
+
+    fn vanished(&self) -> Vec<&String> {
+        let removes_on_request = self.call.destroys()
+            || self.plan.is_some_and(|plan| plan.is_destroy)
+            || ["state rm", "state mv", "init"].contains(&self.call.command.as_str())
+            || self.call.command.starts_with("workspace");
+        // A whole apply creates again whatever is configured, so what it leaves out was meant to go.
+        let is_complete = self.could_destroy() && self.plan.is_none() && self.outcome.status.success();
+        let mut gone: Vec<&String> = self.before.missing_from(self.after).collect();
+        if gone.is_empty() || removes_on_request || is_complete || self.after.is_encrypted {
+            return Vec::new();
+        }
+        if let Some(plan) = self.plan {
+            let is_planned = |address: &str| plan.change(address).is_some_and(|change| change.action != Action::Create);
+            gone.retain(|address| !is_planned(address) && !plan.moved.contains(*address));
+        }
+        let log = self.log();
+        let configuration = Configuration::load(self.ctx, self.flavor);
+        gone.retain(|address| {
+            let was_tainted = self.before.instances.get(*address).is_some_and(|instance| instance.is_tainted);
+            let was_destroyed = log.as_ref().map_or(was_tainted && self.could_destroy(), |log| log.destroyed(address));
+            !was_destroyed && configuration.still_wants(address)
+        });
+        gone
+    }
+
+    fn could_destroy(&self) -> bool {
+        self.call.applies() && !self.call.only_refreshes()
+    }
+
+    /// The output, if the part that tells of each change went through the shim.
+    pub(super) fn log(&self) -> Option<ApplyLog> {
+        self.outcome.output.as_deref().map(ApplyLog::new).filter(ApplyLog::began_changes)
+    }
+}
+
+/// What each module declares, by its key. `None` for one that does not parse.
+struct Configuration(BTreeMap<String, Option<Declared>>);
+
+impl Configuration {
+    fn load(ctx: &Context, flavor: Flavor) -> Self {
+        Self(
+            module::tree(ctx, flavor)
+                .into_iter()
+                .map(|(key, dir)| (key, module::declared(&dir, flavor).ok()))
+                .collect(),
+        )
+    }
+
+    /// Whether nothing in the configuration moves, removes or omits this instance.
+    fn still_wants(&self, text: &str) -> bool {
+        let Some(address) = Address::parse(text) else { return true };
+        let (mut key, mut relative) = (String::new(), text);
+        for depth in 0..=address.modules.len() {
+            let Some(Some(declared)) = self.0.get(&key) else { return true };
+            let mut sources = declared.moved.iter().map(|(from, _)| from).chain(&declared.removed);
+            if sources.any(|source| address::covers(source, relative)) {
+                return false;
+            }
+            let (names, name, block, step): (&BTreeSet<String>, _, _, _) = match address.modules.get(depth) {
+                Some(step) => (&declared.modules, step.name.to_owned(), format!("module.{}", step.name), *step),
+                None => {
+                    let name = format!("{}.{}", address.kind, address.resource.name);
+                    (&declared.resources, name.clone(), name, address.resource)
+                }
+            };
+            // Adding or dropping `count` moves an instance without a block that says so.
+            if !names.contains(&name) || declared.repeated.contains(&block) == step.key.is_empty() {
+                return false;
+            }
+            key = if key.is_empty() { name } else { format!("{key}.{name}") };
+            relative = relative.get(block.len() + step.key.len() + 1..).unwrap_or_default();
+        }
+        true
+    }
+}

@@ -1,0 +1,135 @@
+//! The record of runs, per state. A run costs the same however long the log is.
+//!
+//! ```text
+//! journal/v1/STATE/runs.jsonl       one line per ended run, only ever appended to
+//! journal/v1/STATE/open/ID.json     a run under way, or one that ended uncleanly and still matters
+//! journal/v1/STATE/NAME.json        a small fact that a feature keeps about the state
+//! ```
+
+mod git;
+mod run;
+
+use std::fs::{File, OpenOptions};
+use std::io::{BufRead, BufReader, Write};
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use jiff::Timestamp;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+pub use git::commit as git_commit;
+pub use run::{Addresses, Liveness, Run};
+
+use crate::paths::Paths;
+use crate::{fs, ui};
+
+pub struct Journal {
+    dir: PathBuf,
+}
+
+/// A run that has not been closed, and when it was last seen alive.
+pub struct OpenRun {
+    pub run: Run,
+    pub last_seen: Timestamp,
+    pub liveness: Liveness,
+}
+
+impl Journal {
+    pub fn of(paths: &Paths, state_key: &str) -> Self {
+        Self { dir: paths.store("journal").join(state_key) }
+    }
+
+    pub fn all(paths: &Paths) -> Vec<Self> {
+        fs::list(&paths.store("journal")).into_iter().map(|dir| Self { dir }).collect()
+    }
+
+    /// Records a run as under way, or updates that record.
+    pub fn open(&self, run: &Run) -> Result<()> {
+        fs::write_json(&self.open_path(run), run)
+    }
+
+    /// Notes that the run is still alive. A lock that was taken later cannot be this run's.
+    pub fn heartbeat(&self, run: &Run) {
+        let _ = File::open(self.open_path(run)).and_then(|file| file.set_modified(std::time::SystemTime::now()));
+    }
+
+    /// Moves a run to the log.
+    pub fn close(&self, run: &Run) -> Result<()> {
+        // Removed even when the disk is too full for the log, or the run would look like a crash.
+        let appended = self.append(run);
+        fs::remove(&self.open_path(run)).and(appended)
+    }
+
+    /// Oldest first. A damaged record is reported and set aside.
+    pub fn open_runs(&self) -> Vec<OpenRun> {
+        let read = |path: PathBuf| {
+            let run = fs::read_json::<Run>(&path)
+                .inspect_err(|_| drop(std::fs::rename(&path, path.with_extension("damaged"))));
+            let run = ui::tolerate("a record of an earlier run was set aside", run)??;
+            let touched = path.metadata().and_then(|metadata| metadata.modified()).ok()?.try_into().ok()?;
+            Some(OpenRun { last_seen: run.finished.unwrap_or(touched), liveness: run.liveness(), run })
+        };
+        let paths = fs::list(&self.dir.join("open")).into_iter();
+        paths.filter(|path| path.extension().is_some_and(|extension| extension == "json")).filter_map(read).collect()
+    }
+
+    /// Every run, oldest first. A damaged line hides no other.
+    pub fn runs(&self) -> Vec<Run> {
+        let lines =
+            File::open(self.dir.join("runs.jsonl")).into_iter().flat_map(|file| BufReader::new(file).split(b'\n'));
+        let mut runs: Vec<Run> =
+            lines.map_while(Result::ok).filter_map(|line| serde_json::from_slice(&line).ok()).collect();
+        runs.extend(self.open_runs().into_iter().map(|open| open.run));
+        runs.sort_by(|a, b| a.id.cmp(&b.id));
+        runs.dedup_by(|a, b| a.id == b.id);
+        runs
+    }
+
+    /// The name that the shim was last called by on this state.
+    pub fn last_binary(&self) -> Option<String> {
+        self.fact("binary")
+    }
+
+    pub fn note_binary(&self, name: &str) -> Result<()> {
+        self.keep_fact("binary", &name)
+    }
+
+    pub fn fact<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
+        ui::tolerate("a record was ignored", fs::read_json(&self.fact_path(name)))?
+    }
+
+    pub fn keep_fact(&self, name: &str, fact: &impl Serialize) -> Result<()> {
+        let (path, fact) = (self.fact_path(name), serde_json::to_value(fact)?);
+        let is_known = fs::read_json::<serde_json::Value>(&path).is_ok_and(|known| known.as_ref() == Some(&fact));
+        if is_known { Ok(()) } else { fs::write_json(&path, &fact) }
+    }
+
+    pub fn drop_fact(&self, name: &str) -> Result<()> {
+        fs::remove(&self.fact_path(name))
+    }
+
+    fn append(&self, run: &Run) -> Result<()> {
+        fs::create_private_dir(&self.dir)?;
+        let path = self.dir.join("runs.jsonl");
+        let write = || -> Result<()> {
+            let mut file = OpenOptions::new().read(true).append(true).create(true).mode(0o600).open(&path)?;
+            let mut last = [b'\n'];
+            file.read_at(&mut last, file.metadata()?.len().saturating_sub(1))?;
+            // A line that a kill cut short must not swallow this one.
+            let start = if last == [b'\n'] { "" } else { "\n" };
+            file.write_all(format!("{start}{}\n", serde_json::to_string(run)?).as_bytes())?;
+            Ok(file.sync_data()?)
+        };
+        write().with_context(|| format!("cannot write {}", ui::path(&path)))
+    }
+
+    fn open_path(&self, run: &Run) -> PathBuf {
+        self.dir.join("open").join(format!("{}.json", run.id.replace('/', "")))
+    }
+
+    fn fact_path(&self, name: &str) -> PathBuf {
+        self.dir.join(format!("{name}.json"))
+    }
+}

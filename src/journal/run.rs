@@ -1,0 +1,100 @@
+//! One run. It holds no argument, variable or attribute value.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::process::identity::{Machine, ProcessId};
+
+/// How many addresses of a kind a run keeps; the count is always whole.
+const ADDRESS_LIMIT: usize = 100;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Run {
+    pub id: String,
+    pub started: Timestamp,
+    pub finished: Option<Timestamp>,
+    pub command: String,
+    pub dir: String,
+    pub state: String,
+    pub workspace: String,
+    /// `terraform` or `tofu`.
+    pub binary: String,
+    pub version: Option<String>,
+    pub providers: BTreeMap<String, String>,
+    pub git_commit: Option<String>,
+    /// As a shell reports it.
+    pub exit_code: Option<u8>,
+    pub added: Addresses,
+    pub removed: Addresses,
+    /// Snapshot IDs.
+    pub before: Option<String>,
+    pub after: Option<String>,
+    pub writes_state: bool,
+    /// It would have failed at once on someone else's lock, so a lock from its lifetime is its own.
+    pub locks_at_once: bool,
+    /// `user@host`
+    pub who: String,
+    pub machine: Option<Machine>,
+    pub shim: Option<ProcessId>,
+    pub terraform: Option<ProcessId>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Addresses {
+    pub count: usize,
+    pub addresses: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Liveness {
+    Running {
+        pid: u32,
+    },
+    Gone,
+    Rebooted,
+    /// It ran on another machine or in another container that shares this journal.
+    OutOfSight,
+}
+
+impl Run {
+    pub fn starting_now() -> Self {
+        let started = Timestamp::now();
+        Self {
+            id: format!("{}-{}", started.strftime("%Y%m%dT%H%M%S%6f"), std::process::id()),
+            started,
+            machine: Some(Machine::this()),
+            shim: ProcessId::of(std::process::id()),
+            ..Self::default()
+        }
+    }
+
+    pub fn liveness(&self) -> Liveness {
+        let here = Machine::this();
+        match &self.machine {
+            Some(machine) if *machine == here && self.shim.is_some() => {
+                // After its end a run holds nothing, although its shim is still reporting.
+                let shim = self.shim.filter(|_| self.finished.is_none());
+                let running = [self.terraform, shim].into_iter().flatten().find(|process| process.is_running());
+                running.map_or(Liveness::Gone, |process| Liveness::Running { pid: process.pid })
+            }
+            Some(machine) if machine.host == here.host && machine.boot != here.boot => Liveness::Rebooted,
+            _ => Liveness::OutOfSight,
+        }
+    }
+}
+
+impl Liveness {
+    pub fn is_dead(self) -> bool {
+        matches!(self, Self::Gone | Self::Rebooted)
+    }
+}
+
+impl<'a> FromIterator<&'a String> for Addresses {
+    fn from_iter<I: IntoIterator<Item = &'a String>>(all: I) -> Self {
+        let all: Vec<&String> = all.into_iter().collect();
+        Self { count: all.len(), addresses: all.into_iter().take(ADDRESS_LIMIT).cloned().collect() }
+    }
+}

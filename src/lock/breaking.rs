@@ -1,0 +1,57 @@
+//! Clears a lock, on the user's word only.
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::{Finding, Lock, Verdict, azure};
+use crate::process::helper;
+use crate::terraform::backend::{Workdir, helper_limit};
+use crate::terraform::lock_info::LockInfo;
+
+pub(super) const PG_FIX: &str = "wait for it to finish; to see the session, run in psql: SELECT a.* FROM pg_locks l JOIN pg_stat_activity a USING (pid) WHERE locktype = 'advisory'";
+
+/// What the user must type or pass to break a lock that is not shown to be stale.
+pub fn token(info: &LockInfo) -> &str {
+    info.id.as_deref().unwrap_or("unknown")
+}
+
+impl Lock<'_> {
+    /// Fails, saying why, for a lock that no answer of the user's can break.
+    pub fn ensure_breakable(&self, finding: &Finding) -> Result<()> {
+        ensure!(finding.state != Verdict::Unknown, "nothing was unlocked, because the lock could not be checked");
+        if self.state.backend().is_none_or(|backend| backend.has_session_lock()) {
+            bail!("force-unlock does nothing on this backend: the lock ends when its holder does");
+        }
+        if let Some(pid) = finding.holder.as_ref().and_then(|holder| holder.pid) {
+            bail!("the lock of a live run on this machine (pid {pid}) is never broken");
+        }
+        Ok(())
+    }
+
+    /// Breaks the lock that `agreed` describes, and no other, and checks that it is gone.
+    pub fn break_as_agreed(&self, agreed: &Finding) -> Result<()> {
+        // The question may have stood for minutes, and an http backend unlocks whatever ID it is given.
+        let now = self.status();
+        if now.state == Verdict::Free {
+            return Ok(());
+        }
+        if (now.state, &now.holder, now.is_bare_lease) != (agreed.state, &agreed.holder, agreed.is_bare_lease) {
+            bail!("nothing was unlocked, because the lock has changed: {}", now.describe(self.state));
+        }
+        let backend = self.state.backend().context("a local lock cannot be broken")?;
+        if agreed.is_bare_lease {
+            azure::break_lease(self, backend)?;
+        } else {
+            let id = agreed.holder.as_ref().map_or("unknown", |holder| token(&holder.info));
+            let unlocked = Workdir::attempt(self.ctx, self.binary, backend, |workdir| {
+                let mut command = workdir.command(&self.state.workspace, &["force-unlock", "-force", "--", id]);
+                Ok(helper::run_uninterruptible(&mut command, helper_limit(self.ctx))?.status.success().then_some(()))
+            })?;
+            let (tool, id) = (self.binary.flavor.command(), crate::ui::quote(id));
+            unlocked.with_context(|| format!("force-unlock failed; to see why, run: {tool} force-unlock -- {id}"))?;
+        }
+        let after = self.status();
+        self.remember(Some(&after));
+        ensure!(after.state == Verdict::Free, "after the unlock, {}", after.describe(self.state));
+        Ok(())
+    }
+}

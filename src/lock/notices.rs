@@ -1,0 +1,103 @@
+//! What the shim says about a lock before and after a run. It never holds a run back: that is
+//! Terraform's decision, so `-lock-timeout` and `-lock=false` keep their meaning.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{Finding, Lock, judge};
+use crate::journal::{Journal, Liveness};
+use crate::process::Outcome;
+use crate::terraform::Call;
+use crate::terraform::lock_info::LockError;
+use crate::ui;
+
+const SIGHTING: &str = "lock";
+
+/// A remote lock that was found held, so that a later `-lock=false` is warned without a probe.
+#[derive(Serialize, Deserialize)]
+struct Sighting {
+    at: Timestamp,
+    holder: String,
+}
+
+impl Lock<'_> {
+    /// Returns whether another run is known to be at work on the state.
+    pub fn before_run(&self, call: &Call) -> bool {
+        let (held, is_live) = match self.state.path() {
+            Some(path) => {
+                let finding = judge::local(path).ok().filter(Finding::is_locked);
+                if finding.is_none() {
+                    judge::leftover(path).filter(|_| call.takes_lock()).inspect(|leftover| ui::note(leftover));
+                }
+                (finding.as_ref().map(|finding| finding.headline(self.state)), finding.is_some())
+            }
+            None => self.known_remote_holder(),
+        };
+        match held {
+            Some(held) if !call.takes_lock() => ui::note(format_args!(
+                "warning: -lock=false ignores a lock: {held}\ntwo runs at once can lose each other's changes; check with: {}",
+                self.ctx.tfshim("lock status")
+            )),
+            Some(held) if self.state.path().is_some() => ui::note(held),
+            _ => {}
+        }
+        is_live
+    }
+
+    /// Explains the failure if a lock caused it, and returns whether one did. `got_through` says
+    /// that the run is known to have had the lock.
+    pub fn after_run(&self, call: &Call, outcome: &Outcome, got_through: bool) -> bool {
+        if !call.takes_lock() || self.state.is_hosted() {
+            return false;
+        }
+        if call.succeeded(outcome.status) || got_through {
+            self.remember(None);
+            return false;
+        }
+        let error = outcome.output.as_deref().and_then(LockError::parse);
+        // On a terminal the output is Terraform's alone, and with `-json` the error goes to stdout.
+        let is_unread = outcome.output.is_none() || call.is_on("json");
+        let finding = match (error, self.state.backend()) {
+            (Some(error), Some(backend)) => judge::remote(self, backend, error),
+            (Some(_), None) => self.status(),
+            (None, _) if is_unread && outcome.status.code() == Some(1) && outcome.interrupts == 0 => self.status(),
+            (None, _) => return false,
+        };
+        self.remember(Some(&finding));
+        if finding.is_locked() {
+            ui::note(finding.describe(self.state));
+        }
+        finding.is_locked()
+    }
+
+    /// Notes what is now known of a remote lock; `None` means that it is free.
+    pub fn remember(&self, finding: Option<&Finding>) {
+        let journal = self.journal();
+        let result = match finding {
+            _ if self.state.path().is_some() => Ok(()),
+            Some(finding) if finding.is_locked() => {
+                journal.keep_fact(SIGHTING, &Sighting { at: Timestamp::now(), holder: finding.headline(self.state) })
+            }
+            Some(finding) if finding.state == super::Verdict::Unknown => Ok(()),
+            _ => journal.drop_fact(SIGHTING),
+        };
+        ui::tolerate("the journal was not updated", result);
+    }
+
+    fn known_remote_holder(&self) -> (Option<String>, bool) {
+        let journal = self.journal();
+        let live = journal.open_runs().into_iter().find_map(|open| match open.liveness {
+            Liveness::Running { pid } => {
+                Some(format!("{} (pid {pid}) is running on {}", open.run.command, self.state.label))
+            }
+            _ => None,
+        });
+        let is_live = live.is_some();
+        let seen = || journal.fact(SIGHTING).map(|Sighting { at, holder }| format!("as of {}, {holder}", ui::ago(at)));
+        (live.or_else(seen), is_live)
+    }
+
+    fn journal(&self) -> Journal {
+        Journal::of(&self.ctx.paths, &self.state.key)
+    }
+}

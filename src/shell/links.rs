@@ -1,0 +1,38 @@
+//! The directory of links to this executable. It is tfshim's own, so no real binary is ever replaced.
+
+use std::os::unix::fs::symlink;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::paths::Paths;
+use crate::{fs, ui};
+
+const NAMES: [&str; 4] = ["terraform", "tofu", "tfenv", "tfshim"];
+
+pub fn linked_names(paths: &Paths) -> Vec<&'static str> {
+    NAMES.into_iter().filter(|name| paths.shims().join(name).is_symlink()).collect()
+}
+
+/// Points a name at this executable, without a moment at which it is missing.
+pub fn link(paths: &Paths, name: &str) -> Result<PathBuf> {
+    let path = paths.shims().join(name);
+    ensure!(
+        path.is_symlink() || !path.exists(),
+        "{} is not a link that tfshim made; move it away and run this again",
+        ui::path(&path)
+    );
+    let stage = fs::stage_dir(&paths.shims())?;
+    let staged = stage.path().join(name);
+    symlink(fs::resolve(&std::env::current_exe()?), &staged)
+        .and_then(|()| std::fs::rename(&staged, &path))
+        .with_context(|| format!("cannot link {}", ui::path(&path)))?;
+    Ok(path)
+}
+
+pub fn unlink_all(paths: &Paths) -> Result<()> {
+    linked_names(paths).into_iter().try_for_each(|name| fs::remove(&paths.shims().join(name)))?;
+    // It stays if the user keeps something else in it.
+    let _ = std::fs::remove_dir(paths.shims());
+    Ok(())
+}

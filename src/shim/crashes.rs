@@ -1,0 +1,76 @@
+//! Earlier runs on a state that did not end cleanly, and what follows from them.
+
+use anyhow::Result;
+
+use crate::backup::{History, time_of};
+use crate::context::Context;
+use crate::journal::{Journal, OpenRun};
+use crate::terraform::StateRef;
+use crate::terraform::state::Content;
+use crate::ui;
+
+pub struct Crashes<'a> {
+    ctx: &'a Context,
+    state: &'a StateRef,
+    /// Oldest first.
+    runs: Vec<OpenRun>,
+}
+
+impl<'a> Crashes<'a> {
+    pub fn of(ctx: &'a Context, state: &'a StateRef) -> Self {
+        let mut runs = Journal::of(&ctx.paths, &state.key).open_runs();
+        runs.retain(|open| open.liveness.is_dead());
+        Self { ctx, state, runs }
+    }
+
+    /// What the user should know before the next run, and the command to go on with.
+    pub fn notice(&self) -> Option<(String, String)> {
+        let may_strand =
+            self.state.backend().is_some_and(|backend| !backend.has_session_lock() && backend.locks(&self.ctx.env));
+        let writer = self.runs.iter().rfind(|open| open.run.writes_state);
+        let run = &writer.or(self.runs.last().filter(|_| may_strand))?.run;
+        let mut text = format!(
+            "{} on {}, started {}, did not finish",
+            ui::inline(&run.command),
+            self.state.label,
+            ui::ago(run.started)
+        );
+        if writer.is_some() {
+            text += "; resources may exist that the state lacks, so check before you create them again";
+        }
+        Some((text, self.ctx.tfshim(if may_strand { "lock status" } else { "log" })))
+    }
+
+    /// The last run that died while it could write.
+    pub fn last_writer(&self) -> Option<&OpenRun> {
+        self.runs.iter().rfind(|open| open.run.writes_state)
+    }
+
+    /// If a crash left the local file empty or torn: what to say, ending in the restore command.
+    pub fn damage(&self, content: &Content) -> Option<String> {
+        let run = &self.last_writer().filter(|_| content.is_damaged())?.run;
+        // An older snapshot may be of a project that was deleted since.
+        let is_of_this_run =
+            |id: &String| Some(id) == run.before.as_ref() || time_of(id).is_some_and(|time| time >= run.started);
+        let id = History::of(&self.ctx.paths, &self.state.key).ids().pop().filter(is_of_this_run)?;
+        Some(format!(
+            "{} is {}: {}, started {}, died while writing it, and Terraform would now forget every resource\n\
+             put back the last whole state with: {}",
+            self.state.label,
+            if matches!(content, Content::Empty) { "empty" } else { "torn" },
+            ui::inline(&run.command),
+            ui::ago(run.started),
+            self.ctx.tfshim(&format!("backup restore {id}"))
+        ))
+    }
+
+    pub fn any(&self) -> bool {
+        !self.runs.is_empty()
+    }
+
+    /// Moves them to the log, once a later run has shown the lock free and the state whole.
+    pub fn settle(&self) -> Result<()> {
+        let journal = Journal::of(&self.ctx.paths, &self.state.key);
+        self.runs.iter().try_for_each(|open| journal.close(&open.run))
+    }
+}

@@ -1,0 +1,187 @@
+//! Snapshots, the journal and explanations after a run. Nothing here can change its exit status.
+
+use std::collections::BTreeSet;
+use std::os::unix::process::ExitStatusExt;
+
+use anyhow::Result;
+
+use super::{Watch, Watched, modified};
+use crate::backup::errored::Errored;
+use crate::backup::{Phase, Seen, checkpoint, retention};
+use crate::guard::failure;
+use crate::guard::vanished::Transition;
+use crate::journal::Run;
+use crate::process::{self, Outcome};
+use crate::terraform::StateRef;
+use crate::terraform::args::Kind;
+use crate::terraform::output::PANIC_CODE;
+use crate::terraform::state::diff::{Diff, Document};
+use crate::terraform::state::{Content, Summary};
+use crate::ui;
+
+/// Past this, a failed apply's states are not loaded to count the updates.
+const COMPARE_LIMIT: u64 = 4 * crate::fs::MIB;
+
+impl Watch<'_> {
+    /// `outcome` is `None` if Terraform could not be started.
+    pub fn after(mut self, outcome: Option<&Outcome>) {
+        let Some(mut run) = self.run.take() else { return };
+        let Some(watched) = self.states.first() else { return };
+        let Some(outcome) = outcome else {
+            ui::tolerate("the journal was not updated", self.journal(&watched.state).close(&run));
+            return;
+        };
+        let mut seen =
+            self.states.iter().map(|watched| self.snapshot(watched, outcome)).collect::<Vec<_>>().into_iter();
+        let after = seen.next().flatten();
+        let has_changed =
+            watched.before.as_ref().zip(after.as_ref()).is_some_and(|(before, after)| after.differs_from(before));
+        let is_ours = !self.is_shared || self.call.succeeded(outcome.status);
+
+        run.exit_code = Some(process::shell_code(outcome.status));
+        run.after = after.as_ref().and_then(|after| after.id.clone());
+        if let Some((before, after)) = summaries(watched, after.as_ref()).filter(|_| is_ours) {
+            (run.added, run.removed) = (after.missing_from(before).collect(), before.missing_from(after).collect());
+        }
+        ui::tolerate("the journal was not updated", self.record(&watched.state, &run, outcome, after.as_ref()));
+
+        // Someone else's lock also explains a state that changed during this run.
+        let was_locked_out = self.lock(&watched.state).after_run(
+            self.call,
+            outcome,
+            has_changed && outcome.output.is_none() && !self.is_shared,
+        );
+        self.report_errored(&watched.state, outcome);
+        if self.guards() && !was_locked_out {
+            self.guard(watched, after.as_ref(), outcome);
+        }
+    }
+
+    fn snapshot(&self, Watched { state, before, .. }: &Watched, outcome: &Outcome) -> Option<Seen> {
+        // A backend that failed both the shim and Terraform is not waited for a third time.
+        let is_hopeless = before.is_none() && state.path().is_none() && !outcome.status.success();
+        if !self.writes() || is_hopeless {
+            return None;
+        }
+        let keeper = self.keeper(state);
+        let after = keeper.automatic(Phase::After, before.as_ref()).ok()??;
+        let before_id = before.as_ref().and_then(|before| before.id.as_deref());
+        let tidy = || -> Result<()> {
+            if before.as_ref().is_none_or(|before| after.differs_from(before))
+                && before_id.or(after.id.as_deref()).is_some()
+            {
+                keeper.history().set_previous(before_id)?;
+            }
+            let overtaken = self.checkpoint.as_ref().filter(|id| after.id.as_ref().is_some_and(|after| after != *id));
+            overtaken.map(|id| checkpoint::discard(&keeper, id)).transpose()?;
+            after.id.as_ref().map(|_| retention::prune(self.ctx, &[keeper.history()])).transpose()?;
+            Ok(())
+        };
+        ui::tolerate("the history was not tidied", tidy());
+        Some(after)
+    }
+
+    fn record(&self, state: &StateRef, run: &Run, outcome: &Outcome, after: Option<&Seen>) -> Result<()> {
+        let journal = self.journal(state);
+        let was_whole = self.states.first().and_then(|watched| watched.before.as_ref()?.content.summary()).is_some();
+        let is_damaged = || match after {
+            Some(after) => after.content.is_damaged(),
+            None => state.path().is_some_and(|path| Content::of_file(path).is_ok_and(|content| content.is_damaged())),
+        };
+        let succeeded = self.call.succeeded(outcome.status);
+        let is_unclean = outcome.status.signal().is_some()
+            || (!succeeded && outcome.interrupts > 1)
+            // Go's runtime exits 2 on SIGQUIT and on a fatal error.
+            || (!succeeded && matches!(outcome.status.code(), Some(2 | PANIC_CODE)))
+            || (!succeeded && !self.is_shared && (was_whole || self.checkpoint.is_some()) && is_damaged());
+        if is_unclean {
+            journal.open(run)?;
+            let damage =
+                after.filter(|_| state.path().is_some()).and_then(|after| self.crashes(state).damage(&after.content));
+            damage.inspect(|damage| ui::note(format_args!("warning: {damage}")));
+            return Ok(());
+        }
+        journal.close(run)?;
+        if !succeeded {
+            return Ok(());
+        }
+        let crashes = self.crashes(state);
+        if crashes.any() && (self.call.takes_lock() || state.path().is_some()) && !is_damaged() {
+            crashes.settle()?;
+        }
+        if self.call.applies() && !self.call.only_refreshes() {
+            self.versions.record_apply(&journal)?;
+        }
+        if self.call.kind() == Kind::WritesState {
+            self.versions.record_write(&journal)?;
+        }
+        Ok(())
+    }
+
+    fn report_errored(&self, state: &StateRef, outcome: &Outcome) {
+        let keeper = self.keeper(state);
+        let Some(errored) = Errored::find(self.ctx, &keeper.history()) else { return };
+        if self.pushes(&errored) && outcome.status.success() {
+            ui::tolerate("the history was not updated", errored.settle(&keeper.history()));
+        } else if self.errored.as_ref() != Some(&errored) {
+            errored.report(&keeper);
+        }
+    }
+
+    fn guard(&self, watched: &Watched, after: Option<&Seen>, outcome: &Outcome) {
+        failure::report_panic(&self.ctx.dir, self.binary.flavor, outcome, self.crash_log);
+        let succeeded = self.call.succeeded(outcome.status);
+        if let Some(out) = self.call.value("out").filter(|_| succeeded && !watched.state.is_hosted()) {
+            ui::tolerate("the plan was not checked", self.read_plan(&self.ctx.dir.join(out)));
+        }
+        let Some((before_summary, after_summary)) = summaries(watched, after).filter(|_| !self.is_shared) else {
+            return;
+        };
+        let transition = Transition {
+            ctx: self.ctx,
+            flavor: self.binary.flavor,
+            call: self.call,
+            outcome,
+            plan: self.plan.as_ref(),
+            before: before_summary,
+            after: after_summary,
+            snapshot: watched.before.as_ref().and_then(|before| before.id.as_deref()),
+        };
+        let has_changed = watched.before.as_ref().zip(after).is_some_and(|(before, after)| after.differs_from(before));
+        let rewrote = watched.state.path().map(|_| modified(&watched.state) != watched.modified);
+        if !succeeded
+            && self.call.applies()
+            && transition.began_applying(if has_changed { Some(true) } else { rewrote })
+        {
+            let updated = if has_changed { self.updated(watched, after) } else { Some(BTreeSet::new()) };
+            transition.report_failure(updated.as_ref());
+        }
+        transition.report_vanished();
+    }
+
+    /// The addresses whose attributes differ between the two snapshots.
+    fn updated(&self, watched: &Watched, after: Option<&Seen>) -> Option<BTreeSet<String>> {
+        let (history, config) = (self.keeper(&watched.state).history(), &self.ctx.config);
+        let load = |seen: Option<&Seen>| {
+            let id = seen?.id.as_ref().filter(|id| history.describe(id, config).size <= COMPARE_LIMIT)?;
+            Document::parse(&history.read(id, config).ok()?).ok()
+        };
+        let diff = Diff::between(&load(watched.before.as_ref())?, &load(after)?, None);
+        Some(diff.changed.into_iter().map(|changed| changed.address).collect())
+    }
+}
+
+/// The resources before and after, where both are known. No state counts as none.
+fn summaries<'a>(watched: &'a Watched, after: Option<&'a Seen>) -> Option<(&'a Summary, &'a Summary)> {
+    static NOTHING: std::sync::LazyLock<Summary> = std::sync::LazyLock::new(Summary::default);
+    let before = match &watched.before.as_ref()?.content {
+        Content::Whole(summary) => summary,
+        _ => &NOTHING,
+    };
+    let after = match &after?.content {
+        Content::Whole(summary) => summary,
+        Content::Absent => &NOTHING,
+        Content::Empty | Content::Torn => return None,
+    };
+    (!before.is_encrypted && !after.is_encrypted).then_some((before, after))
+}

@@ -1,0 +1,152 @@
+//! The steps around a command that touches a state.
+
+mod after;
+mod before;
+
+use std::process::Command;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::{Duration, SystemTime};
+
+use anyhow::Result;
+
+use super::Crashes;
+use crate::backup::errored::Errored;
+use crate::backup::{Keeper, Seen, checkpoint};
+use crate::config::GuardMode;
+use crate::context::Context;
+use crate::guard::versions::Versions;
+use crate::journal::{self, Journal, Run};
+use crate::lock::Lock;
+use crate::process::identity::{self, ProcessId};
+use crate::process::{self, Outcome, Protection};
+use crate::terraform::args::Kind;
+use crate::terraform::plan::Plan;
+use crate::terraform::{Binary, Call, StateRef};
+use crate::ui;
+
+const HEARTBEAT: Duration = Duration::from_millis(100);
+
+pub struct Watch<'a> {
+    ctx: &'a Context,
+    call: &'a Call,
+    binary: &'a Binary,
+    /// The one that Terraform locks comes first. Empty for a command that touches none.
+    states: Vec<Watched>,
+    versions: Versions,
+    version_changes: Vec<String>,
+    /// The saved plan that is being applied.
+    plan: Option<Plan>,
+    /// Another run was at work on the state, so what changes in it need not be this run's doing.
+    is_shared: bool,
+    /// What was there, and pointed out, before the run.
+    errored: Option<Errored>,
+    crash_log: Option<SystemTime>,
+    run: Option<Run>,
+    checkpoint: Option<String>,
+}
+
+struct Watched {
+    state: StateRef,
+    before: Option<Seen>,
+    modified: Option<SystemTime>,
+}
+
+impl<'a> Watch<'a> {
+    /// The ID of the snapshot from before the run.
+    pub fn backup_id(&self) -> Option<String> {
+        self.states.iter().find_map(|watched| watched.before.as_ref()?.id.clone())
+    }
+
+    pub fn has_steps_after(&self) -> bool {
+        !self.states.is_empty() && self.call.kind() != Kind::Unknown
+    }
+
+    /// Runs the command, with the run on record and a local state checkpointed all the while.
+    pub fn launch(&mut self, command: Command) -> Result<Outcome> {
+        let Some(Watched { state, before, .. }) = self.states.first() else {
+            return process::supervise(command, Protection::None, |_| ());
+        };
+        let journal = self.journal(state);
+        let mut run = self.run.take().unwrap_or_else(|| self.new_run(state));
+        ui::tolerate(
+            "this run is not in the journal",
+            journal.open(&run).and_then(|()| journal.note_binary(&run.binary)),
+        );
+        let protection =
+            if self.writes() || self.call.takes_lock() { Protection::CleanShutdown } else { Protection::None };
+        let follows = self.call.applies() && self.ctx.config.backups.enabled;
+        let followed = state.path().zip(before.as_ref()).filter(|_| follows);
+        let (keeper, beating) = (self.keeper(state), run.clone());
+
+        let (outcome, checkpoint) = std::thread::scope(|scope| {
+            let ((_beat, beats), (following, stop)) = (mpsc::channel::<()>(), mpsc::channel::<()>());
+            let journal = &journal;
+            scope.spawn(move || {
+                while beats.recv_timeout(HEARTBEAT) == Err(RecvTimeoutError::Timeout) {
+                    journal.heartbeat(&beating);
+                }
+            });
+            let follower =
+                followed.map(|(path, before)| scope.spawn(move || checkpoint::follow(&keeper, path, before, &stop)));
+            let outcome = process::supervise(command, protection, |pid| {
+                run.terraform = ProcessId::of(pid);
+                ui::tolerate("this run is not in the journal", journal.open(&run));
+            });
+            drop(following);
+            (outcome, follower.and_then(|follower| follower.join().ok().flatten()))
+        });
+        run.finished = Some(jiff::Timestamp::now());
+        (self.run, self.checkpoint) = (Some(run), checkpoint);
+        outcome
+    }
+
+    fn new_run(&self, state: &StateRef) -> Run {
+        Run {
+            command: self.call.name().to_owned(),
+            dir: self.ctx.dir.to_string_lossy().into_owned(),
+            state: state.label.clone(),
+            workspace: state.workspace.clone(),
+            binary: self.binary.flavor.command().to_owned(),
+            version: self.versions.version.clone(),
+            providers: self.versions.providers.clone(),
+            git_commit: journal::git_commit(&self.ctx.dir),
+            before: self.states.first().and_then(|watched| watched.before.as_ref()?.id.clone()),
+            writes_state: self.writes(),
+            locks_at_once: self.call.takes_lock() && !self.call.waits_for_lock(),
+            who: identity::who(&self.ctx.env),
+            ..Run::starting_now()
+        }
+    }
+
+    fn writes(&self) -> bool {
+        self.call.kind() != Kind::Plan
+    }
+
+    fn guards(&self) -> bool {
+        self.ctx.config.guard.mode != GuardMode::Off
+    }
+
+    fn keeper<'b>(&self, state: &'b StateRef) -> Keeper<'b>
+    where
+        'a: 'b,
+    {
+        Keeper { ctx: self.ctx, binary: self.binary, state, command: self.call.name() }
+    }
+
+    fn lock<'b>(&'b self, state: &'b StateRef) -> Lock<'b> {
+        Lock { ctx: self.ctx, binary: self.binary, state }
+    }
+
+    fn crashes<'b>(&'b self, state: &'b StateRef) -> Crashes<'b> {
+        Crashes::of(self.ctx, state)
+    }
+
+    fn journal(&self, state: &StateRef) -> Journal {
+        Journal::of(&self.ctx.paths, &state.key)
+    }
+}
+
+fn modified(state: &StateRef) -> Option<SystemTime> {
+    let file = state.path()?.metadata().ok().filter(|file| file.len() > 0)?;
+    file.modified().ok()
+}

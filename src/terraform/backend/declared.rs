@@ -1,0 +1,53 @@
+//! The `backend` or `cloud` block in a module, which `init` has perhaps not recorded yet.
+
+use std::path::{Path, PathBuf};
+
+use hcl_edit::structure::Block;
+use serde_json::{Value, json};
+
+use crate::fs;
+use crate::terraform::{Flavor, hcl, module};
+
+pub struct Declared {
+    /// `cloud` for a `cloud` block.
+    pub kind: String,
+    /// Each file that has the block, with everything else left out.
+    pub(super) files: Vec<(PathBuf, String)>,
+}
+
+pub fn find(dir: &Path, flavor: Flavor) -> Option<Declared> {
+    let mut found: Vec<(PathBuf, String, String)> = Vec::new();
+    for path in module::config_files(dir, flavor) {
+        let text = fs::read_text(&path, 16 * fs::MIB).ok().flatten();
+        let Some(text) = text.filter(|text| text.contains("backend") || text.contains("cloud")) else { continue };
+        let block = if fs::file_name(&path).ends_with(".json") { in_json(&text) } else { in_hcl(&text) };
+        found.extend(block.map(|(kind, text)| (path, kind, text)));
+    }
+    let (_, kind, _) = found.iter().max_by_key(|(path, ..)| fs::file_name(path).contains("override."))?;
+    Some(Declared { kind: kind.clone(), files: found.into_iter().map(|(path, _, text)| (path, text)).collect() })
+}
+
+fn in_hcl(text: &str) -> Option<(String, String)> {
+    let body = hcl::parse(text).ok()?;
+    let is_backend = |block: &&Block| block.has_ident("backend") || block.has_ident("cloud");
+    let block = body.get_blocks("terraform").flat_map(|block| block.body.blocks()).find(is_backend)?;
+    let kind = block.labels.first().map_or("cloud", |label| label.as_str()).to_owned();
+    let outer = Block::builder(hcl_edit::Ident::new("terraform")).block(block.clone()).build();
+    Some((kind, hcl_edit::structure::Body::builder().block(outer).build().to_string()))
+}
+
+fn in_json(text: &str) -> Option<(String, String)> {
+    // Any level of the JSON syntax may be an object or a list of them.
+    fn each(value: &Value) -> &[Value] {
+        value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
+    }
+    let root: Value = serde_json::from_str(text).ok()?;
+    each(&root["terraform"]).iter().find_map(|settings| {
+        if settings.get("cloud").is_some() {
+            return Some(("cloud".to_owned(), String::new()));
+        }
+        let backend = settings.get("backend")?;
+        let kind = each(backend).first()?.as_object()?.keys().next()?.clone();
+        Some((kind, json!({ "terraform": { "backend": backend } }).to_string()))
+    })
+}

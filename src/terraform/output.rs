@@ -1,0 +1,75 @@
+//! Terraform's messages to people: coloured, boxed and wrapped even when piped, or JSON lines.
+
+use serde_json::Value;
+
+/// The exit status of a panic, from Terraform 1.1 on.
+pub const PANIC_CODE: i32 = 11;
+
+/// Where Terraform before 1.1 writes its whole log after a panic.
+pub const CRASH_LOG: &str = "crash.log";
+
+/// The text without colours and boxes, and with JSON lines turned into their messages.
+pub fn plain(output: &str) -> String {
+    let mut text = String::with_capacity(output.len());
+    for line in output.lines() {
+        let json = line.starts_with('{').then(|| serde_json::from_str::<Value>(line).ok()).flatten();
+        match json {
+            Some(json) => {
+                let parts = [&json["@message"], &json["diagnostic"]["detail"]];
+                text.push_str(&parts.map(|part| part.as_str().unwrap_or_default()).join("\n"));
+            }
+            None => text.push_str(without_colors(line).trim_start_matches(['│', '╷', '╵'])),
+        }
+        text.push('\n');
+    }
+    text
+}
+
+/// The text on one line, so that a phrase is found wherever it was wrapped.
+pub fn unwrapped(plain: &str) -> String {
+    plain.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+/// The heading of each error.
+pub fn errors(output: &str) -> Vec<String> {
+    plain(output).lines().filter_map(|line| line.trim().strip_prefix("Error: ")).map(str::to_owned).collect()
+}
+
+pub fn rejects_its_version(error: &str) -> bool {
+    (error.starts_with("Unsupported") && error.ends_with("Core version")) || error == "Incompatible module"
+}
+
+/// Whether `state push` found a newer or unrelated state at the destination.
+pub fn refuses_push(output: &str) -> bool {
+    ["cannot import state", "cannot overwrite existing state"].iter().any(|sign| output.contains(sign))
+}
+
+/// What the end of an apply's output says happened.
+pub struct ApplyLog(String);
+
+impl ApplyLog {
+    pub fn new(output: &str) -> Self {
+        Self(plain(output))
+    }
+
+    pub fn provider_crashed(&self) -> bool {
+        let signs = ["Plugin did not respond", "plugin crashed!", "transport is closing", "code = Unavailable"];
+        let text = unwrapped(&self.0);
+        signs.iter().any(|sign| text.contains(sign))
+    }
+
+    pub fn began_changes(&self) -> bool {
+        [": Creating...", ": Modifying...", ": Destroying..."].iter().any(|sign| self.0.contains(sign))
+    }
+
+    pub fn destroyed(&self, address: &str) -> bool {
+        self.0.lines().any(|line| line.strip_prefix(address).is_some_and(|rest| rest.starts_with(": Destr")))
+    }
+}
+
+fn without_colors(line: &str) -> String {
+    let mut parts = line.split("\x1b[");
+    let first = parts.next().unwrap_or_default();
+    let rest = parts.map(|part| part.split_once('m').map_or(part, |(_, text)| text));
+    std::iter::once(first).chain(rest).collect()
+}

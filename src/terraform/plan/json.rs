@@ -1,0 +1,91 @@
+//! A plan as `show -json` prints it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::{BufReader, Read};
+
+use anyhow::{Result, anyhow};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{Action, Change, Plan, SIZE_LIMIT, Vanished};
+
+#[derive(Deserialize)]
+struct Document {
+    format_version: String,
+    /// Absent when `show` was given a state instead.
+    #[serde(rename = "planned_values")]
+    _planned_values: serde::de::IgnoredAny,
+    #[serde(default)]
+    resource_changes: Vec<Entry>,
+    #[serde(default)]
+    resource_drift: Vec<Entry>,
+}
+
+#[derive(Deserialize)]
+struct Entry {
+    address: String,
+    previous_address: Option<String>,
+    mode: String,
+    deposed: Option<String>,
+    action_reason: Option<String>,
+    change: Detail,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Detail {
+    actions: Vec<String>,
+    before: Value,
+    after: Value,
+    before_sensitive: Value,
+    replace_paths: Vec<Value>,
+}
+
+impl Plan {
+    pub fn from_json(reader: impl Read) -> Result<Self> {
+        let parsed = serde_json::from_reader(BufReader::new(reader.take(SIZE_LIMIT)));
+        // The parser's own message could quote a value.
+        let Document { format_version, resource_changes, resource_drift, .. } =
+            parsed.map_err(|_| anyhow!("`show -json` did not print a plan"))?;
+        let drift = resource_drift.iter().filter(|entry| entry.change.actions == ["delete"]);
+        let gone: BTreeMap<&str, &Detail> = drift.map(|entry| (entry.address.as_str(), &entry.change)).collect();
+        let mut plan = Self { knows_drift: format_version != "0.1", ..Self::default() };
+        for entry in resource_changes.iter().filter(|entry| entry.mode == "managed" && entry.deposed.is_none()) {
+            plan.moved.extend(entry.previous_address.clone());
+            let actions: Vec<&str> = entry.change.actions.iter().map(String::as_str).collect();
+            let action = match actions[..] {
+                ["create"] => Action::Create,
+                ["update"] => Action::Update,
+                ["delete"] => Action::Delete,
+                ["forget"] => Action::Forget,
+                [_, _] => Action::Replace,
+                _ => continue,
+            };
+            let paths = entry.change.replace_paths.iter();
+            let reason = entry.action_reason.as_deref().unwrap_or_default();
+            plan.changes.push(Change {
+                forced_by: paths.filter_map(|path| path[0].as_str()).map(str::to_owned).collect(),
+                is_requested: ["replace_because_tainted", "replace_by_request"].contains(&reason),
+                vanished: gone
+                    .get(entry.address.as_str())
+                    .filter(|_| action == Action::Create)
+                    .map(|gone| gone.vanished()),
+                updated: if action == Action::Update { entry.change.updated() } else { BTreeSet::new() },
+                ..Change::new(entry.address.clone(), action)
+            });
+        }
+        Ok(plan.sorted())
+    }
+}
+
+impl Detail {
+    fn vanished(&self) -> Vanished {
+        let is_sensitive = self.before_sensitive == true || self.before_sensitive["id"] == true;
+        Vanished { id: self.before["id"].as_str().filter(|_| !is_sensitive).map(str::to_owned) }
+    }
+
+    fn updated(&self) -> BTreeSet<String> {
+        let names = [&self.before, &self.after].into_iter().filter_map(Value::as_object).flat_map(|side| side.keys());
+        names.filter(|name| self.before[name] != self.after[name]).cloned().collect()
+    }
+}

@@ -1,0 +1,135 @@
+//! Saved plans: read straight from the zip in milliseconds, or through `show -json`.
+
+mod archive;
+mod json;
+mod wire;
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context as _, Result, ensure};
+
+use super::state::Summary;
+use super::{Binary, Call};
+use crate::context::Context;
+use crate::process::helper;
+use crate::ui;
+
+/// For the plan inside the zip once unpacked, and for the output of `show -json`.
+pub const SIZE_LIMIT: u64 = 512 * crate::fs::MIB;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Plan {
+    /// Of managed resources, by address, without the no-ops.
+    pub changes: Vec<Change>,
+    /// Previous addresses of the instances that move.
+    pub moved: BTreeSet<String>,
+    /// Whether the plan tells what was in the state before the refresh, as it does from 0.15.4 on.
+    pub knows_drift: bool,
+    /// Made with `-destroy`. Only the plan file itself tells.
+    pub is_destroy: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Change {
+    pub address: String,
+    pub action: Action,
+    /// The attributes that force a replacement.
+    pub forced_by: BTreeSet<String>,
+    /// The replacement was asked for, by `taint` or `-replace`.
+    pub is_requested: bool,
+    /// It was in the state until the refresh, and will be created again.
+    pub vanished: Option<Vanished>,
+    /// The attributes that an update changes. Only `show -json` tells.
+    pub updated: BTreeSet<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Vanished {
+    pub id: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Action {
+    Create,
+    Update,
+    Replace,
+    Delete,
+    Forget,
+}
+
+impl Action {
+    pub fn verb(self) -> &'static str {
+        match self {
+            Self::Create => "create",
+            Self::Update => "update",
+            Self::Replace => "replace",
+            Self::Delete => "delete",
+            Self::Forget => "forget",
+        }
+    }
+}
+
+impl Plan {
+    /// The saved plan that a call applies.
+    pub fn applied_by(ctx: &Context, call: &Call) -> Option<PathBuf> {
+        let path = ctx.dir.join(call.positionals.first().filter(|_| call.command == "apply")?);
+        path.is_file().then_some(path)
+    }
+
+    pub fn read(ctx: &Context, binary: &Binary, path: &Path) -> Result<Self> {
+        let opened = fs_err::File::open(path)?;
+        Self::from_archive(opened).or_else(|error| {
+            ui::debug(|| format!("asking `show -json` about {}: {error:#}", ui::path(path)));
+            Self::show(ctx, binary, path)
+        })
+    }
+
+    pub fn show(ctx: &Context, binary: &Binary, path: &Path) -> Result<Self> {
+        let mut command = binary.helper(ctx, &ctx.dir);
+        Self::from_show(helper::start(command.args(["show", "-json"]).arg(path), Duration::from_secs(300))?)
+            .with_context(|| format!("cannot read the plan {}", ui::path(path)))
+    }
+
+    pub fn from_show(mut running: helper::Running) -> Result<Self> {
+        let plan = Self::from_json(&mut running);
+        ensure!(running.finish()?.status.success(), "`show -json` failed");
+        plan
+    }
+
+    /// Marks each create of something that this state had.
+    pub fn find_vanished(&mut self, previous: &Summary) {
+        for change in self.changes.iter_mut().filter(|change| change.action == Action::Create) {
+            change.vanished = previous.instances.get(&change.address).map(|old| Vanished { id: old.id.clone() });
+        }
+    }
+
+    pub fn change(&self, address: &str) -> Option<&Change> {
+        let at = self.changes.binary_search_by(|change| change.address.as_str().cmp(address)).ok()?;
+        self.changes.get(at)
+    }
+
+    fn sorted(mut self) -> Self {
+        self.changes.sort_by(|a, b| a.address.cmp(&b.address));
+        self
+    }
+}
+
+impl Change {
+    fn new(address: String, action: Action) -> Self {
+        Self {
+            address,
+            action,
+            forced_by: BTreeSet::new(),
+            is_requested: false,
+            vanished: None,
+            updated: BTreeSet::new(),
+        }
+    }
+
+    pub fn is_forced_replacement(&self) -> bool {
+        self.action == Action::Replace && !self.is_requested
+    }
+}
