@@ -250,8 +250,7 @@ impl<'a> Init<'a> {
 
     fn place(&mut self, slot: Slot, package: &Package) {
         let target = self.project.installed_path(&slot.address, &slot.version);
-        let placed = self.project.scratch.subdir().and_then(|staged| package.place(&target, staged.path()));
-        if ui::tolerate(STORE_FAILED, placed).is_some() {
+        if ui::tolerate(STORE_FAILED, package.place(&target)).is_some() {
             ui::debug(|| format!("{} comes from the store", slot.label()));
             self.placed.push((slot, target));
         }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
+use super::package::link_tree;
 use crate::fs;
 use crate::terraform::lockfile::Address;
 
@@ -23,12 +24,16 @@ pub fn root(data_dir: &Path) -> PathBuf {
 /// Turns each link into `cache` into what Terraform would have left without a cache: the package
 /// itself, or a link to the mirror that it came from.
 pub fn take_from(data_dir: &Path, cache: &Path) -> Result<()> {
+    // Resolved, so that a link which came with a cloned repository cannot reach outside.
+    let is_inside = |target: &PathBuf| {
+        target.file_name().is_some() && target.parent().is_some_and(|dir| fs::resolve(dir).starts_with(cache))
+    };
     for link in entries(data_dir) {
-        if let Some(target) = link.read_link().ok().filter(|target| target.starts_with(cache)) {
-            fs::remove(&link)?;
-            if target.exists() {
-                fs_err::rename(&target, &link)?;
-            }
+        let Some(target) = link.read_link().ok().filter(is_inside) else { continue };
+        fs::remove(&link)?;
+        // The rename fails if the user has linked `providers` to another file system.
+        if target.exists() && std::fs::rename(&target, &link).is_err() {
+            link_tree(&target, &link)?;
         }
     }
     Ok(())

@@ -3,7 +3,7 @@
 use std::fs::{File, Metadata};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, ensure};
 use base64::Engine;
@@ -100,18 +100,21 @@ impl Package {
         is_intact
     }
 
-    /// Makes `target` a real directory with these files, building it in the empty `staged`. Hard
-    /// links cost no space, and outlive both the store and a move to another machine.
-    pub fn place(&self, target: &Path, staged: &Path) -> Result<()> {
+    /// Makes `target` a real directory with these files. Hard links cost no space, and outlive both
+    /// the store and a move to another machine.
+    pub fn place(&self, target: &Path) -> Result<()> {
         let _ = File::open(self.manifest_path()).and_then(|file| file.set_modified(SystemTime::now()));
         if self.is_at(target) {
             return Ok(());
         }
-        let built = staged.join("package");
+        let parent = target.parent().unwrap_or(target);
+        fs_err::create_dir_all(parent)?;
+        fs::sweep_staged(parent, Duration::from_secs(3600));
+        let staged = fs::stage_dir(parent)?;
+        let built = staged.path().join("package");
         link_tree(&self.files(), &built)?;
-        fs_err::create_dir_all(target.parent().unwrap_or(target))?;
         if target.symlink_metadata().is_ok() {
-            fs_err::rename(target, staged.join("replaced"))?;
+            fs_err::rename(target, staged.path().join("replaced"))?;
         }
         Ok(fs_err::rename(built, target)?)
     }
@@ -154,7 +157,7 @@ fn hash(dir: &Path) -> Result<String> {
 }
 
 /// Files keep their modes, so that another user in a container can run them.
-fn link_tree(source: &Path, target: &Path) -> Result<()> {
+pub fn link_tree(source: &Path, target: &Path) -> Result<()> {
     for name in names(source)? {
         let (from, to) = (fs::resolve(&source.join(&name)), target.join(&name));
         fs_err::create_dir_all(to.parent().unwrap_or(target))?;

@@ -113,6 +113,8 @@ fn ask(project: &Project, shadow: &Shadow, mirror: Option<OsString>, only: &[Add
     let mut command = shadow.command(project)?;
     command.args(["providers", "lock", "-no-color"]).arg(flag("platform", NO_PLATFORM)).args(mirror);
     command.args(project.module_flags.iter().flatten()).args(only.iter().map(Address::to_string));
+    // These calls are mostly start-up, which collecting garbage less often makes shorter.
+    command.env("GOGC", "400");
     let answer = Answer::of(&mut command, QUERY_LIMIT)?;
     let mut reply = Reply::read(&answer.words(), project.binary.flavor);
     if answer.succeeded {

@@ -1,5 +1,5 @@
-//! The project as a tree of links, with a lock file of its own and no state, so that Terraform can
-//! be asked about the real configuration without changing anything of the user's.
+//! The project as a tree of links, with a lock file of its own, so that `providers lock` can be run
+//! on the real configuration without changing anything of the user's.
 
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
@@ -37,7 +37,7 @@ impl Shadow {
                 let name = entry.file_name().unwrap_or_default();
                 let is_kept_out = match below {
                     Some(below) => entry == below,
-                    None => name == lockfile::FILE_NAME || fs::file_name(&entry).contains(".tfstate"),
+                    None => name == lockfile::FILE_NAME,
                 };
                 if !is_kept_out {
                     symlink(&entry, dir.join(name)).with_context(|| format!("cannot write in {}", ui::path(&dir)))?;

@@ -300,3 +300,14 @@ fn a_file_that_can_be_read_once_is_left_for_terraform() {
         assert_eq!((world.lock(dir), world.downloads().len()), (world.lock("a"), downloads));
     }
 }
+
+#[test]
+fn a_configuration_copied_from_a_module_is_locked_too() {
+    let mut world = World::new(TF_1_15, &[NULL]);
+    world.three_platforms();
+    let expected = world.reference(&null(), None, &lock_three());
+    world.project("template", &null());
+    std::fs::create_dir(world.project.join("a")).unwrap();
+    world.shim("a", "init -from-module=../template").ok();
+    assert_eq!(world.lock("a"), expected);
+}

@@ -302,3 +302,33 @@ fn links_into_a_killed_runs_cache_are_made_good() {
     world.assert_self_contained("a");
     assert_eq!(world.downloads(), own(&[NULL]));
 }
+
+#[test]
+fn links_in_a_cloned_data_directory_move_nothing_else() {
+    let world = World::new(TF_1_15, &[NULL]);
+    world.project("a", &null());
+    let kept = world.write(world.home.join("notes/kept"), "mine");
+    let leftover =
+        world.write("a/.terraform/.tfshim-tmp-x/providers.lock", "").with_file_name("../../../../home/notes");
+    std::fs::create_dir(world.project.join("a/.terraform/providers")).unwrap();
+    std::os::unix::fs::symlink(leftover, world.project.join("a/.terraform/providers/link")).unwrap();
+    world.shim("a", "init").ok();
+    assert_eq!(world.read(kept), "mine");
+}
+
+#[test]
+fn broken_files_are_terraforms_to_report() {
+    let (world, complete) = warm(TF_1_15);
+    let broken = complete.replace("]", "");
+    world.set_lock("first", &broken);
+    for line in ["init", "providers lock"] {
+        assert_eq!(world.shim("first", line), world.real("first", line).exits(1));
+        assert_eq!(world.lock("first"), broken);
+    }
+
+    // Without its CLI configuration, nobody knows where a provider should come from.
+    world.write(world.home.join(".terraform.d/broken.tfrc"), "token = \"s3cret");
+    world.project("a", &null());
+    world.shim("a", "init").ok().says("not using the provider store").says("broken.tfrc: line 1").never("s3cret");
+    assert_eq!((world.lock("a"), world.downloads()), (complete, own(&[NULL])));
+}
