@@ -28,6 +28,9 @@ pub fn run(report: &mut Report) {
     sandbox.write("plain/main.tf", "");
     let size = write_module(&sandbox, "module");
 
+    // A module is remembered only once its files have been left alone for a moment.
+    std::thread::sleep(Duration::from_secs(3));
+
     let call = |program: &Path, dir: &str| {
         let mut command = sandbox.command(program);
         command.arg("version").current_dir(sandbox.project.join(dir));

@@ -9,7 +9,7 @@ use super::want::Filter;
 use super::{Installed, Spec, Store, Want, search};
 use crate::context::Context;
 use crate::terraform::binary::Handoff;
-use crate::terraform::module::{self, Requirement};
+use crate::terraform::module::{self, Cache, Requirement};
 use crate::terraform::version::Constraints;
 use crate::terraform::{Binary, Flavor, Version};
 use crate::ui;
@@ -202,7 +202,8 @@ impl<'a> Resolver<'a> {
     /// Constraints that some version can satisfy.
     fn requirements(&self) -> Result<Vec<Requirement>> {
         let is_satisfiable = |requirements: &[Requirement]| filter(requirements).constraints.floor().is_some();
-        let mut requirements = module::requirements(self.ctx, self.flavor);
+        let cache = if self.may_write { Cache::Update } else { Cache::ReadOnly };
+        let mut requirements = module::requirements(self.ctx, self.flavor, cache);
         if is_satisfiable(&requirements) {
             return Ok(requirements);
         }

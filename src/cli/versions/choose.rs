@@ -58,7 +58,7 @@ pub fn pin(session: &Session, argument: Option<&str>) -> Result<()> {
 }
 
 fn unmet_requirement(session: &Session, version: &Version) -> Option<String> {
-    let requirements = module::requirements(&session.ctx, session.flavor);
+    let requirements = module::requirements(&session.ctx, session.flavor, module::Cache::ReadOnly);
     let unmet = requirements.iter().find(|requirement| !requirement.constraints.allows(version))?;
     Some(format!("required_version {unmet}"))
 }

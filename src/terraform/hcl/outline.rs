@@ -59,6 +59,17 @@ enum Open {
     Interpolation,
 }
 
+/// The bytes that can change the state, inside a string or out of one.
+const IS_NOTABLE: [bool; 256] = {
+    let mut table = [false; 256];
+    let mut notable: &[u8] = b"\n\"\\$%#/<{}[]()";
+    while let [byte, rest @ ..] = notable {
+        table[*byte as usize] = true;
+        notable = rest;
+    }
+    table
+};
+
 impl<'a> Statements<'a> {
     fn new(text: &'a str, range: Range<usize>) -> Self {
         Self { bytes: &text.as_bytes()[..range.end], at: range.start }
@@ -73,6 +84,12 @@ impl<'a> Statements<'a> {
         &rest[..memchr::memchr(b'\n', rest).unwrap_or(rest.len())]
     }
 
+    fn skip_to_notable(&mut self) -> Option<u8> {
+        let rest = self.rest();
+        self.at += rest.iter().position(|byte| IS_NOTABLE[usize::from(*byte)]).unwrap_or(rest.len());
+        self.bytes.get(self.at).copied()
+    }
+
     fn skip_comment(&mut self) -> bool {
         self.at += match self.rest() {
             [b'#', ..] | [b'/', b'/', ..] => self.rest_of_line().len(),
@@ -84,9 +101,9 @@ impl<'a> Statements<'a> {
 
     /// Moves past the end of a quoted string, or into its next interpolation.
     fn skip_string(&mut self, open: &mut Vec<Open>) {
-        loop {
+        while self.skip_to_notable().is_some() {
             match self.rest() {
-                [] | [b'\n', ..] => return,
+                [b'\n', ..] => return,
                 [b'"', ..] => return self.at += 1,
                 [b'$' | b'%', b'{', ..] => {
                     open.push(Open::Interpolation);
@@ -133,7 +150,7 @@ impl Iterator for Statements<'_> {
         let start = self.at;
         let mut open = Vec::new();
         let (mut body_start, mut body_end) = (None, None);
-        while let Some(&byte) = self.bytes.get(self.at) {
+        while let Some(byte) = self.skip_to_notable() {
             if byte == b'\n' && open.is_empty() {
                 break;
             }

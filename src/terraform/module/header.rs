@@ -5,23 +5,28 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use serde::{Deserialize, Serialize};
+
 use super::json::Json;
-use super::{config_files, is_json, is_override};
+use super::{is_json, is_override};
 use crate::terraform::{Flavor, hcl};
 use crate::{fs, ui};
 
 const WANTED: [(&str, &str); 3] =
     [("terraform", "required_version"), ("module", "source"), ("language", "compatible_with")];
 
-#[derive(Default)]
+#[derive(Default, Deserialize, Serialize)]
 pub struct Header {
+    /// Every file could be read.
+    pub is_complete: bool,
     required: Vec<Setting>,
     /// OpenTofu's `language { compatible_with { opentofu = … } }`.
     compatible: Vec<Setting>,
-    /// Each call's name, and its source if that is a constant.
+    /// Each call's name, and its source if that is a local path. Any other source may hold a token.
     pub calls: BTreeMap<String, Option<String>>,
 }
 
+#[derive(Deserialize, Serialize)]
 pub struct Setting {
     pub file: PathBuf,
     /// Unknown in JSON.
@@ -31,14 +36,17 @@ pub struct Setting {
 }
 
 impl Header {
-    pub fn read(dir: &Path, flavor: Flavor) -> Self {
-        let mut header = Self::default();
-        for file in config_files(dir, flavor) {
-            match fs::read_text(&file, hcl::SIZE_LIMIT) {
-                Ok(Some(text)) if is_json(&file) => header.merge(&file, Self::from_json(&file, &text)),
-                Ok(Some(text)) => header.merge(&file, Self::from_native(&file, &text)),
+    pub fn read(files: &[PathBuf], flavor: Flavor) -> Self {
+        let mut header = Self { is_complete: true, ..Self::default() };
+        for file in files {
+            match fs::read_text(file, hcl::SIZE_LIMIT) {
+                Ok(Some(text)) if is_json(file) => header.merge(file, Self::from_json(file, &text)),
+                Ok(Some(text)) => header.merge(file, Self::from_native(file, &text)),
                 Ok(None) => {}
-                Err(error) => ui::debug(|| format!("not searched for required_version: {error:#}")),
+                Err(error) => {
+                    header.is_complete = false;
+                    ui::debug(|| format!("not searched for required_version: {error:#}"));
+                }
             }
         }
         if flavor == Flavor::Terraform {
@@ -77,7 +85,7 @@ impl Header {
             header.required.extend(value(&block.body, "required_version").map(setting));
             header.compatible.extend(block.body.blocks().filter_map(|it| value(&it.body, "opentofu")).map(setting));
             if let ([name], Some(source)) = (block.labels.as_slice(), value(&block.body, "source")) {
-                header.calls.insert(name.as_str().to_owned(), source);
+                header.calls.insert(name.as_str().to_owned(), local_path(source));
             }
         }
         header
@@ -94,11 +102,19 @@ impl Header {
         };
         let calls = json.find(&["module"]).into_iter().flat_map(Json::members);
         Self {
+            is_complete: true,
             required: settings(&["terraform", "required_version"]),
             compatible: settings(&["language", "compatible_with", "opentofu"]),
-            calls: calls.filter_map(|(name, call)| Some((name.into(), call.find(&["source"]).pop()?.text()))).collect(),
+            calls: calls
+                .filter_map(|(name, call)| Some((name.into(), local_path(call.find(&["source"]).pop()?.text()))))
+                .collect(),
         }
     }
+}
+
+fn local_path(source: Option<String>) -> Option<String> {
+    let path = source?.replace('\\', "/");
+    (path.starts_with("./") || path.starts_with("../")).then_some(path)
 }
 
 fn mentions(text: &str, word: &str) -> bool {

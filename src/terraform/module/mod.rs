@@ -3,11 +3,13 @@
 mod declared;
 mod header;
 mod json;
+mod memo;
 mod tree;
 
 use std::path::{Path, PathBuf};
 
 pub use declared::{Declared, declared, encrypts_state};
+pub use memo::Cache;
 pub use tree::{Requirement, requirements, tree};
 
 use super::Flavor;

@@ -2,12 +2,14 @@
 
 use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::ffi::OsString;
 use std::fmt;
 use std::path::PathBuf;
 
 use serde::Deserialize;
 
 use super::header::Header;
+use super::memo::{self, Cache};
 use crate::context::Context;
 use crate::terraform::version::Constraints;
 use crate::terraform::{Flavor, datadir};
@@ -38,12 +40,12 @@ impl fmt::Display for Requirement {
 
 /// Each module's key, such as "" or "a.b", and its directory. Parents come before their children.
 pub fn tree(ctx: &Context, flavor: Flavor) -> Vec<(String, PathBuf)> {
-    walk(ctx, flavor).0.into_iter().map(|module| (module.key, module.dir)).collect()
+    walk(ctx, flavor, Cache::ReadOnly).0.into_iter().map(|module| (module.key, module.dir)).collect()
 }
 
 /// The constraints of the whole tree, without those that Terraform will reject as malformed.
-pub fn requirements(ctx: &Context, flavor: Flavor) -> Vec<Requirement> {
-    let (modules, headers) = walk(ctx, flavor);
+pub fn requirements(ctx: &Context, flavor: Flavor, cache: Cache) -> Vec<Requirement> {
+    let (modules, headers) = walk(ctx, flavor, cache);
     let mut seen = BTreeSet::new();
     let mut found = Vec::new();
     for module in modules.iter().filter(|module| seen.insert(module.dir.as_os_str())) {
@@ -68,9 +70,10 @@ struct Module {
     is_installed: bool,
 }
 
-fn walk(ctx: &Context, flavor: Flavor) -> (Vec<Module>, BTreeMap<PathBuf, Header>) {
+fn walk(ctx: &Context, flavor: Flavor, cache: Cache) -> (Vec<Module>, BTreeMap<PathBuf, Header>) {
     let installed = LazyCell::new(|| installed_dirs(ctx));
     let mut headers = BTreeMap::new();
+    let mut resolved: BTreeMap<OsString, Option<PathBuf>> = BTreeMap::new();
     let mut modules: Vec<Module> = Vec::new();
     let mut queue =
         VecDeque::from([Module { key: String::new(), dir: ctx.dir.clone(), parent: None, is_installed: false }]);
@@ -79,24 +82,21 @@ fn walk(ctx: &Context, flavor: Flavor) -> (Vec<Module>, BTreeMap<PathBuf, Header
         if callers.any(|index| modules[index].dir == module.dir) {
             continue;
         }
-        let header = headers.entry(module.dir.clone()).or_insert_with(|| Header::read(&module.dir, flavor));
+        let header = headers.entry(module.dir.clone()).or_insert_with(|| memo::header(ctx, &module.dir, flavor, cache));
         for (name, source) in header.calls.iter().take(CALL_LIMIT.saturating_sub(modules.len() + queue.len())) {
             let key = if module.key.is_empty() { name.clone() } else { format!("{}.{name}", module.key) };
-            let local = source.as_deref().and_then(local_path).map(|path| module.dir.join(path));
+            let local = source.as_ref().map(|path| module.dir.join(path));
             let is_installed = module.is_installed || local.is_none();
             let dir = local.or_else(|| installed.get(&key).map(|dir| ctx.dir.join(dir)));
-            if let Some(Ok(dir)) = dir.map(|dir| dir.canonicalize()) {
+            let dir =
+                dir.map(|dir| resolved.entry(dir.into()).or_insert_with_key(|dir| std::fs::canonicalize(dir).ok()));
+            if let Some(dir) = dir.and_then(|dir| dir.clone()) {
                 queue.push_back(Module { key, dir, parent: Some(modules.len()), is_installed });
             }
         }
         modules.push(module);
     }
     (modules, headers)
-}
-
-fn local_path(source: &str) -> Option<String> {
-    let path = source.replace('\\', "/");
-    (path.starts_with("./") || path.starts_with("../")).then_some(path)
 }
 
 /// Where `init` put each module, by key. It keeps records of calls that have since been removed.

@@ -127,6 +127,16 @@ fn a_provisioners_call_is_a_new_one_even_with_the_same_arguments_and_directory()
 }
 
 #[test]
+fn a_hook_runs_once_and_can_call_terraform_through_a_wrapper_that_hands_back() {
+    let mut sandbox = Sandbox::new(parts::TF_1_5);
+    set_path(&mut sandbox, &["shims", "manager", "real"]);
+    wrapper(&sandbox, "manager", "terraform", "terraform \"$@\"; exit");
+    sandbox.user_config("[[hooks]]\nwhen = 'pre'\ncommands = ['version']\nrun = 'terraform version >> from-hook'\n");
+    assert_eq!(running(&sandbox), "1.5.7");
+    assert_eq!(sandbox.read("from-hook").matches("v1.5.7").count(), 1);
+}
+
+#[test]
 fn a_real_binary_sees_the_environment_that_it_would_see_bare() {
     let mut sandbox = Sandbox::new(parts::TF_1_5);
     sandbox.write(

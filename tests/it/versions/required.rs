@@ -9,7 +9,7 @@ use crate::support::{Real, parts};
 
 fn requirements(sandbox: &Sandbox, flavor: Flavor) -> Vec<module::Requirement> {
     let env = Env::new(&sandbox.project, &[("HOME", sandbox.var("HOME"))]);
-    module::requirements(&Context::load(env, None), flavor)
+    module::requirements(&Context::load(env, None), flavor, module::Cache::ReadOnly)
 }
 
 /// `V` is the binary's own version, and `M` its first two numbers.
@@ -196,4 +196,40 @@ fn modules_that_call_each_other_or_multiply_do_not_hang() {
     (0..40).for_each(|level| drop(sandbox.write(format!("m{level}/main.tf"), calls(&format!("../m{}", level + 1)))));
     require(&sandbox, "m3/versions.tf", "< 1.9");
     assert_eq!(running(&sandbox), "1.5.7");
+}
+
+#[test]
+fn a_large_module_is_read_again_only_when_it_changes() {
+    let sandbox = having(&["1.5.7", "1.9.8"]);
+    require(&sandbox, "versions.tf", "~> 1.5.0");
+    sandbox.write("main.tf", "# padding\n".repeat(2000) + "module \"m\" { source = \"git::https://s3cret@host/m\" }");
+    let reads = |version: &str| {
+        sandbox
+            .tf("version")
+            .env("TFSHIM_LOG", "debug")
+            .run()
+            .ok()
+            .prints(version)
+            .stderr
+            .contains("reading the module")
+    };
+    crate::support::wait_until("the module is remembered", || !reads("v1.5.7"));
+    let entry = files_under(&sandbox.data().join("modules")).remove(0);
+    assert!(!sandbox.read(&entry).contains("s3cret"));
+
+    sandbox.write(&entry, "[1, {");
+    sandbox.tfshim("which").run().ok().silent().prints("1.5.7");
+    assert_eq!(sandbox.read(&entry), "[1, {");
+    sandbox.tf("version").run().ok().silent().prints("v1.5.7");
+    assert!(!reads("v1.5.7"));
+
+    require(&sandbox, "override.tf", "~> 1.9.0");
+    assert!(reads("v1.9.8"));
+    std::fs::remove_file(sandbox.project.join("override.tf")).unwrap();
+    // The same size and modification time.
+    let file = std::fs::File::open(sandbox.project.join("versions.tf")).unwrap();
+    let modified = file.metadata().unwrap().modified().unwrap();
+    require(&sandbox, "versions.tf", "~> 1.9.0");
+    file.set_modified(modified).unwrap();
+    assert!(reads("v1.9.8"));
 }
