@@ -25,7 +25,7 @@ pub fn follow(keeper: &Keeper, path: &Path, before: &Seen, stop: &Receiver<()>) 
         }
         // A fast apply leaves the file whole only for moments, so a miss is tried again at once.
         pause = Duration::ZERO;
-        match ui::tolerate("no checkpoints of the state", catch(keeper, path, before, &mut kept)) {
+        match ui::tolerate("no backup of the state during this run", catch(keeper, path, before, &mut kept)) {
             Some(true) => {
                 stored = stamp;
                 pause = (started.elapsed() * 4).clamp(SHORTEST_REST, LONGEST_REST);

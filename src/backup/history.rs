@@ -11,10 +11,11 @@
 //! description is written, and outlives it.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -65,6 +66,18 @@ pub enum Phase {
     #[default]
     Recovered,
 }
+
+/// A snapshot that no key or setting will open.
+#[derive(Debug)]
+pub struct Damaged(String);
+
+impl fmt::Display for Damaged {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}; pick another from: tfshim backup list", self.0)
+    }
+}
+
+impl std::error::Error for Damaged {}
 
 impl Snapshot {
     pub(super) fn describing(summary: &Summary, sha256: &str, size: u64) -> Self {
@@ -137,7 +150,7 @@ impl History {
         let object = self.object(id)?;
         let hash = fs::sha256_of(codec::open(&object, config)?).map(hex::encode);
         if !hash.is_ok_and(|hash| fs::file_name(&object).starts_with(&hash)) {
-            bail!("snapshot {id} is damaged ({}); pick another from: tfshim backup list", ui::path(&object));
+            bail!(Damaged(format!("snapshot {id} is damaged ({})", ui::path(&object))));
         }
         Ok(())
     }
@@ -224,7 +237,7 @@ impl History {
 
     fn object(&self, id: &str) -> Result<PathBuf> {
         let found = self.object_files().remove(hash_of(id));
-        found.with_context(|| format!("the content of snapshot {id} is missing; pick another from: tfshim backup list"))
+        Ok(found.ok_or_else(|| Damaged(format!("the content of snapshot {id} is missing")))?)
     }
 
     fn description(&self, id: &str) -> PathBuf {

@@ -15,7 +15,7 @@ use std::io::Read;
 use anyhow::{Result, anyhow};
 
 pub use codec::{is_encrypted, recipients};
-pub use history::{History, Phase, Snapshot, hash_of, time_of};
+pub use history::{Damaged, History, Phase, Snapshot, hash_of, time_of};
 
 use crate::config::Config;
 use crate::context::Context;

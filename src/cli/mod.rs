@@ -1,6 +1,7 @@
 //! tfshim under its own name: the management commands.
 
 mod backup;
+mod doctor;
 mod guard;
 mod lock;
 mod log;
@@ -46,6 +47,8 @@ struct Cli {
 enum Command {
     /// Link the shim and put it first on PATH
     Setup(setup::Setup),
+    /// Check the installation and this project, offline and without changing anything
+    Doctor,
     /// Print the shell code that sets up PATH and completion
     Env { shell: Shell },
     /// Print a completion script for tfshim
@@ -106,11 +109,14 @@ impl Session {
         if state.path().is_some() { unused() } else { self.binary() }
     }
 
-    /// OpenTofu without `--tofu` too, if that is what last ran on this state.
+    /// OpenTofu without `--tofu` too, if that is what last ran on this state or wrote the lock file.
     fn state_flavor(&self) -> Flavor {
         let journal = StateRef::current(&self.ctx).map(|state| Journal::of(&self.ctx.paths, &state.key));
-        let last = journal.ok().and_then(|journal| journal.last_binary());
-        if last.as_deref() == Some(Flavor::Tofu.command()) { Flavor::Tofu } else { self.flavor }
+        match journal.ok().and_then(|journal| journal.last_binary()) {
+            Some(name) if name == Flavor::Tofu.command() => Flavor::Tofu,
+            Some(_) => self.flavor,
+            None => crate::providers::check::flavor_of(&self.ctx.dir, self.flavor),
+        }
     }
 }
 
@@ -137,8 +143,8 @@ fn run(env: Env, cli: Cli) -> Result<Status> {
     ensure!(ctx.dir.is_dir(), "{} is not a directory; check the path after -C", ui::path(&ctx.dir));
     let flavor = if cli.tofu { Flavor::Tofu } else { Flavor::Terraform };
     let session = Session { ctx, json: cli.json, flavor };
-    // `env` and `completions` run in every new shell.
-    if !matches!(cli.command, Command::Env { .. } | Command::Completions { .. }) {
+    // `env` and `completions` run in every new shell, and `doctor` lists them itself.
+    if !matches!(cli.command, Command::Doctor | Command::Env { .. } | Command::Completions { .. }) {
         session.ctx.config.report_problems();
     }
     match cli.command {
@@ -146,6 +152,7 @@ fn run(env: Env, cli: Cli) -> Result<Status> {
         Command::Env { shell } => setup::env(&session, shell),
         Command::Completions { shell } => setup::completions(shell),
         Command::Manual { man } => setup::manual(man.as_deref()),
+        Command::Doctor => doctor::run(&session),
         Command::Config => settings::show(&session),
         Command::Trust => settings::trust(&session),
         Command::Untrust => settings::untrust(&session),

@@ -49,7 +49,8 @@ pub fn read_text(path: &Path, limit: u64) -> Result<Option<String>> {
 
 /// Text as editors save it (UTF-8 or, with a BOM, UTF-16), without the BOM and with LF line ends.
 pub fn decode(bytes: &[u8]) -> String {
-    encoding_rs::UTF_8.decode(bytes).0.replace("\r\n", "\n")
+    let (text, ..) = encoding_rs::UTF_8.decode(bytes);
+    if text.contains('\r') { text.replace("\r\n", "\n") } else { text.into_owned() }
 }
 
 /// One of our own JSON files.

@@ -8,7 +8,7 @@ use super::listed;
 use super::vanished::Transition;
 use crate::process::Outcome;
 use crate::terraform::Flavor;
-use crate::terraform::output::{ApplyLog, CRASH_LOG, PANIC_CODE};
+use crate::terraform::output::{ApplyLog, CRASH_LOG, is_panic};
 use crate::terraform::plan::{Action, Change, Plan};
 use crate::ui;
 
@@ -76,9 +76,9 @@ pub fn crash_log_stamp(dir: &Path) -> Option<SystemTime> {
     dir.join(CRASH_LOG).metadata().and_then(|file| file.modified()).ok()
 }
 
-pub fn report_panic(dir: &Path, flavor: Flavor, outcome: &Outcome, stamp_before: Option<SystemTime>) {
+pub fn report_panic(dir: &Path, flavor: Flavor, failure: &Outcome, stamp_before: Option<SystemTime>) {
     let has_new_log = crash_log_stamp(dir).is_some_and(|stamp| Some(stamp) != stamp_before);
-    if has_new_log || outcome.status.code() == Some(PANIC_CODE) {
+    if has_new_log || is_panic(failure.status) {
         let log = if has_new_log { ui::path(&dir.join(CRASH_LOG)) } else { "the crash output".to_owned() };
         ui::note(format_args!(
             "{} or a provider crashed with a panic; {log} may hold secrets, so read it before you share or commit it",

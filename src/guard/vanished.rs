@@ -126,7 +126,8 @@ impl Configuration {
                 }
             };
             // Adding or dropping `count` moves an instance without a block that says so.
-            if !names.contains(&name) || declared.repeated.contains(&block) == step.key.is_empty() {
+            let has_key = declared.repeated.get(&block).map_or(step.key.is_empty(), |keys| keys.may_contain(step.key));
+            if !names.contains(&name) || !has_key {
                 return false;
             }
             key = if key.is_empty() { name } else { format!("{key}.{name}") };

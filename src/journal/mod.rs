@@ -12,9 +12,9 @@ mod run;
 use std::fs::{File, OpenOptions};
 use std::io::{BufRead, BufReader, Write};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use jiff::Timestamp;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -62,17 +62,27 @@ impl Journal {
         fs::remove(&self.open_path(run)).and(appended)
     }
 
-    /// Oldest first. A damaged record is reported and set aside.
+    /// Oldest first, without the damaged records.
     pub fn open_runs(&self) -> Vec<OpenRun> {
         let read = |path: PathBuf| {
-            let run = fs::read_json::<Run>(&path)
-                .inspect_err(|_| drop(std::fs::rename(&path, path.with_extension("damaged"))));
-            let run = ui::tolerate("a record of an earlier run was set aside", run)??;
+            let run = fs::read_json::<Run>(&path).ok()??;
             let touched = path.metadata().and_then(|metadata| metadata.modified()).ok()?.try_into().ok()?;
             Some(OpenRun { last_seen: run.finished.unwrap_or(touched), liveness: run.liveness(), run })
         };
-        let paths = fs::list(&self.dir.join("open")).into_iter();
-        paths.filter(|path| path.extension().is_some_and(|extension| extension == "json")).filter_map(read).collect()
+        self.open_files().filter_map(read).collect()
+    }
+
+    /// Removes the records that cannot be read, and tells of them in one error.
+    pub fn drop_damaged(&self) -> Result<()> {
+        let files = self.open_files().map(|path| (fs::read_json::<Run>(&path).is_ok(), path));
+        let facts = json_files(&self.dir).map(|path| (fs::read_json::<serde_json::Value>(&path).is_ok(), path));
+        let damaged: Vec<PathBuf> =
+            files.chain(facts).filter_map(|(is_whole, path)| (!is_whole).then_some(path)).collect();
+        damaged.iter().try_for_each(|path| fs::remove(path))?;
+        match damaged.first() {
+            Some(path) => bail!("{} was damaged, and has been removed", ui::path(path)),
+            None => Ok(()),
+        }
     }
 
     /// Every run, oldest first. A damaged line hides no other.
@@ -97,7 +107,7 @@ impl Journal {
     }
 
     pub fn fact<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
-        ui::tolerate("a record was ignored", fs::read_json(&self.fact_path(name)))?
+        fs::read_json(&self.fact_path(name)).ok()?
     }
 
     pub fn keep_fact(&self, name: &str, fact: &impl Serialize) -> Result<()> {
@@ -125,6 +135,10 @@ impl Journal {
         write().with_context(|| format!("cannot write {}", ui::path(&path)))
     }
 
+    fn open_files(&self) -> impl Iterator<Item = PathBuf> {
+        json_files(&self.dir.join("open"))
+    }
+
     fn open_path(&self, run: &Run) -> PathBuf {
         self.dir.join("open").join(format!("{}.json", run.id.replace('/', "")))
     }
@@ -132,4 +146,8 @@ impl Journal {
     fn fact_path(&self, name: &str) -> PathBuf {
         self.dir.join(format!("{name}.json"))
     }
+}
+
+fn json_files(dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    fs::list(dir).into_iter().filter(|path| fs::file_name(path).ends_with(".json"))
 }

@@ -25,7 +25,7 @@ pub fn local(path: &Path) -> Result<Finding> {
         finding.evidence.extend(leftover(path));
         return Ok(finding);
     };
-    let stop = holder.pid.map(|pid| format!(", or stop it cleanly with: kill -INT {pid}")).unwrap_or_default();
+    let stop = holder.pid.map(|pid| format!(", or stop it cleanly with: kill -TERM {pid}")).unwrap_or_default();
     Ok(Finding {
         state: Verdict::Held,
         holder: Some(Holder { info: info.unwrap_or_default(), pid: holder.pid }),
@@ -59,7 +59,7 @@ pub fn remote(lock: &Lock, backend: &Backend, error: LockError) -> Finding {
         return held(
             Some(pid),
             vec![evidence],
-            format!("wait for it to finish, or stop it cleanly with: kill -INT {pid}"),
+            format!("wait for it to finish, or stop it cleanly with: kill -TERM {pid}"),
         );
     }
     if backend.has_session_lock() {

@@ -22,8 +22,8 @@ pub(super) const SETTLE: Duration = Duration::from_millis(50);
 pub enum Protection {
     /// A hang-up or a closed pipe kills Terraform, as it would without the shim.
     None,
-    /// Terraform may hold a lock or be writing state: each becomes one clean interrupt.
-    CleanShutdown,
+    /// Terraform may hold a lock or be writing state: each becomes one clean interrupt, by this signal.
+    CleanShutdown(Signal),
 }
 
 #[derive(Clone, Debug)]
@@ -44,10 +44,13 @@ impl From<ExitStatus> for Outcome {
 /// `started` is told the child's pid.
 pub fn supervise(mut command: Command, protection: Protection, started: impl FnOnce(u32)) -> Result<Outcome> {
     let name = ui::path(command.get_program().as_ref());
-    let is_protected = protection == Protection::CleanShutdown;
+    let (is_protected, interrupt) = match protection {
+        Protection::None => (false, Signal::SIGINT),
+        Protection::CleanShutdown(signal) => (true, signal),
+    };
     let catcher = Catcher::install()?;
     let relays = if is_protected { Relays::attach(&mut command)? } else { Relays::default() };
-    let witness = Witness::start(&relays.relays, &relays.writers)?;
+    let witness = Witness::start(&relays.relays, &relays.writers, interrupt)?;
     let (exited, has_exited) = io::pipe()?;
 
     let (inherited, introduce) = (catcher.inherited.clone(), witness.introduction());
@@ -62,8 +65,14 @@ pub fn supervise(mut command: Command, protection: Protection, started: impl FnO
     // SAFETY: the closure makes only async-signal-safe calls and does not allocate.
     let mut child = unsafe { command.pre_exec(prepare) }.spawn().with_context(|| format!("cannot run {name}"))?;
     drop(command);
-    let mut courier =
-        Courier { terraform: Pid::from_raw(child.id() as i32), witness, is_protected, interrupts: 0, hung_up: false };
+    let mut courier = Courier {
+        terraform: Pid::from_raw(child.id() as i32),
+        witness,
+        is_protected,
+        interrupt,
+        interrupts: 0,
+        hung_up: false,
+    };
     // What arrived before the child existed cannot have reached it, whatever the witness says.
     courier.deliver(signals::take(), 0);
 
@@ -91,6 +100,7 @@ struct Courier {
     terraform: Pid,
     witness: Witness,
     is_protected: bool,
+    interrupt: Signal,
     interrupts: u32,
     hung_up: bool,
 }
@@ -135,7 +145,7 @@ impl Courier {
         let has_lost_its_user = self.hung_up || caught & bit(Signal::SIGPIPE) != 0;
         if has_lost_its_user && self.interrupts == 0 {
             self.interrupts = 1;
-            self.send(Signal::SIGINT);
+            self.send(self.interrupt);
         }
     }
 

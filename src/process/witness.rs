@@ -31,7 +31,7 @@ pub struct Witness {
 
 impl Witness {
     /// `writers` are the relays' other ends, which only Terraform may keep open.
-    pub fn start(relays: &[Relay], writers: &[RawFd]) -> io::Result<Self> {
+    pub fn start(relays: &[Relay], writers: &[RawFd], interrupt: Signal) -> io::Result<Self> {
         let (socket, theirs) = UnixStream::pair()?;
         socket.set_read_timeout(Some(Duration::from_secs(5)))?;
         // SAFETY: the child runs only `serve`, which is async-signal-safe, and leaves by `_exit`.
@@ -44,7 +44,7 @@ impl Witness {
                     // SAFETY: their owners are never dropped in this process.
                     unsafe { libc::close(*fd) };
                 }
-                serve(&theirs, relays);
+                serve(&theirs, relays, interrupt);
                 // SAFETY: ends the process without running the parent's destructors.
                 unsafe { libc::_exit(0) }
             }
@@ -83,7 +83,7 @@ impl Drop for Witness {
     }
 }
 
-fn serve(mut socket: &UnixStream, relays: &[Relay]) {
+fn serve(mut socket: &UnixStream, relays: &[Relay], interrupt: Signal) {
     let (mut terraform, mut interrupted) = (None, false);
     let mut message = [0; 4];
     while socket.read_exact(&mut message).is_ok() {
@@ -102,7 +102,7 @@ fn serve(mut socket: &UnixStream, relays: &[Relay]) {
     let Some(terraform) = terraform else { return };
     std::thread::sleep(super::supervise::SETTLE);
     if !interrupted && signals::take() & signals::INTERRUPTS == 0 {
-        let _ = kill(terraform, Signal::SIGINT);
+        let _ = kill(terraform, interrupt);
     }
     take_over(relays, terraform);
 }

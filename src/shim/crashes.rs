@@ -46,22 +46,26 @@ impl<'a> Crashes<'a> {
         self.runs.iter().rfind(|open| open.run.writes_state)
     }
 
-    /// If a crash left the local file empty or torn: what to say, ending in the restore command.
-    pub fn damage(&self, content: &Content) -> Option<String> {
+    /// If a crash left the local file empty or torn: what happened, and the restore command.
+    pub fn damage(&self, content: &Content) -> Option<(String, String)> {
         let run = &self.last_writer().filter(|_| content.is_damaged())?.run;
         // An older snapshot may be of a project that was deleted since.
         let is_of_this_run =
             |id: &String| Some(id) == run.before.as_ref() || time_of(id).is_some_and(|time| time >= run.started);
         let id = History::of(&self.ctx.paths, &self.state.key).ids().pop().filter(is_of_this_run)?;
-        Some(format!(
-            "{} is {}: {}, started {}, died while writing it, and Terraform would now forget every resource\n\
-             put back the last whole state with: {}",
+        let text = format!(
+            "{} is {}: {}, started {}, died while writing it, and Terraform would now forget every resource",
             self.state.label,
             if matches!(content, Content::Empty) { "empty" } else { "torn" },
             ui::inline(&run.command),
             ui::ago(run.started),
-            self.ctx.tfshim(&format!("backup restore {id}"))
-        ))
+        );
+        Some((text, self.ctx.tfshim(&format!("backup restore {id}"))))
+    }
+
+    /// `damage` as one message.
+    pub fn damage_report(&self, content: &Content) -> Option<String> {
+        self.damage(content).map(|(text, restore)| format!("{text}\nput back the last whole state with: {restore}"))
     }
 
     pub fn any(&self) -> bool {

@@ -2,8 +2,11 @@
 
 use serde_json::Value;
 
-/// The exit status of a panic, from Terraform 1.1 on.
-pub const PANIC_CODE: i32 = 11;
+/// Whether a failed run ended in a panic: Terraform exits 11 on one that it catches, and Go's runtime
+/// exits 2 on any other.
+pub fn is_panic(failure: std::process::ExitStatus) -> bool {
+    matches!(failure.code(), Some(2 | 11))
+}
 
 /// Where Terraform before 1.1 writes its whole log after a panic.
 pub const CRASH_LOG: &str = "crash.log";

@@ -12,7 +12,7 @@ use serde_json::json;
 
 use super::{Session, Status};
 use crate::backup::retention::{self, Pruned};
-use crate::backup::{History, Keeper, Phase};
+use crate::backup::{Damaged, History, Keeper, Phase};
 use crate::ui;
 
 #[derive(Debug, clap::Subcommand)]
@@ -43,7 +43,11 @@ pub enum Command {
     /// Put a snapshot back as the current state; infrastructure is not changed
     Restore(restore::Options),
     /// Remove the snapshots that are past the retention settings, of every state
-    Prune,
+    Prune {
+        /// Also those that no longer read back whole
+        #[arg(long)]
+        damaged: bool,
+    },
     /// Remove this state's whole history
     Purge {
         /// Every state's history
@@ -65,7 +69,7 @@ pub fn run(session: &Session, command: Command) -> Result<Status> {
         Command::Show { id } => show(session, &id),
         Command::Diff { id, other, values } => diff::run(session, &id, other.as_deref(), values),
         Command::Restore(options) => restore::run(session, &options),
-        Command::Prune => prune(session),
+        Command::Prune { damaged } => prune(session, damaged),
         Command::Purge { all, history, yes } => purge(session, all, history.as_deref(), yes),
     }?;
     Ok(Status::Fine)
@@ -98,7 +102,7 @@ fn show(session: &Session, id: &str) -> Result<()> {
     }
 }
 
-fn prune(session: &Session) -> Result<()> {
+fn prune(session: &Session, damaged: bool) -> Result<()> {
     let ctx = &session.ctx;
     // A project's own limits reach only its own state.
     let is_project_limit = ["keep_last", "keep_days", "max_size"]
@@ -106,7 +110,15 @@ fn prune(session: &Session) -> Result<()> {
         .any(|key| ctx.config.is_set_by_project(&format!("backups.{key}")));
     let histories =
         if is_project_limit { vec![History::of(&ctx.paths, &session.state()?.key)] } else { History::all(&ctx.paths) };
-    report(session, &retention::prune(ctx, &histories)?)
+    let mut pruned = Pruned::default();
+    // First, so that a damaged snapshot is not kept in place of a whole one.
+    for history in History::all(&ctx.paths).iter().filter(|_| damaged) {
+        let mut ids = history.ids();
+        ids.retain(|id| history.verify(id, &ctx.config).is_err_and(|error| error.is::<Damaged>()));
+        pruned.remove(history, &ids)?;
+    }
+    let Pruned { removed, freed } = retention::prune(ctx, &histories)?;
+    report(session, &Pruned { removed: removed + pruned.removed, freed: freed + pruned.freed })
 }
 
 fn purge(session: &Session, all: bool, key: Option<&str>, yes: bool) -> Result<()> {

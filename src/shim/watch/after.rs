@@ -14,7 +14,7 @@ use crate::journal::Run;
 use crate::process::{self, Outcome};
 use crate::terraform::StateRef;
 use crate::terraform::args::Kind;
-use crate::terraform::output::PANIC_CODE;
+use crate::terraform::output::is_panic;
 use crate::terraform::state::diff::{Diff, Document};
 use crate::terraform::state::{Content, Summary};
 use crate::ui;
@@ -91,13 +91,13 @@ impl Watch<'_> {
         let succeeded = self.call.succeeded(outcome.status);
         let is_unclean = outcome.status.signal().is_some()
             || (!succeeded && outcome.interrupts > 1)
-            // Go's runtime exits 2 on SIGQUIT and on a fatal error.
-            || (!succeeded && matches!(outcome.status.code(), Some(2 | PANIC_CODE)))
+            || (!succeeded && is_panic(outcome.status))
             || (!succeeded && !self.is_shared && (was_whole || self.checkpoint.is_some()) && is_damaged());
         if is_unclean {
             journal.open(run)?;
-            let damage =
-                after.filter(|_| state.path().is_some()).and_then(|after| self.crashes(state).damage(&after.content));
+            let damage = after
+                .filter(|_| state.path().is_some())
+                .and_then(|after| self.crashes(state).damage_report(&after.content));
             damage.inspect(|damage| ui::note(format_args!("warning: {damage}")));
             return Ok(());
         }
@@ -129,8 +129,10 @@ impl Watch<'_> {
     }
 
     fn guard(&self, watched: &Watched, after: Option<&Seen>, outcome: &Outcome) {
-        failure::report_panic(&self.ctx.dir, self.binary.flavor, outcome, self.crash_log);
         let succeeded = self.call.succeeded(outcome.status);
+        if !succeeded {
+            failure::report_panic(&self.ctx.dir, self.binary.flavor, outcome, self.crash_log);
+        }
         if let Some(out) = self.call.value("out").filter(|_| succeeded && !watched.state.is_hosted()) {
             ui::tolerate("the plan was not checked", self.read_plan(&self.ctx.dir.join(out)));
         }

@@ -74,6 +74,7 @@ impl<'a> Watch<'a> {
 
     fn check_state(&mut self) -> Result<()> {
         let Some(Watched { state, before, .. }) = self.states.first() else { return Ok(()) };
+        ui::tolerate("part of the journal is lost", self.journal(state).drop_damaged());
         let content = before.as_ref().map(|before| &before.content);
         let is_shared = self.lock(state).before_run(self.call);
         if !is_shared {
@@ -115,7 +116,7 @@ impl<'a> Watch<'a> {
             return Ok(());
         }
         let read = state.path().filter(|_| seen.is_none()).and_then(|path| Content::of_file(path).ok());
-        match state.path().and(seen.or(read.as_ref())).and_then(|content| crashes.damage(content)) {
+        match state.path().and(seen.or(read.as_ref())).and_then(|content| crashes.damage_report(content)) {
             // A push is itself a repair.
             Some(damage) if self.guards() && self.writes() && self.call.command != "state push" => {
                 bail!("{damage}\n(to run all the same, set TFSHIM_GUARD_MODE=off)")

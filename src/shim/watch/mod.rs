@@ -8,6 +8,7 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
+use nix::sys::signal::Signal;
 
 use super::Crashes;
 use crate::backup::errored::Errored;
@@ -21,7 +22,7 @@ use crate::process::identity::{self, ProcessId};
 use crate::process::{self, Outcome, Protection};
 use crate::terraform::args::Kind;
 use crate::terraform::plan::Plan;
-use crate::terraform::{Binary, Call, StateRef};
+use crate::terraform::{Binary, Call, StateRef, Version};
 use crate::ui;
 
 const HEARTBEAT: Duration = Duration::from_millis(100);
@@ -72,8 +73,7 @@ impl<'a> Watch<'a> {
             "this run is not in the journal",
             journal.open(&run).and_then(|()| journal.note_binary(&run.binary)),
         );
-        let protection =
-            if self.writes() || self.call.takes_lock() { Protection::CleanShutdown } else { Protection::None };
+        let protection = self.protection();
         let follows = self.call.applies() && self.ctx.config.backups.enabled;
         let followed = state.path().zip(before.as_ref()).filter(|_| follows);
         let (keeper, beating) = (self.keeper(state), run.clone());
@@ -98,6 +98,15 @@ impl<'a> Watch<'a> {
         run.finished = Some(jiff::Timestamp::now());
         (self.run, self.checkpoint) = (Some(run), checkpoint);
         outcome
+    }
+
+    fn protection(&self) -> Protection {
+        if !self.writes() && !self.call.takes_lock() {
+            return Protection::None;
+        }
+        // Before 1.1 the real work is in a child, and its parent passes on SIGTERM but swallows SIGINT.
+        let has_child = self.binary.version(self.ctx).is_some_and(|version| version < Version::new(1, 1, 0));
+        Protection::CleanShutdown(if has_child { Signal::SIGTERM } else { Signal::SIGINT })
     }
 
     fn new_run(&self, state: &StateRef) -> Run {

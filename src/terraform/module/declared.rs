@@ -1,15 +1,16 @@
 //! What a module declares, from a full parse of its files.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use anyhow::{Context, Result};
 use hcl_edit::Span;
+use hcl_edit::expr::{Expression, ObjectKey};
 use hcl_edit::structure::Block;
 
 use super::json::Json;
 use super::{config_files, is_json};
-use crate::terraform::{Flavor, hcl};
+use crate::terraform::{Flavor, address, hcl};
 use crate::{fs, ui};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -22,7 +23,59 @@ pub struct Declared {
     pub moved: Vec<(String, String)>,
     pub removed: Vec<String>,
     /// Each `type.name` or `module.name` that has `count` or `for_each`.
-    pub repeated: BTreeSet<String>,
+    pub repeated: BTreeMap<String, Instances>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Instances {
+    Count(u64),
+    /// As addresses have them, in brackets.
+    Keys(BTreeSet<String>),
+    /// Not written out as a constant.
+    Computed,
+}
+
+impl Instances {
+    pub fn may_contain(&self, key: &str) -> bool {
+        match self {
+            Self::Count(count) => key.trim_matches(['[', ']']).parse().is_ok_and(|index: u64| index < *count),
+            Self::Keys(keys) => keys.contains(key),
+            Self::Computed => !key.is_empty(),
+        }
+    }
+
+    fn of(block: &Block) -> Option<Self> {
+        if let Some(count) = block.body.get_attribute("count") {
+            return count.value.as_number()?.as_u64().map(Self::Count);
+        }
+        let keys: Option<Vec<&str>> = match &block.body.get_attribute("for_each")?.value {
+            Expression::Object(object) => {
+                let keys = object.iter().map(|(key, _)| match key {
+                    ObjectKey::Ident(name) => Some(name.as_str()),
+                    ObjectKey::Expression(text) => text.as_str(),
+                });
+                keys.collect()
+            }
+            Expression::FuncCall(call) if call.name.name.as_str() == "toset" => {
+                call.args.iter().next()?.as_array()?.iter().map(Expression::as_str).collect()
+            }
+            _ => None,
+        };
+        keys.map(Self::with_keys)
+    }
+
+    fn of_json(body: &Json) -> Option<Self> {
+        if let Some(count) = body.find(&["count"]).pop() {
+            return count.text()?.parse().ok().map(Self::Count);
+        }
+        let Json::Object(members) = body.find(&["for_each"]).pop()? else { return None };
+        let keys: Vec<&str> = members.iter().map(|(key, _)| key.as_str()).collect();
+        (!keys.iter().any(|key| key.contains('{'))).then(|| Self::with_keys(keys))
+    }
+
+    fn with_keys(keys: Vec<&str>) -> Self {
+        Self::Keys(keys.into_iter().map(|key| format!("[{}]", address::quote(key))).collect())
+    }
 }
 
 pub fn declared(dir: &Path, flavor: Flavor) -> Result<Declared> {
@@ -57,14 +110,17 @@ const REPEATERS: [&str; 2] = ["count", "for_each"];
 
 impl Declared {
     fn add_block(&mut self, block: &Block, text: &str) {
-        let is_repeated = REPEATERS.iter().any(|name| block.body.has_attribute(name));
+        let repetition = REPEATERS
+            .iter()
+            .any(|name| block.body.has_attribute(name))
+            .then(|| Instances::of(block).unwrap_or(Instances::Computed));
         let address = |name| {
             let value = &block.body.get_attribute(name)?.value;
             Some(squeeze(value.as_str().or_else(|| text.get(value.span()?))?))
         };
         match (block.ident.as_str(), block.labels.as_slice()) {
-            ("resource", [kind, name]) => self.add_resource(kind.as_str(), name.as_str(), is_repeated),
-            ("module", [name]) => self.add_module(name.as_str(), is_repeated),
+            ("resource", [kind, name]) => self.add_resource(kind.as_str(), name.as_str(), repetition),
+            ("module", [name]) => self.add_module(name.as_str(), repetition),
             ("moved", []) => self.moved.extend(address("from").zip(address("to"))),
             ("removed", []) => self.removed.extend(address("from")),
             _ => {}
@@ -73,17 +129,19 @@ impl Declared {
 
     fn add_json(&mut self, json: &Json) {
         let is_repeated = |body: &Json| REPEATERS.iter().any(|name| !body.find(&[name]).is_empty());
+        let repetition =
+            |body: &Json| is_repeated(body).then(|| Instances::of_json(body).unwrap_or(Instances::Computed));
         let address = |body: &Json, name| Some(squeeze(&body.find(&[name]).pop()?.text()?));
         for (block, content) in json.members() {
             match block {
                 "resource" => {
                     for (kind, names) in content.members() {
                         for (name, body) in names.members() {
-                            self.add_resource(kind, name, is_repeated(body));
+                            self.add_resource(kind, name, repetition(body));
                         }
                     }
                 }
-                "module" => content.members().iter().for_each(|(name, body)| self.add_module(name, is_repeated(body))),
+                "module" => content.members().iter().for_each(|(name, body)| self.add_module(name, repetition(body))),
                 "moved" => {
                     let moves = content.bodies().iter().filter_map(|it| address(it, "from").zip(address(it, "to")));
                     self.moved.extend(moves);
@@ -94,14 +152,14 @@ impl Declared {
         }
     }
 
-    fn add_resource(&mut self, kind: &str, name: &str, is_repeated: bool) {
+    fn add_resource(&mut self, kind: &str, name: &str, repetition: Option<Instances>) {
         let address = format!("{kind}.{name}");
-        self.repeated.extend(is_repeated.then(|| address.clone()));
+        self.repeated.extend(repetition.map(|instances| (address.clone(), instances)));
         self.resources.insert(address);
     }
 
-    fn add_module(&mut self, name: &str, is_repeated: bool) {
-        self.repeated.extend(is_repeated.then(|| format!("module.{name}")));
+    fn add_module(&mut self, name: &str, repetition: Option<Instances>) {
+        self.repeated.extend(repetition.map(|instances| (format!("module.{name}"), instances)));
         self.modules.insert(name.to_owned());
     }
 }

@@ -8,7 +8,7 @@ mod tree;
 
 use std::path::{Path, PathBuf};
 
-pub use declared::{Declared, declared, encrypts_state};
+pub use declared::{Declared, Instances, declared, encrypts_state};
 pub use memo::Cache;
 pub use tree::{Requirement, requirements, tree};
 

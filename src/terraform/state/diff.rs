@@ -165,6 +165,8 @@ fn leaves(value: &Value) -> Vec<String> {
         Value::String(text) => vec![text.clone()],
         Value::Number(number) => vec![number.to_string()],
         Value::Array(items) => items.iter().flat_map(leaves).collect(),
+        // A dynamically typed value is stored with its type, which is no secret.
+        Value::Object(fields) if fields.keys().eq(["type", "value"]) => leaves(&value["value"]),
         Value::Object(fields) => fields.values().flat_map(leaves).collect(),
         Value::Null | Value::Bool(_) => Vec::new(),
     }

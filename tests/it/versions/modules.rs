@@ -36,7 +36,11 @@ fn declarations_read_the_same_in_both_syntaxes() {
         modules: set(&["m"]),
         moved: vec![("a.old[\"x y\"]".into(), "module.m[\"k\"].a.one".into())],
         removed: vec!["a.gone".into()],
-        repeated: set(&["a.one", "module.m"]),
+        repeated: [
+            ("a.one".into(), module::Instances::Count(2)),
+            ("module.m".into(), module::Instances::Keys(set(&[]))),
+        ]
+        .into(),
     };
     for (file, text) in [("main.tf", native), ("main.tf.json", json)] {
         let sandbox = Sandbox::empty();

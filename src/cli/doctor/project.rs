@@ -1,0 +1,53 @@
+//! This project's lock file, and what earlier runs have left behind.
+
+use super::{Level, Report};
+use crate::backup::History;
+use crate::backup::errored::Errored;
+use crate::cli::Session;
+use crate::journal::Journal;
+use crate::providers::check;
+use crate::shim::Crashes;
+use crate::terraform::lockfile::LockFile;
+use crate::terraform::state::{Content, ERRORED_FILE};
+use crate::terraform::{StateRef, local_lock};
+use crate::ui;
+
+pub fn lock_file(session: &Session, report: &mut Report) {
+    let ctx = &session.ctx;
+    for finding in check::findings(ctx, check::flavor_of(&ctx.dir, session.flavor)) {
+        let level = if finding.mirrored { Level::Note } else { Level::Problem };
+        report.add(level, format!("{}: {}", finding.file, finding.message), finding.fix);
+    }
+    if LockFile::path(&ctx.dir).exists() {
+        report.otherwise("the lock file is complete");
+    }
+}
+
+pub fn runs(session: &Session, report: &mut Report) {
+    let ctx = &session.ctx;
+    let state = match StateRef::current(ctx) {
+        Ok(state) => state,
+        Err(error) => return report.add(Level::Problem, format!("{error:#}"), "terraform init"),
+    };
+    let crashes = Crashes::of(ctx, &state);
+    let at_rest =
+        state.path().filter(|path| crashes.any() && local_lock::holder(path).is_ok_and(|holder| holder.is_none()));
+    let content = at_rest.and_then(|path| Content::of_file(path).ok());
+    if let Some((damage, restore)) = content.and_then(|content| crashes.damage(&content)) {
+        report.add(Level::Problem, damage, restore);
+    } else if let Some((notice, command)) = crashes.notice() {
+        report.add(Level::Problem, notice, format!("{command}; a plan that succeeds then clears this"));
+    }
+    if let Some(errored) = Errored::find(ctx, &History::of(&ctx.paths, &state.key)) {
+        let message = format!("{} holds changes that could not be saved to the state", ui::path(&errored.path));
+        report.add(Level::Problem, message, format!("{} state push {ERRORED_FILE}", session.state_flavor().command()));
+    }
+    let elsewhere = Journal::all(&ctx.paths).into_iter().flat_map(|journal| journal.open_runs());
+    for open in
+        elsewhere.filter(|open| open.liveness.is_dead() && open.run.writes_state && open.run.state != state.label)
+    {
+        let message = format!("{} on {} did not finish", open.run.command, open.run.state);
+        report.add(Level::Note, ui::inline(&message), format!("tfshim -C {} doctor", ui::quote(&open.run.dir)));
+    }
+    report.otherwise(format!("no unfinished run, and no {ERRORED_FILE}"));
+}
