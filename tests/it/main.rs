@@ -1,5 +1,8 @@
 //! The integration tests: real binaries and real servers, sealed by `support::Sandbox`.
 
+mod layers;
 mod providers;
+mod shim;
+mod state;
 mod support;
 mod versions;

@@ -3,17 +3,20 @@
 // Each of those binaries uses only a part of it.
 #![allow(dead_code, unused_imports)]
 
+pub mod backends;
 pub mod http;
 pub mod mirror;
 pub mod parts;
+pub mod project;
 pub mod registry;
 mod sandbox;
 pub mod signer;
+pub mod terminal;
 
 use std::time::{Duration, Instant};
 
 pub use parts::Real;
-pub use sandbox::{Ran, Run, Sandbox};
+pub use sandbox::{Ran, Run, Sandbox, TFSHIM};
 
 /// Polls until the condition holds. The limit only turns a hang into a failure.
 #[track_caller]

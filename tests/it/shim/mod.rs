@@ -1,0 +1,7 @@
+mod doctor;
+mod hooks;
+mod install;
+mod interrupts;
+mod settings;
+mod shells;
+mod transparency;

@@ -1,0 +1,84 @@
+//! Kills and full disks on local state.
+
+use crate::support::parts::TF_1_15;
+use crate::support::project::{APPLY, SLOW, nulls};
+use crate::support::{Run, Sandbox, wait_until};
+
+fn killed_after_a_checkpoint() -> Sandbox {
+    let sandbox = Sandbox::project(TF_1_15, SLOW);
+    sandbox.apply(&nulls(&["old"]));
+    sandbox.write("main.tf", nulls(&["old"]) + SLOW);
+    let mut job = sandbox.start_slow(sandbox.tf(APPLY));
+    wait_until("a checkpoint is taken", || sandbox.snapshots()[0]["resources"] == 2);
+    job.kill();
+    sandbox.write("go", "");
+    sandbox
+}
+
+#[test]
+fn a_kill_that_empties_or_tears_the_state_is_refused_until_it_is_restored() {
+    for remains in ["", "{\"version\": 4, \"resour"] {
+        let sandbox = killed_after_a_checkpoint();
+        // Where in a write the kill lands is chance; the stress test leaves it to that.
+        sandbox.write("terraform.tfstate", remains);
+        let checkpoint = sandbox.snapshots().remove(0);
+        assert_eq!(checkpoint["phase"], "checkpoint");
+        let restore = format!("backup restore {}", super::id(&checkpoint));
+        sandbox.tf("plan").run().says("warning").says(&restore);
+        let refused = sandbox.tf(APPLY).run().exits(1).says(&restore);
+        assert_eq!((refused.stdout.as_str(), sandbox.read("terraform.tfstate").as_str()), ("", remains));
+        assert!(!sandbox.snapshot("previous").contains("\"first\""));
+
+        sandbox.tfshim(&format!("{restore} --yes")).run().ok();
+        sandbox.tf(APPLY).run().ok().prints("1 added").says("resources may exist that the state lacks");
+        sandbox.tf(APPLY).run().ok().silent();
+        let log = sandbox.tfshim("log").run().ok();
+        assert_eq!(log.stdout.matches("unfinished").count(), 1, "{}", log.stdout);
+    }
+}
+
+#[test]
+fn the_refusal_can_be_turned_off() {
+    let mut sandbox = killed_after_a_checkpoint();
+    sandbox.write("terraform.tfstate", "");
+    sandbox.set("TFSHIM_GUARD_MODE", "off");
+    sandbox.tf(APPLY).run().ok().prints("3 added");
+}
+
+#[test]
+fn an_apply_that_ends_leaves_no_checkpoint() {
+    let sandbox = Sandbox::project(TF_1_15, SLOW);
+    let mut job = sandbox.start_slow(sandbox.tf(APPLY));
+    wait_until("a checkpoint is taken", || !sandbox.snapshots().is_empty());
+    sandbox.write("go", "");
+    job.wait().ok().silent();
+    assert_eq!(sandbox.snapshots().iter().map(|snapshot| snapshot["phase"].clone()).collect::<Vec<_>>(), ["after"]);
+}
+
+/// A small file system needs a mount namespace, which macOS lacks.
+#[cfg(target_os = "linux")]
+#[test]
+fn on_a_full_disk_there_is_one_warning_and_every_snapshot_stays_whole() {
+    let mut sandbox = Sandbox::project(TF_1_15, &nulls(&["a"]));
+    std::fs::create_dir(sandbox.root.join("small")).unwrap();
+    sandbox.set("TFSHIM_HOME", sandbox.root.join("small/tfshim"));
+    let script = r#"set -e
+        mount -t tmpfs -o size=512k none ../small
+        terraform apply -auto-approve >/dev/null
+        cp terraform.tfstate first
+        cat /dev/zero > ../small/filler 2>/dev/null || true
+        for name in b c; do
+          echo "resource \"null_resource\" \"$name\" {}" >> main.tf
+          terraform apply -auto-approve >/dev/null 2>> said
+        done
+        tfshim backup show latest | cmp - first
+        tfshim backup list --json
+        rm ../small/filler
+        terraform destroy -auto-approve >/dev/null 2>> said
+        tfshim backup show previous | grep -q '"c"'"#;
+    let ran =
+        sandbox.command("unshare").args(["--user", "--map-root-user", "--mount", "bash", "-c", script]).run().ok();
+    assert_eq!(ran.json().as_array().unwrap().len(), 1);
+    let said = sandbox.read("said");
+    assert!(said.lines().count() == 2 && said.lines().all(|line| line.contains("No space left")), "{said}");
+}

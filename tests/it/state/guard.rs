@@ -1,0 +1,313 @@
+//! The three accidents: a resource vanishes, an upgrade replaces, a provider crashes.
+
+use std::fs::File;
+
+use nix::sys::signal::{Signal, kill};
+use tfshim::terraform::plan::Plan;
+
+use super::{id, on_http};
+use crate::support::parts::{TF_0_12, TF_0_13, TF_1_3, TF_1_5, TF_1_9, TF_1_15, TOFU};
+use crate::support::project::{APPLY, nulls};
+use crate::support::terminal::Terminal;
+use crate::support::{Run, Sandbox, wait_until};
+
+const CONTAINERS: &str = r#"resource "local_file" "container" {
+  for_each = toset(["logs", "data"])
+  filename = "store/${each.key}"
+  content  = "planted ${each.key}"
+}
+"#;
+
+/// `issensitive` came with 1.8, so this trigger changes with the upgrade and with nothing else.
+pub const SERVER: &str = r#"resource "null_resource" "server" {
+  triggers = { image = try(issensitive("x"), "planted") }
+}
+"#;
+
+fn with_containers(real: crate::support::Real) -> Sandbox {
+    let sandbox = Sandbox::project(real, CONTAINERS);
+    sandbox.apply(CONTAINERS);
+    sandbox
+}
+
+/// The provider now reports the containers as gone, and cannot create them because the name exists.
+fn hide_containers(sandbox: &Sandbox) {
+    sandbox.bash("mv store hidden; ln -s nowhere store").run().ok();
+}
+
+fn logs_id(sandbox: &Sandbox) -> String {
+    let state: serde_json::Value = serde_json::from_str(&sandbox.read("terraform.tfstate")).unwrap();
+    state["resources"][0]["instances"][1]["attributes"]["id"].as_str().unwrap().to_owned()
+}
+
+#[test]
+fn a_saved_plan_names_what_vanished_when_written_and_when_applied() {
+    for real in [TF_0_13, TF_1_3, TF_1_15, TOFU] {
+        let sandbox = with_containers(real);
+        sandbox.tf("plan -out=saved").run().ok().silent();
+        let named = format!("local_file.container[\"logs\"] (old ID {})", logs_id(&sandbox));
+        std::fs::remove_file(sandbox.project.join("store/logs")).unwrap();
+        for line in ["plan -out=saved", "apply saved"] {
+            let ran = sandbox.tf(line).run().ok().says("1 resource vanished").says(&named);
+            assert!(!ran.stderr.contains("planted") && !ran.stderr.contains("\"data\""), "{}", ran.stderr);
+        }
+    }
+}
+
+#[test]
+fn resources_that_leave_the_state_unasked_are_named_with_the_way_back() {
+    for (line, code) in [(APPLY, 1), ("refresh", 0), ("apply -refresh-only -auto-approve", 0), ("apply saved", 1)] {
+        let sandbox = with_containers(TF_1_15);
+        let (old_id, snapshot) = (logs_id(&sandbox), id(&sandbox.snapshots()[0]).to_owned());
+        hide_containers(&sandbox);
+        sandbox.bare("plan -out=saved").run().ok();
+        let ran = sandbox.tf(line).run().exits(code).says("2 resources left the state without being asked to:");
+        let ran = ran.says(&format!("to = local_file.container[\"logs\"]\n      id = \"{old_id}\""));
+        ran.says(&format!("tfshim backup restore {snapshot}"));
+
+        sandbox.bash("rm store; mv hidden store").run().ok();
+        sandbox.tfshim(&format!("backup restore --yes {snapshot}")).run().ok();
+        sandbox.tf("plan -detailed-exitcode").run().ok().silent();
+    }
+}
+
+#[test]
+fn what_was_asked_for_is_not_reported_even_when_the_apply_fails() {
+    let failing =
+        "resource \"null_resource\" \"fails\" {\n  provisioner \"local-exec\" { command = \"sleep 0.5; false\" }\n}\n";
+    let sized = |count: u32, keys: &str| {
+        format!(
+            "resource \"null_resource\" \"counted\" {{ count = {count} }}\nresource \"null_resource\" \"keyed\" {{ for_each = toset([{keys}]) }}\n"
+        )
+    };
+    let modules = |name: &str| format!("module \"{name}\" {{ source = \"./child\" }}\n");
+    let before = nulls(&["deleted", "moved", "forgotten", "indexed"])
+        + &sized(3, "\"a\", \"b\"")
+        + &modules("gone")
+        + &modules("old");
+    let after = nulls(&["arrived"])
+        + &sized(1, "\"a\"")
+        + &modules("new")
+        + failing
+        + r#"resource "null_resource" "indexed" { count = 1 }
+        moved {
+          from = null_resource.moved
+          to   = null_resource.arrived
+        }
+        moved {
+          from = module.old
+          to   = module.new
+        }
+        removed {
+          from = null_resource.forgotten
+          lifecycle { destroy = false }
+        }"#;
+    for way in ["piped", "terminal", "saved"] {
+        let sandbox = Sandbox::with_providers(TF_1_15);
+        sandbox.write("child/main.tf", nulls(&["inner"]));
+        for (main, line) in [(&before, "init"), (&before, APPLY), (&after, "init"), (&after, "plan -out=saved")] {
+            sandbox.write("main.tf", main);
+            sandbox.bare(line).run().ok();
+        }
+        let said = if way == "terminal" {
+            let mut terminal = Terminal::start(sandbox.tf(APPLY));
+            terminal.wait();
+            terminal.screen()
+        } else {
+            sandbox.tf(if way == "saved" { "apply saved" } else { APPLY }).run().exits(1).stderr
+        };
+        let ours = &said[said.find("tfshim:").unwrap()..];
+        assert!(ours.contains("the apply failed; saved in the state") && ours.lines().count() <= 2, "{way}: {ours}");
+    }
+}
+
+#[test]
+fn hostile_names_stay_text_and_a_sensitive_id_is_not_printed() {
+    let key = r#"a\u001b[2J\"]\n$${file(\"x\")}"#;
+    let main = format!(
+        "resource \"local_file\" \"f\" {{\n  for_each = toset([\"{key}\"])\n  filename = \"f\"\n  content = \"\"\n}}\n"
+    );
+    let sandbox = Sandbox::project(TF_1_15, &main);
+    sandbox.apply(&main);
+    std::fs::remove_file(sandbox.project.join("f")).unwrap();
+    let state = sandbox.read("terraform.tfstate");
+    sandbox.tf("plan -out=saved").run().ok().says("vanished");
+    let said = sandbox.tf("refresh").run().ok().stderr;
+    assert!(!said.contains('\x1b'), "{said}");
+    let block = &said[said.find("    import {").unwrap()..said.find("  snapshot ").unwrap()];
+    sandbox.write("import.tf", block);
+    sandbox.bare("plan -no-color").run().exits(1).says("Import Not Implemented");
+
+    std::fs::remove_file(sandbox.project.join("import.tf")).unwrap();
+    let marked = r#""sensitive_attributes": [[{"type": "get_attr", "value": "id"}],"#;
+    sandbox.write("terraform.tfstate", state.replace("\"sensitive_attributes\": [", marked));
+    for line in ["plan -out=saved", "refresh"] {
+        assert!(!sandbox.tf(line).run().ok().says("local_file.f").stderr.contains("da39a3ee"));
+    }
+}
+
+#[test]
+fn an_upgrade_and_the_replacements_it_forces_are_named() {
+    let (mut sandbox, _http) = on_http(TF_1_5, SERVER);
+    sandbox.apply(&(nulls(&["tainted"]) + SERVER));
+    sandbox.bare("taint null_resource.tainted").run().ok();
+    sandbox.use_real(TF_1_15);
+    sandbox.mirror_provider("null", "3.3.0");
+    sandbox.bare("init -upgrade").run().ok();
+    let changed = "Terraform 1.5.7 -> 1.15.5, hashicorp/null 3.2.4 -> 3.3.0";
+    assert_eq!(sandbox.tf("plan").run().ok().says(changed).stderr.lines().count(), 1);
+    let planned = sandbox.tf("plan -out=saved").run().ok().says("replaces 1 resource");
+    assert!(!planned.says("null_resource.server (forced by triggers)").stderr.contains("planted"));
+    sandbox.tf("apply saved").run().ok().says(changed).says("forced by triggers").says("a state that 1.5.7 last wrote");
+    sandbox.tf("plan -replace=null_resource.server -out=saved").run().ok().silent();
+    sandbox.tf("apply saved").run().ok().silent();
+}
+
+#[test]
+fn a_newer_terraform_is_warned_before_its_first_write_only() {
+    let mut sandbox = Sandbox::project(TF_1_5, &nulls(&["a"]));
+    sandbox.bare(APPLY).run().ok();
+    sandbox.use_real(TF_1_9);
+    sandbox.tf("plan").run().ok().silent();
+    sandbox.tf("refresh").run().ok().says("Terraform 1.9.8 is about to write a state that 1.5.7 last wrote");
+    sandbox.tf(APPLY).run().ok().silent();
+}
+
+#[test]
+fn a_killed_provider_is_reported_with_what_was_saved_and_what_is_left() {
+    let main = nulls(&["old", "first"])
+        + r#"resource "local_file" "stuck" {
+          depends_on = [null_resource.first]
+          filename   = "fifo"
+          content    = "x"
+        }
+        resource "null_resource" "last" { depends_on = [local_file.stuck] }"#;
+    let sandbox = Sandbox::project(TF_1_15, &main);
+    sandbox.apply(&nulls(&["old"]));
+    let before = id(&sandbox.snapshots()[0]).to_owned();
+    sandbox.write("main.tf", main);
+    sandbox.bash("mkfifo fifo; terraform plan -out=saved").run().ok();
+    let mut job = sandbox.start(sandbox.bash("set -o pipefail; terraform apply -no-color saved 2>&1 | cat"));
+    wait_until("the provider is at work", || job.output().contains("local_file.stuck: Creating..."));
+    let (provider, _) = job.members().into_iter().find(|(_, line)| line.contains("terraform-provider-local")).unwrap();
+    kill(provider, Signal::SIGKILL).unwrap();
+    let ran =
+        job.wait().exits(1).prints("a provider crashed; saved in the state: 1 added").prints("may exist untracked");
+    ran.prints(&format!("snapshot {before}"))
+        .prints("had to:\n    create local_file.stuck\n    create null_resource.last\n");
+}
+
+#[test]
+fn a_declined_prompt_and_an_error_in_the_plan_get_no_word() {
+    let (remote, _http) = on_http(TF_1_15, &nulls(&["a"]));
+    for sandbox in [Sandbox::project(TF_1_15, &nulls(&["a"])), remote] {
+        sandbox.apply(&nulls(&["a"]));
+        sandbox.write("main.tf", nulls(&["b"]));
+        let mut terminal = Terminal::start(sandbox.tf("apply"));
+        terminal.expect("Enter a value");
+        terminal.send("no\n");
+        assert!(terminal.wait().code() == Some(1) && !terminal.screen().contains("tfshim"), "{}", terminal.screen());
+        sandbox.write("main.tf", "output \"o\" { value = var.missing }");
+        sandbox.tf(APPLY).run().exits(1).silent();
+    }
+}
+
+#[test]
+fn a_panic_and_a_new_crash_log_are_recognised() {
+    let sandbox = Sandbox::project(TF_0_13, "");
+    sandbox.write("terraform.tfstate", r#"{"version": 3, "terraform_version": "0.11.0", "modules": [null]}"#);
+    sandbox.tf(APPLY).run().says("crash.log may hold secrets");
+    std::fs::remove_file(sandbox.project.join("terraform.tfstate")).unwrap();
+    sandbox.tf("taint a.b").run().exits(1).never("crash.log");
+
+    let sandbox = Sandbox::project(TF_1_15, "");
+    sandbox.write("main.tf", "module \"a\" { source = true ? null : \"a\" }");
+    sandbox.tf(APPLY).run().exits(11).says("the crash output may hold secrets");
+}
+
+#[test]
+fn strict_mode_applies_only_saved_plans_and_risky_ones_only_once_accepted() {
+    let mut sandbox = Sandbox::project(TF_1_5, &format!("{CONTAINERS}{SERVER}"));
+    sandbox.write(".tfshim.toml", "guard.mode = 'strict'");
+    let refused =
+        sandbox.tf("destroy -auto-approve -target 'a.b[\"c\"]' -var x=planted").run().exits(1).never("planted");
+    refused.says("terraform plan -destroy -target='a.b[\"c\"]' -out=tfplan\n  terraform apply tfplan");
+    for line in ["plan -out=saved", "apply saved"] {
+        sandbox.tf(line).run().ok().silent();
+    }
+    for risk in ["vanished", "forced by"] {
+        match risk {
+            "vanished" => std::fs::remove_file(sandbox.project.join("store/logs")).unwrap(),
+            _ => sandbox.use_real(TF_1_15),
+        }
+        sandbox.tf("plan -out=saved").run().ok();
+        sandbox.tfshim("guard accept saved").run().ok().says(risk);
+        sandbox.tf("plan -out=saved -var-file=/dev/null -replace=null_resource.none").run().ok();
+        assert_eq!(sandbox.tf("apply saved").run().exits(1).says(risk).says("tfshim guard accept").stdout, "");
+        sandbox.tfshim("guard accept saved").run().ok();
+        sandbox.tf("apply saved").run().ok();
+    }
+}
+
+#[test]
+fn the_plan_file_and_show_json_agree_on_every_version() {
+    let main = |n: u32| {
+        format!(
+            r#"{CONTAINERS}{}
+            resource "null_resource" "replaced" {{ triggers = {{ n = {n} }} }}
+            resource "null_resource" "counted" {{ count = {n} }}
+            data "null_data_source" "late" {{ inputs = {{ id = null_resource.replaced.id }} }}
+            module "child" {{ source = "./child" }}"#,
+            nulls(&["same", "tainted", &format!("only_{n}")])
+        )
+    };
+    for real in [TF_0_12, TF_0_13, TF_1_3, TF_1_5, TF_1_9, TF_1_15, TOFU] {
+        let sandbox = Sandbox::with_providers(real);
+        sandbox.write("child/main.tf", nulls(&["inner"]));
+        sandbox.write("main.tf", main(1));
+        for line in ["init", APPLY, "taint null_resource.tainted"] {
+            sandbox.bare(line).run().ok();
+        }
+        let is_old = real.version.starts_with("0.");
+        let moves = "moved {\n  from = null_resource.same\n  to = null_resource.renamed\n}\n";
+        sandbox
+            .write("main.tf", if is_old { main(2) } else { main(2).replace("\"same\"", "\"renamed\"") + "\n" + moves });
+        sandbox.write("child/main.tf", "resource \"null_resource\" \"inner\" { for_each = toset([\"a b\\\"\"]) }");
+        std::fs::remove_file(sandbox.project.join("store/logs")).unwrap();
+        sandbox.bare("plan -out=saved").run().ok();
+
+        let mut direct = Plan::from_archive(File::open(sandbox.project.join("saved")).unwrap()).unwrap();
+        let shown = Plan::from_json(sandbox.bare("show -json saved").run().ok().stdout.as_bytes()).unwrap();
+        assert!(is_old || direct.change("null_resource.replaced").unwrap().forced_by.contains("triggers"), "{real:?}");
+        assert_eq!(direct.changes.iter().filter(|change| change.vanished.is_some()).count(), usize::from(!is_old));
+        // Their JSON does not say what forces a replacement.
+        direct.changes.iter_mut().filter(|_| is_old).for_each(|change| change.forced_by.clear());
+        assert_eq!((direct.changes.len(), &direct), (8, &shown), "{real:?}");
+    }
+}
+
+#[test]
+fn an_unknown_format_falls_back_on_show_and_an_unreadable_plan_never_blocks() {
+    let encryption = r#"terraform {
+      encryption {
+        key_provider "pbkdf2" "k" { passphrase = "correct horse battery staple" }
+        method "aes_gcm" "m" { keys = key_provider.pbkdf2.k }
+        plan { method = method.aes_gcm.m }
+      }
+    }"#;
+    let sandbox = with_containers(TOFU);
+    sandbox.write("encryption.tf", encryption);
+    std::fs::remove_file(sandbox.project.join("store/logs")).unwrap();
+    sandbox
+        .tf("plan -out=saved")
+        .env("TFSHIM_LOG", "debug")
+        .run()
+        .ok()
+        .says("asking `show -json`")
+        .says("1 resource vanished");
+
+    sandbox.write("garbage", "not a plan");
+    assert_eq!(sandbox.tf("apply garbage").run(), sandbox.bare("apply garbage").run());
+    sandbox.tf("apply garbage").env("TFSHIM_GUARD_MODE", "strict").run().exits(1).says("cannot be checked");
+    sandbox.tf("apply saved").env("TFSHIM_GUARD_MODE", "off").run().ok().silent();
+}

@@ -1,0 +1,139 @@
+//! Snapshots of remote state, and migrations.
+
+use super::{id, on_http};
+use crate::support::Run;
+use crate::support::backends::{Http, declare};
+use crate::support::parts::{TF_0_12, TF_0_13, TF_1_3, TF_1_5, TF_1_9, TF_1_15, TOFU};
+use crate::support::project::{APPLY, nulls};
+
+#[test]
+fn a_run_adds_two_pulls_and_no_lock_and_pulls_need_only_the_backend() {
+    for real in [TF_0_12, TF_0_13, TF_1_3, TF_1_5, TF_1_9, TF_1_15, TOFU] {
+        let (mut sandbox, http) = on_http(real, &nulls(&["a"]));
+        sandbox.set("TF_CLI_ARGS", "-input=false");
+        sandbox.tf(APPLY).run().ok().says("keeping copies of http:").says("backups.remote = false");
+        let cost = |mut command: std::process::Command| {
+            let before = {
+                let held = http.held();
+                (held.reads, held.lock_requests)
+            };
+            command.run().ok().silent();
+            let held = http.held();
+            (held.reads - before.0, held.lock_requests - before.1)
+        };
+        let mut pull = sandbox.bare("state pull");
+        pull.env_remove("TF_CLI_ARGS");
+        let (bare, pull) = (cost(sandbox.bare(APPLY)), cost(pull));
+        assert_eq!(cost(sandbox.tf(APPLY)), (bare.0 + 2 * pull.0, bare.1), "{real:?}");
+        assert_eq!(cost(sandbox.tf("plan")), cost(sandbox.bare("plan")), "{real:?}");
+
+        sandbox.write("main.tf", "module \"missing\" { source = \"./nowhere\" }\nsyntax error");
+        sandbox.tfshim("backup purge --yes").run().ok();
+        sandbox.tfshim("backup create").run().ok();
+        assert!(sandbox.snapshot("latest").contains("null_resource"));
+    }
+}
+
+#[test]
+fn clones_share_a_history_and_new_credentials_do_not_split_it() {
+    let (sandbox, http) = on_http(TF_1_15, &nulls(&["a"]));
+    let address = |secret: &str| {
+        format!(
+            "address = \"{}/state?env=prod&token={secret}\"",
+            http.server.url().replace("//", &format!("//me:{secret}@"))
+        )
+    };
+    declare(&sandbox, "http", &address("old"));
+    sandbox.bare("init -reconfigure").run().ok();
+    sandbox.apply(&nulls(&["a"]));
+    declare(&sandbox, "http", &(address("new") + "\nusername = \"other\""));
+    sandbox.bash("mkdir ../clone; cp *.tf ../clone").run().ok();
+    sandbox.tfshim("-C ../clone backup list").run().exits(1).says("is not initialised");
+    sandbox.bare("-chdir=../clone init").run().ok();
+    sandbox.tf("-chdir=../clone destroy -auto-approve").run().ok().silent();
+    assert_eq!(sandbox.snapshots().len(), 2);
+
+    declare(&sandbox, "http", &address("new").replace("prod", "test"));
+    sandbox.bare("init -reconfigure").run().ok();
+    assert!(sandbox.snapshots().is_empty());
+}
+
+#[test]
+fn a_migration_loses_neither_its_source_nor_what_it_replaces() {
+    for real in [TF_0_13, TF_1_15] {
+        let (sandbox, first) = on_http(real, &nulls(&["a"]));
+        sandbox.write("main.tf", nulls(&["overwritten"]));
+        sandbox.bare(APPLY).run().ok();
+        sandbox.bash("rm -r backend.tf .terraform").run().ok();
+        sandbox.write("main.tf", nulls(&["local"]));
+        for line in ["init", APPLY] {
+            sandbox.bare(line).run().ok();
+        }
+
+        first.declare(&sandbox, "");
+        sandbox.tf("init -force-copy").run().ok();
+        assert!(
+            sandbox.snapshot("previous").contains("overwritten") && sandbox.snapshot("latest").contains("\"local\"")
+        );
+        let all = sandbox.tfshim("backup list --all --json").run().json();
+        let source =
+            all.as_array().unwrap().iter().find(|snapshot| snapshot["state"].as_str().unwrap().ends_with(".tfstate"));
+        assert!(sandbox.snapshot(id(source.unwrap())).contains("\"local\""));
+
+        // From one remote to another, named only on the command line.
+        let second = Http::start(&sandbox);
+        second.held().state = first.state().replace("\"local\"", "\"second\"").into_bytes();
+        declare(&sandbox, "http", "");
+        sandbox.write("b.hcl", format!("address = \"{}/state\"", second.server.url()));
+        sandbox.tf("init -force-copy -backend-config=b.hcl").run().ok();
+        assert!(sandbox.snapshot("previous").contains("\"second\"") && second.state().contains("\"local\""));
+    }
+}
+
+#[test]
+fn an_init_that_cannot_migrate_pulls_nothing() {
+    let (sandbox, http) = on_http(TF_1_15, &nulls(&["a"]));
+    sandbox.bare(APPLY).run().ok();
+    sandbox.tf("init").run().ok();
+    assert!(sandbox.snapshots().is_empty() && http.state().contains("null_resource"));
+}
+
+#[test]
+fn a_backend_that_does_not_answer_does_not_hang_the_run() {
+    let (mut sandbox, http) = on_http(TF_1_15, &nulls(&["a"]));
+    sandbox.set("TFSHIM_HELPER_TIMEOUT", "1");
+    http.held().stalls = true;
+    let mut job = sandbox.start(sandbox.tf(APPLY));
+    crate::support::wait_until("the pull is given up", || job.output().contains("gave no answer within 1 seconds"));
+    http.held().stalls = false;
+    job.wait().ok().prints("1 added");
+}
+
+#[test]
+fn errored_tfstate_is_archived_and_pointed_out_until_it_is_dealt_with() {
+    for fix in ["restore", "push", "delete"] {
+        let (sandbox, http) = on_http(TF_1_15, &nulls(&["a"]));
+        sandbox.apply(&nulls(&["a"]));
+        http.held().refuses_writes = true;
+        sandbox.write("main.tf", nulls(&["a", "unsaved"]));
+        sandbox.tf(APPLY).run().exits(1).says("errored.tfstate holds changes").says("archived as");
+        http.held().refuses_writes = false;
+        let archive = sandbox.snapshots().remove(0);
+        assert_eq!(
+            (sandbox.snapshot(id(&archive)), &archive["phase"]),
+            (sandbox.read("errored.tfstate"), &"errored".into())
+        );
+        for _ in 0..2 {
+            assert_eq!(
+                sandbox.tf("plan").run().ok().stderr.matches(&format!("backup restore {}", id(&archive))).count(),
+                1
+            );
+        }
+        match fix {
+            "restore" => sandbox.tfshim(&format!("backup restore --yes {}", id(&archive))).run().ok(),
+            "push" => sandbox.tf("state push errored.tfstate").run().ok().silent(),
+            _ => sandbox.bash("rm errored.tfstate").run().ok(),
+        };
+        sandbox.tf("plan -detailed-exitcode").run().exits(if fix == "delete" { 2 } else { 0 }).silent();
+    }
+}

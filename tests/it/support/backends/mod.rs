@@ -1,0 +1,93 @@
+//! State backends on loopback. Each writes its `backend.tf` into the sandbox's project.
+
+mod azure;
+mod http;
+
+use std::io::{Read, Write};
+use std::net::{TcpListener, TcpStream};
+
+pub use azure::Azure;
+pub use http::Http;
+
+use super::project::Job;
+use super::{Run, Sandbox, parts, wait_until};
+
+pub fn declare(sandbox: &Sandbox, kind: &str, settings: &str) {
+    sandbox.write("backend.tf", format!("terraform {{\n  backend \"{kind}\" {{\n{settings}\n  }}\n}}\n"));
+}
+
+/// A real PostgreSQL.
+pub fn pg(sandbox: &Sandbox) -> Job {
+    let (data, port) = (sandbox.root.join("pg"), free_port());
+    let program = |name: &str| {
+        // PostgreSQL refuses to run as root; in a user namespace root can pass for someone else.
+        let mut command = sandbox.command(if nix::unistd::geteuid().is_root() { "unshare" } else { "env" });
+        if nix::unistd::geteuid().is_root() {
+            command.args(["--user", "--map-user=65534", "--map-group=65534"]);
+        }
+        command.arg(parts::tool(name)).arg("-D").arg(&data);
+        command
+    };
+    program("initdb").args(["-A", "trust", "-U", "tester", "--no-sync"]).run().ok();
+    let mut server = program("postgres");
+    server.args(["-h", "127.0.0.1", "-k", "", "-F", "-p", &port.to_string()]);
+    let job = sandbox.start(server);
+    wait_until("PostgreSQL is up", || job.output().contains("ready to accept connections"));
+    let url = format!("postgres://tester:pg-password@127.0.0.1:{port}/postgres?sslmode=disable");
+    declare(sandbox, "pg", &format!("conn_str = \"{url}\""));
+    job
+}
+
+/// moto, with a bucket `states` and a table `locks`. `locking` is the backend setting that picks one.
+pub fn s3(sandbox: &Sandbox, locking: &str) -> Job {
+    let port = free_port();
+    let mut server = sandbox.command(parts::tool("moto_server"));
+    server.args(["-H", "127.0.0.1", "-p", &port.to_string()]);
+    let job = sandbox.start(server);
+    wait_for_port(port);
+    let auth = |service| {
+        format!(
+            "Authorization: AWS4-HMAC-SHA256 Credential=k/20260101/us-east-1/{service}/aws4_request, SignedHeaders=host, Signature=x\r\n"
+        )
+    };
+    request(port, "PUT /states", &auth("s3"), "");
+    let table = r#"{"TableName": "locks", "BillingMode": "PAY_PER_REQUEST",
+        "KeySchema": [{"AttributeName": "LockID", "KeyType": "HASH"}],
+        "AttributeDefinitions": [{"AttributeName": "LockID", "AttributeType": "S"}]}"#;
+    let headers = auth("dynamodb")
+        + "X-Amz-Target: DynamoDB_20120810.CreateTable\r\nContent-Type: application/x-amz-json-1.0\r\n";
+    request(port, "POST /", &headers, table);
+    let settings = format!(
+        r#"bucket = "states"
+        key = "app/terraform.tfstate"
+        region = "us-east-1"
+        access_key = "test"
+        secret_key = "s3-secret-key"
+        endpoints = {{ s3 = "http://127.0.0.1:{port}", dynamodb = "http://127.0.0.1:{port}" }}
+        use_path_style = true
+        skip_credentials_validation = true
+        skip_requesting_account_id = true
+        skip_metadata_api_check = true
+        {locking}"#
+    );
+    declare(sandbox, "s3", &settings);
+    job
+}
+
+fn free_port() -> u16 {
+    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+}
+
+fn wait_for_port(port: u16) {
+    wait_until("the server listens", || TcpStream::connect(("127.0.0.1", port)).is_ok());
+}
+
+fn request(port: u16, line: &str, headers: &str, body: &str) {
+    let mut stream = TcpStream::connect(("127.0.0.1", port)).unwrap();
+    let length = body.len();
+    write!(stream, "{line} HTTP/1.0\r\nHost: 127.0.0.1:{port}\r\nContent-Length: {length}\r\n{headers}\r\n{body}")
+        .unwrap();
+    let mut response = String::new();
+    stream.read_to_string(&mut response).unwrap();
+    assert!(response.contains(" 200 "), "{response}");
+}

@@ -1,0 +1,172 @@
+//! Small projects on real providers, and runs that can be caught in mid-apply.
+
+use std::fs::File;
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::{Child, Command};
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use nix::sys::signal::{Signal, kill, killpg};
+use nix::unistd::Pid;
+use serde_json::Value;
+
+use super::{Ran, Real, Run, Sandbox, wait_until};
+
+pub const APPLY: &str = "apply -auto-approve -no-color";
+
+pub fn nulls(names: &[&str]) -> String {
+    names.iter().map(|name| format!("resource \"null_resource\" \"{name}\" {{}}\n")).collect()
+}
+
+/// `first` is created, and then `slow` waits for a file named `go`, or for its project to be deleted.
+pub const SLOW: &str = r#"
+resource "null_resource" "first" {}
+resource "null_resource" "slow" {
+  depends_on = [null_resource.first]
+  provisioner "local-exec" {
+    command = "touch started; while [ -e started ] && [ ! -e go ]; do echo waiting; sleep 0.1; done"
+  }
+}
+"#;
+
+impl Sandbox {
+    /// With the null, random and local providers on offer.
+    pub fn with_providers(real: Real) -> Self {
+        let sandbox = Self::new(real);
+        for (name, version) in [("null", "3.2.4"), ("random", "3.8.1"), ("local", "2.9.0")] {
+            sandbox.mirror_provider(name, version);
+        }
+        sandbox
+    }
+
+    /// Initialised by the real binary alone.
+    pub fn project(real: Real, main_tf: &str) -> Self {
+        let sandbox = Self::with_providers(real);
+        sandbox.write("main.tf", main_tf);
+        sandbox.bare("init").run().ok();
+        sandbox
+    }
+
+    #[track_caller]
+    pub fn apply(&self, main_tf: &str) -> Ran {
+        self.write("main.tf", main_tf);
+        self.tf(APPLY).run().ok()
+    }
+
+    #[track_caller]
+    pub fn addresses(&self) -> Vec<String> {
+        self.bare("state list").run().ok().stdout.lines().map(str::to_owned).collect()
+    }
+
+    /// Newest first.
+    #[track_caller]
+    pub fn snapshots(&self) -> Vec<Value> {
+        self.tfshim("backup list --json").run().ok().json().as_array().unwrap().clone()
+    }
+
+    #[track_caller]
+    pub fn snapshot(&self, id: &str) -> String {
+        self.tfshim(&format!("backup show {id}")).run().ok().stdout
+    }
+
+    /// The records of runs that are under way or died.
+    pub fn open_runs(&self) -> Vec<PathBuf> {
+        let states = tfshim::fs::list(&self.data().join("journal/v1"));
+        let records = states.iter().flat_map(|state| tfshim::fs::list(&state.join("open")));
+        records.filter(|path| path.extension().is_some_and(|extension| extension == "json")).collect()
+    }
+
+    /// Starts a command in a process group of its own, with its output in files.
+    pub fn start(&self, mut command: Command) -> Job {
+        static NEXT: AtomicUsize = AtomicUsize::new(0);
+        let number = NEXT.fetch_add(1, Ordering::Relaxed);
+        let logs = ["out", "err"].map(|name| self.root.join(format!("job-{number}.{name}")));
+        command.stdout(File::create(&logs[0]).unwrap()).stderr(File::create(&logs[1]).unwrap());
+        Job { child: command.process_group(0).spawn().unwrap(), logs }
+    }
+
+    /// Starts an apply of `SLOW`, and returns when it is waiting.
+    pub fn start_slow(&self, command: Command) -> Job {
+        for name in ["started", "go"] {
+            let _ = std::fs::remove_file(self.project.join(name));
+        }
+        let mut job = self.start(command);
+        wait_until("the slow resource is being created", || {
+            assert!(self.exists("started") || job.child.try_wait().unwrap().is_none(), "{}", job.output());
+            self.exists("started")
+        });
+        job
+    }
+
+    /// Kills an apply of `SLOW` with everything in it.
+    pub fn crash(&self, line: &str) {
+        self.start_slow(self.tf(line)).kill();
+        self.write("go", "");
+    }
+
+    /// Every file under the shim's own directory.
+    pub fn stored_files(&self) -> Vec<PathBuf> {
+        let found = self.command("find").arg(self.data()).args(["-type", "f"]).run().ok();
+        found.stdout.lines().map(PathBuf::from).collect()
+    }
+}
+
+pub struct Job {
+    pub child: Child,
+    logs: [PathBuf; 2],
+}
+
+impl Job {
+    pub fn pid(&self) -> Pid {
+        Pid::from_raw(self.child.id() as i32)
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill(self.pid(), signal).unwrap();
+    }
+
+    pub fn signal_group(&self, signal: Signal) {
+        killpg(self.pid(), signal).unwrap();
+    }
+
+    pub fn output(&self) -> String {
+        self.logs.iter().map(|log| std::fs::read_to_string(log).unwrap()).collect()
+    }
+
+    pub fn wait(&mut self) -> Ran {
+        wait_until("the job ends", || self.child.try_wait().unwrap().is_some());
+        let [stdout, stderr] = self.logs.each_ref().map(|log| std::fs::read_to_string(log).unwrap());
+        Ran { status: self.child.wait().unwrap(), stdout, stderr }
+    }
+
+    /// The live processes in the job's group, with their command lines.
+    pub fn members(&self) -> Vec<(Pid, String)> {
+        let listing = Command::new("ps").args(["-A", "-ww", "-o", "pgid=,pid=,stat=,args="]).run().ok().stdout;
+        let member = |line: &str| {
+            let words: Vec<&str> = line.split_whitespace().collect();
+            let is_member = words[0] == self.pid().to_string() && !words[2].starts_with('Z');
+            is_member.then(|| (Pid::from_raw(words[1].parse().unwrap()), words[3..].join(" ")))
+        };
+        listing.lines().filter_map(member).collect()
+    }
+
+    pub fn wait_for_group(&mut self) {
+        self.wait();
+        wait_until("the whole group is gone", || self.members().is_empty());
+    }
+
+    pub fn kill(&mut self) {
+        let _ = killpg(self.pid(), Signal::SIGKILL);
+        self.wait_for_group();
+    }
+}
+
+impl Drop for Job {
+    fn drop(&mut self) {
+        // Once the leader is reaped, its number is ours to signal only while members are left.
+        if matches!(self.child.try_wait(), Ok(None)) || !self.members().is_empty() {
+            let _ = killpg(self.pid(), Signal::SIGKILL);
+        }
+        let _ = self.child.wait();
+    }
+}
