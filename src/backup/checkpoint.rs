@@ -1,5 +1,6 @@
 //! Catches whole versions of a local state while Terraform keeps emptying and rewriting it.
 
+use std::io::Seek;
 use std::path::Path;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
@@ -8,7 +9,7 @@ use anyhow::Result;
 
 use super::source::{Stamp, copy_between_writes};
 use super::{Keeper, Phase, Seen};
-use crate::ui;
+use crate::{fs, ui};
 
 const IDLE_PAUSE: Duration = Duration::from_millis(20);
 const SHORTEST_REST: Duration = Duration::from_millis(100);
@@ -47,11 +48,12 @@ fn is_at_rest(path: &Path) -> bool {
 /// Whether this version of the file has been dealt with.
 fn catch(keeper: &Keeper, path: &Path, before: &Seen, kept: &mut Option<String>) -> Result<bool> {
     let Some(mut copy) = copy_between_writes(path)? else { return Ok(false) };
-    let capture = keeper.capture(&mut copy)?;
-    if capture.seen.sha256 == before.sha256 {
+    // An apply without changes writes the same bytes again.
+    if hex::encode(fs::sha256_of(&mut copy)?) == before.sha256 {
         return Ok(true);
     }
-    let taken = keeper.store(Some(capture), Phase::Checkpoint);
+    copy.rewind()?;
+    let taken = keeper.store(Some(keeper.capture(&mut copy)?), Phase::Checkpoint);
     taken.stored?;
     // A file caught in mid-write has a new stamp by now, so it is looked at again.
     let Some(id) = taken.seen.id else { return Ok(true) };

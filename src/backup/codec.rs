@@ -13,6 +13,9 @@ use crate::{fs, ui};
 pub const CLEAR: &str = ".tfstate.zst";
 pub const ENCRYPTED: &str = ".tfstate.zst.age";
 
+/// The fastest standard level, because a run waits for it.
+const LEVEL: i32 = 1;
+
 pub struct Writer {
     encoder: zstd::Encoder<'static, Sink>,
     staged: NamedTempFile,
@@ -41,7 +44,7 @@ impl Writer {
             let encryptor = age::Encryptor::with_recipients(recipients.iter().map(AsRef::as_ref))?;
             Sink::Encrypted(encryptor.wrap_output(file).map_err(|error| explain(dir, error))?)
         };
-        let mut encoder = zstd::Encoder::new(sink, 3)?;
+        let mut encoder = zstd::Encoder::new(sink, LEVEL)?;
         encoder.include_checksum(true)?;
         Ok(Self { encoder, staged, dir: dir.to_owned() })
     }

@@ -29,10 +29,9 @@ impl Errored {
     /// Archives it, unless that is done or not allowed, and points it out.
     pub fn report(&self, keeper: &Keeper) {
         let archive = ui::tolerate(&format!("{ERRORED_FILE} was not archived"), self.archive(keeper)).flatten();
-        let tool = keeper.binary.flavor.command();
         let (kept, fix) = match archive {
             Some(id) => (format!(" (archived as {id})"), keeper.ctx.tfshim(&format!("backup restore {id}"))),
-            None => (String::new(), format!("{tool} state push {ERRORED_FILE}")),
+            None => (String::new(), keeper.binary.flavor.advice(keeper.ctx, &format!("state push {ERRORED_FILE}"))),
         };
         ui::note(format_args!(
             "{} holds changes that could not be saved to the state{kept}; a plan made without them is wrong\n\

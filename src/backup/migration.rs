@@ -3,8 +3,8 @@
 use anyhow::{Context as _, Result};
 
 use crate::context::Context;
-use crate::terraform::backend::{Backend, Workdir, declared, local_workspaces};
-use crate::terraform::{Binary, Call, StateRef, Version, datadir};
+use crate::terraform::backend::{Backend, Workdir, local_workspaces};
+use crate::terraform::{Binary, Call, StateRef, Version, datadir, module};
 use crate::ui;
 
 /// Empty for an `init` that cannot migrate. The selected workspace at the destination comes first.
@@ -14,7 +14,7 @@ pub fn states_at_risk(ctx: &Context, binary: &Binary, init: &Call) -> Result<Vec
     }
     let source = Backend::recorded(ctx)?.filter(|_| !init.is_on("reconfigure"));
     let local = || local_workspaces(ctx, source.as_ref());
-    let destination = || declared::find(&ctx.dir, binary.flavor);
+    let destination = || module::backend_block(&ctx.dir, binary.flavor);
     let may_migrate = match &source {
         // A first `init` offers to move the local states without being asked to.
         None => {

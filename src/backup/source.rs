@@ -1,11 +1,12 @@
 //! Gets a state's bytes: from its file, or from any backend through the real binary.
 
 use std::fs::File;
-use std::io::{self, Cursor, Read, Seek};
+use std::io::{self, BufReader, Read, Seek};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use tempfile::SpooledTempFile;
 
 use super::{Keeper, Seen};
 use crate::process::helper;
@@ -15,7 +16,7 @@ use crate::terraform::state::{Content, SIZE_LIMIT};
 use crate::{fs, ui};
 
 /// A file up to this size is copied to memory; a larger one to a nameless temporary file.
-const IN_MEMORY: u64 = 8 * fs::MIB;
+const IN_MEMORY: usize = 8 << 20;
 
 /// Changes whenever the file is rewritten.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,7 +54,9 @@ pub fn read<T>(keeper: &Keeper, consume: &mut dyn FnMut(&mut dyn Read) -> Result
         Ok(running.finish()?.status.success().then_some(value))
     })?;
     // Terraform's own error is not repeated: it may quote a backend credential.
-    pulled.with_context(|| format!("it cannot be read; to see why, run: {} state pull", keeper.binary.flavor.command()))
+    pulled.with_context(|| {
+        format!("it cannot be read; to see why, run: {}", keeper.binary.flavor.advice(ctx, "state pull"))
+    })
 }
 
 fn read_file<T>(path: &Path, consume: &mut dyn FnMut(&mut dyn Read) -> Result<T>) -> Result<Option<T>> {
@@ -68,19 +71,14 @@ fn read_file<T>(path: &Path, consume: &mut dyn FnMut(&mut dyn Read) -> Result<T>
 }
 
 /// A quick copy of a file that Terraform is rewriting; `None` if a write got in the way.
-pub fn copy_between_writes(path: &Path) -> io::Result<Option<Box<dyn Read>>> {
+pub fn copy_between_writes(path: &Path) -> io::Result<Option<SpooledTempFile>> {
     let Some(stamp) = Stamp::of(path).filter(|stamp| stamp.size > 0) else {
         std::thread::sleep(std::time::Duration::from_millis(1));
         return Ok(None);
     };
-    let copy: Box<dyn Read> = if stamp.size <= IN_MEMORY {
-        Box::new(Cursor::new(std::fs::read(path)?))
-    } else {
-        let mut copy = tempfile::tempfile()?;
-        io::copy(&mut File::open(path)?, &mut copy)?;
-        copy.rewind()?;
-        Box::new(copy)
-    };
+    let mut copy = SpooledTempFile::new(IN_MEMORY);
+    io::copy(&mut BufReader::with_capacity(1 << 20, File::open(path)?), &mut copy)?;
+    copy.rewind()?;
     Ok((Stamp::of(path) == Some(stamp)).then_some(copy))
 }
 

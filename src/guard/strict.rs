@@ -13,8 +13,6 @@ use crate::{fs, ui};
 const REPEATED_FLAGS: [&str; 7] = ["destroy", "refresh-only", "refresh", "target", "replace", "var-file", "state"];
 
 pub fn refuse_unsaved(ctx: &Context, binary: &Binary, call: &Call) -> anyhow::Error {
-    let chdir = call.chdir.as_ref().map(|dir| format!(" -chdir={}", ui::quote(dir))).unwrap_or_default();
-    let tool = format!("{}{chdir}", binary.flavor.command());
     let mut options = String::from(if call.command == "destroy" { " -destroy" } else { "" });
     for (name, value) in call.flags.iter().filter(|(name, _)| REPEATED_FLAGS.contains(&name.as_str())) {
         options +=
@@ -22,9 +20,10 @@ pub fn refuse_unsaved(ctx: &Context, binary: &Binary, call: &Call) -> anyhow::Er
     }
     let variables = if call.value("var").is_some() { ", adding your -var options to the first" } else { "" };
     anyhow::anyhow!(
-        "guard.mode is \"strict\" ({}), which applies only saved plans; run these{variables}:\n\
-         {tool} plan{options} -out=tfplan\n{tool} apply tfplan",
-        ctx.config.source("guard.mode")
+        "guard.mode is \"strict\" ({}), which applies only saved plans; run these{variables}:\n{}\n{}",
+        ctx.config.source("guard.mode"),
+        binary.flavor.advice(ctx, &format!("plan{options} -out=tfplan")),
+        binary.flavor.advice(ctx, "apply tfplan")
     )
 }
 

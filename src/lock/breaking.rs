@@ -46,8 +46,8 @@ impl Lock<'_> {
                 let mut command = workdir.command(&self.state.workspace, &["force-unlock", "-force", "--", id]);
                 Ok(helper::run_uninterruptible(&mut command, helper_limit(self.ctx))?.status.success().then_some(()))
             })?;
-            let (tool, id) = (self.binary.flavor.command(), crate::ui::quote(id));
-            unlocked.with_context(|| format!("force-unlock failed; to see why, run: {tool} force-unlock -- {id}"))?;
+            let by_hand = self.binary.flavor.advice(self.ctx, &format!("force-unlock -- {}", crate::ui::quote(id)));
+            unlocked.with_context(|| format!("force-unlock failed; to see why, run: {by_hand}"))?;
         }
         let after = self.status();
         self.remember(Some(&after));

@@ -87,9 +87,8 @@ impl Lock<'_> {
                     .then(|| free("the lock was taken and released just now")),
             })
         })?;
-        let tool = self.binary.flavor.command();
         Ok(found.unwrap_or_else(|| Finding {
-            fix: Some(format!("to see why, run: {tool} state list")),
+            fix: Some(format!("to see why, run: {}", self.binary.flavor.advice(self.ctx, "state list"))),
             ..Finding::without_holder(Verdict::Unknown, "the backend could not be asked".to_owned())
         }))
     }

@@ -178,7 +178,7 @@ pub(super) fn explain_failure(project: &Project) {
             lockfile::FILE_NAME,
             slot.label(),
             slot.platform,
-            project.advice(&format!("providers lock -platform={}", slot.platform)),
+            project.binary.flavor.advice(project.ctx, &format!("providers lock -platform={}", slot.platform)),
         ));
         return;
     }

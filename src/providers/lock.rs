@@ -219,7 +219,7 @@ fn run_quietly(project: &Project, mut command: Command) -> Result<Outcome> {
         answer.succeeded,
         "{}; see the details with: {}",
         answer.headline(),
-        project.advice("providers lock -upgrade")
+        project.binary.flavor.advice(project.ctx, "providers lock -upgrade")
     );
     Ok(ExitStatus::default().into())
 }

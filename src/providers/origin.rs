@@ -12,6 +12,7 @@ use super::installed;
 use super::project::{Answer, Own, Project, flag};
 use super::store::{Held, Record, Slot};
 use crate::terraform::lockfile::{self, LockFile};
+use crate::terraform::output::providers as said;
 use crate::{fs, ui};
 
 const DOWNLOAD_LIMIT: Duration = Duration::from_secs(3600);
@@ -62,11 +63,9 @@ pub fn fetch(project: &Project, slot: &Slot, held: &Held) -> Result<Record> {
     let answer = Answer::of(&mut command, DOWNLOAD_LIMIT)?;
     let refused = |cause: &str| Refused(format!("cannot fetch {} for {platform}: {cause}", slot.label()));
     // Terraform goes on without a file that it cannot parse, and so may have asked another registry.
-    ensure!(!answer.mentions("problems with the CLI configuration"), refused("the CLI configuration is invalid"));
+    ensure!(!said::has_invalid_cli_config(&answer.words()), refused("the CLI configuration is invalid"));
     if !answer.succeeded {
-        let is_unsupported = answer.mentions(&format!("is not available for {platform}"))
-            || answer.mentions(&format!("package available for your current platform, {platform}"));
-        ensure!(is_unsupported, refused(&answer.headline()));
+        ensure!(said::lacks_platform(&answer.words(), platform), refused(&answer.headline()));
         held.set_record(&Record::Unsupported)?;
         return Ok(Record::Unsupported);
     }

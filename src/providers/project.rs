@@ -16,7 +16,7 @@ use crate::context::Context;
 use crate::process::helper;
 use crate::terraform::cli_config::{CACHE_VARIABLE, CliConfig, FILE_VARIABLES, Source};
 use crate::terraform::lockfile::Address;
-use crate::terraform::{Binary, Call, datadir};
+use crate::terraform::{Binary, Call, datadir, output};
 use crate::{fs, ui};
 
 pub struct Project<'a> {
@@ -96,15 +96,6 @@ impl<'a> Project<'a> {
         command.env_remove("TF_WORKSPACE");
         Ok(command)
     }
-
-    /// The shim under the binary's name, for advice in messages.
-    pub fn advice(&self, line: &str) -> String {
-        let name = self.binary.flavor.command();
-        if self.ctx.dir == self.ctx.env.cwd() {
-            return format!("{name} {line}");
-        }
-        format!("{name} {} {line}", ui::quote(flag("chdir", &self.ctx.dir)))
-    }
 }
 
 /// The directories of one isolated call. They go when it is dropped.
@@ -148,17 +139,13 @@ impl Answer {
 
     /// All that it printed, with the wrapping undone.
     pub fn words(&self) -> String {
-        self.stdout.split_whitespace().chain(self.stderr.split_whitespace()).collect::<Vec<_>>().join(" ")
-    }
-
-    pub fn mentions(&self, phrase: &str) -> bool {
-        self.words().contains(phrase)
+        output::unwrapped(&format!("{}\n{}", self.stdout, self.stderr))
     }
 
     pub fn headline(&self) -> String {
-        let title = self.stderr.lines().find_map(|line| line.trim().strip_prefix("Error: "));
+        let errors = output::errors(&self.stderr);
         // A title has no colon; what follows one is detail.
-        ui::inline(title.and_then(|title| title.split(':').next()).unwrap_or("it failed")).into_owned()
+        ui::inline(errors.first().and_then(|title| title.split(':').next()).unwrap_or("it failed")).into_owned()
     }
 }
 

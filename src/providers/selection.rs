@@ -9,9 +9,9 @@ use anyhow::Result;
 use super::installed;
 use super::project::{Answer, Project, flag};
 use super::shadow::Shadow;
-use crate::terraform::Flavor;
 use crate::terraform::cli_config::CliConfig;
-use crate::terraform::lockfile::{self, Address, Entries, Entry};
+use crate::terraform::lockfile::{Address, Entries, Entry};
+use crate::terraform::output::providers::Reply;
 use crate::{fs, ui};
 
 const QUERY_LIMIT: Duration = Duration::from_secs(120);
@@ -127,56 +127,7 @@ fn ask(project: &Project, shadow: &Shadow, mirror: Option<OsString>, only: &[Add
     Ok(reply)
 }
 
-/// What `providers lock` said. Wording that is not recognised costs a download, and nothing else.
-#[derive(Debug, Default)]
-struct Reply {
-    /// On success: the providers that it locked.
-    locked: Option<Entries>,
-    fetched: Vec<Address>,
-    failed: Vec<Address>,
-    /// Of the failed, those that only lack a package for the platform.
-    chosen: Entries,
-    lacks_modules: bool,
-}
-
-impl Reply {
-    fn read(text: &str, flavor: Flavor) -> Self {
-        let titles = ["Module not installed", "Module source has changed", "Module version requirements have changed"];
-        let mut reply = Self { lacks_modules: titles.iter().any(|title| text.contains(title)), ..Self::default() };
-        let words: Vec<&str> = text.split(' ').collect();
-        for start in 0..words.len() {
-            match words[start..] {
-                ["-", "Fetching", name, ..] => reply.fetched.extend(Address::complete(name, flavor)),
-                ["-", name, ..] => reply.failed.extend(name.strip_suffix(':').and_then(Address::parse)),
-                ["provider", name, version, "is", "not", "available", "for", ..] if lockfile::is_version(version) => {
-                    let entry = Entry { version: version.to_owned(), ..Entry::default() };
-                    reply.chosen.extend(Address::parse(name).map(|address| (address, entry)));
-                }
-                _ => {}
-            }
-        }
-        reply
-    }
-}
-
 fn without_hashes(entries: &Entries) -> Entries {
     let bare = |entry: &Entry| Entry { hashes: Default::default(), ..entry.clone() };
     entries.iter().map(|(address, entry)| (address.clone(), bare(entry))).collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_reply_names_only_well_formed_providers() {
-        let text = "- Fetching hashicorp/null 3.2.4 for x_y... - a.test/b/c: provider a.test/b/c 1.0.0-rc1 is not \
-                    available for x_y - a.test/b/d: no available releases - ../../x: provider ../../x 1.0.0 is not \
-                    available for x_y provider a.test/b/e ../1 is not available for x_y";
-        let reply = Reply::read(text, Flavor::Terraform);
-        let short = |addresses: &[Address]| addresses.iter().map(Address::short).collect::<Vec<_>>();
-        assert_eq!(short(&reply.fetched), ["hashicorp/null"]);
-        assert_eq!(short(&reply.failed), ["a.test/b/c", "a.test/b/d"]);
-        assert_eq!(reply.chosen.values().map(|entry| entry.version.as_str()).collect::<Vec<_>>(), ["1.0.0-rc1"]);
-    }
 }

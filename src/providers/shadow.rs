@@ -1,16 +1,15 @@
 //! The project as a tree of links, with a lock file of its own, so that `providers lock` can be run
 //! on the real configuration without changing anything of the user's.
 
-use std::os::unix::fs::symlink;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use super::project::{Own, Project};
-use crate::terraform::lockfile::{self, Entries, LockFile};
+use crate::fs;
+use crate::terraform::lockfile::{Entries, LockFile};
 use crate::terraform::module;
-use crate::{fs, ui};
 
 pub struct Shadow {
     pub own: Own,
@@ -28,23 +27,8 @@ impl Shadow {
             .filter_map(|(_, dir)| real.ancestors().position(|above| dir.starts_with(above)))
             .max()
             .unwrap_or(0);
-        let levels: Vec<&Path> = real.ancestors().take(height + 1).collect();
-        let mut dir = own.join("tree");
-        for (index, level) in levels.iter().enumerate().rev() {
-            fs::create_private_dir(&dir)?;
-            let below = index.checked_sub(1).map(|index| levels[index]);
-            for entry in fs::list(level) {
-                let name = entry.file_name().unwrap_or_default();
-                let is_kept_out = match below {
-                    Some(below) => entry == below,
-                    None => name == lockfile::FILE_NAME,
-                };
-                if !is_kept_out {
-                    symlink(&entry, dir.join(name)).with_context(|| format!("cannot write in {}", ui::path(&dir)))?;
-                }
-            }
-            dir.extend(below.and_then(Path::file_name));
-        }
+        let dir = fs::stand_in_for(real, height, &own.join("tree"))?;
+        fs::link_entries(real, &dir, &LockFile::path(real))?;
         fs::create_private_dir(&own.data())?;
         let modules = project.data_dir.join("modules");
         if modules.exists() {

@@ -40,7 +40,7 @@ pub fn runs(session: &Session, report: &mut Report) {
     }
     if let Some(errored) = Errored::find(ctx, &History::of(&ctx.paths, &state.key)) {
         let message = format!("{} holds changes that could not be saved to the state", ui::path(&errored.path));
-        report.add(Level::Problem, message, format!("{} state push {ERRORED_FILE}", session.state_flavor().command()));
+        report.add(Level::Problem, message, session.state_flavor().advice(ctx, &format!("state push {ERRORED_FILE}")));
     }
     let elsewhere = Journal::all(&ctx.paths).into_iter().flat_map(|journal| journal.open_runs());
     for open in

@@ -29,14 +29,7 @@ impl Shadow {
     pub fn of(ctx: &Context) -> Result<Self> {
         let root = ctx.paths.scratch_dir()?;
         let (data, copied_data) = (datadir::path(ctx), root.path().join("data"));
-        let dir = root.path().join("tree").join(ctx.dir.strip_prefix("/").unwrap_or(&ctx.dir));
-        fs::create_private_dir(&dir)?;
-        for (real, shadow) in ctx.dir.ancestors().zip(dir.ancestors()).skip(1) {
-            for entry in fs::list(real) {
-                // Fails only for the one entry that leads to the copy.
-                let _ = symlink(&entry, shadow.join(name(&entry)));
-            }
-        }
+        let dir = fs::stand_in_for(&ctx.dir, usize::MAX, &root.path().join("tree"))?;
         let mut copier = Copier { budget: TOTAL_LIMIT, skipped: [&data, &ctx.paths.data] };
         copier.copy_entries(&ctx.dir, &dir).with_context(|| format!("cannot copy {}", ui::path(&ctx.dir)))?;
 

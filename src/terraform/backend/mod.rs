@@ -1,6 +1,5 @@
 //! Where a state lives.
 
-pub mod declared;
 mod identity;
 mod record;
 mod workdir;
@@ -14,7 +13,7 @@ pub use record::{AzureBlob, Backend};
 pub use workdir::{Workdir, helper_limit};
 
 use super::datadir::{self, DEFAULT_WORKSPACE};
-use super::{Call, Flavor};
+use super::{Call, Flavor, module};
 use crate::context::Context;
 use crate::{fs, ui};
 
@@ -43,7 +42,7 @@ impl StateRef {
     /// As `current`, but never mistakes a project that has not been initialised for a local one.
     pub fn initialised(ctx: &Context, flavor: Flavor) -> Result<Self> {
         if Backend::recorded(ctx)?.is_none()
-            && let Some(declared) = declared::find(&ctx.dir, flavor)
+            && let Some(declared) = module::backend_block(&ctx.dir, flavor)
         {
             bail!(
                 "the {} backend of {} is not initialised; run: {} init",

@@ -13,10 +13,10 @@ use anyhow::{Context as _, Result, bail, ensure};
 use tempfile::TempDir;
 
 use super::Backend;
-use super::declared::Declared;
 use crate::context::Context;
 use crate::process::helper;
 use crate::terraform::datadir::{self, DEFAULT_WORKSPACE};
+use crate::terraform::module::BackendBlock;
 use crate::terraform::{Binary, Call};
 use crate::ui;
 
@@ -87,7 +87,7 @@ impl<'a> Workdir<'a> {
     }
 }
 
-impl Declared {
+impl BackendBlock {
     /// The backend that this `init` is about to record, found by running it on the block alone.
     pub fn resolve(&self, ctx: &Context, binary: &Binary, init: &Call) -> Result<Backend> {
         let scratch = ctx.paths.scratch_dir()?;

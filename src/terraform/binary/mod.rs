@@ -15,6 +15,7 @@ pub use nature::Nature;
 use super::Version;
 use super::args::is_args_variable;
 use crate::context::Context;
+use crate::ui;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Flavor {
@@ -36,6 +37,12 @@ impl Flavor {
             Self::Terraform => "Terraform",
             Self::Tofu => "OpenTofu",
         }
+    }
+
+    /// A command for the user to paste where they are.
+    pub fn advice(self, ctx: &Context, arguments: &str) -> String {
+        let chdir = if ctx.dir == ctx.env.cwd() { String::new() } else { format!(" -chdir={}", ui::quote(&ctx.dir)) };
+        format!("{}{chdir} {arguments}", self.command())
     }
 
     /// What follows a `tfshim` command to choose this flavor.

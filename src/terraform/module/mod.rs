@@ -1,5 +1,6 @@
 //! Configuration files: which ones a module loads, and what they say.
 
+mod backend;
 mod declared;
 mod header;
 mod json;
@@ -8,6 +9,7 @@ mod tree;
 
 use std::path::{Path, PathBuf};
 
+pub use backend::{BackendBlock, backend_block};
 pub use declared::{Declared, Instances, declared, encrypts_state};
 pub use memo::Cache;
 pub use tree::{Requirement, requirements, tree};

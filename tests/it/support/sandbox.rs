@@ -74,11 +74,7 @@ impl Sandbox {
     /// Offers real providers through the filesystem mirror that Terraform looks for in HOME.
     pub fn mirror_provider(&self, name: &str, version: &str) {
         let binary = parts::provider(name, version);
-        let platform = format!(
-            "{}_{}",
-            std::env::consts::OS.replace("macos", "darwin"),
-            std::env::consts::ARCH.replace("x86_64", "amd64").replace("aarch64", "arm64")
-        );
+        let platform = super::registry::own_platform();
         let plugins = self.home.join(".terraform.d/plugins");
         let hosts = ["registry.terraform.io", "registry.opentofu.org"];
         let dirs = hosts.map(|host| plugins.join(format!("{host}/hashicorp/{name}/{version}/{platform}")));

@@ -5,26 +5,27 @@ use std::path::{Path, PathBuf};
 use hcl_edit::structure::Block;
 use serde_json::{Value, json};
 
+use super::{config_files, is_json};
 use crate::fs;
-use crate::terraform::{Flavor, hcl, module};
+use crate::terraform::{Flavor, hcl};
 
-pub struct Declared {
+pub struct BackendBlock {
     /// `cloud` for a `cloud` block.
     pub kind: String,
     /// Each file that has the block, with everything else left out.
-    pub(super) files: Vec<(PathBuf, String)>,
+    pub files: Vec<(PathBuf, String)>,
 }
 
-pub fn find(dir: &Path, flavor: Flavor) -> Option<Declared> {
+pub fn backend_block(dir: &Path, flavor: Flavor) -> Option<BackendBlock> {
     let mut found: Vec<(PathBuf, String, String)> = Vec::new();
-    for path in module::config_files(dir, flavor) {
-        let text = fs::read_text(&path, 16 * fs::MIB).ok().flatten();
+    for path in config_files(dir, flavor) {
+        let text = fs::read_text(&path, hcl::SIZE_LIMIT).ok().flatten();
         let Some(text) = text.filter(|text| text.contains("backend") || text.contains("cloud")) else { continue };
-        let block = if fs::file_name(&path).ends_with(".json") { in_json(&text) } else { in_hcl(&text) };
+        let block = if is_json(&path) { in_json(&text) } else { in_hcl(&text) };
         found.extend(block.map(|(kind, text)| (path, kind, text)));
     }
     let (_, kind, _) = found.iter().max_by_key(|(path, ..)| fs::file_name(path).contains("override."))?;
-    Some(Declared { kind: kind.clone(), files: found.into_iter().map(|(path, _, text)| (path, text)).collect() })
+    Some(BackendBlock { kind: kind.clone(), files: found.into_iter().map(|(path, _, text)| (path, text)).collect() })
 }
 
 fn in_hcl(text: &str) -> Option<(String, String)> {

@@ -1,5 +1,7 @@
 //! Terraform's messages to people: coloured, boxed and wrapped even when piped, or JSON lines.
 
+pub mod providers;
+
 use serde_json::Value;
 
 /// Whether a failed run ended in a panic: Terraform exits 11 on one that it catches, and Go's runtime
