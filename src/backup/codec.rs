@@ -91,7 +91,10 @@ impl Write for Sink {
 
 /// An error, never a fall back to clear text, if any of them cannot be used.
 pub fn recipients(config: &Config) -> Result<Vec<Box<dyn age::Recipient>>> {
-    ensure!(!config.is_garbled("backups.recipients"), "backups.recipients cannot be read; see: tfshim config");
+    ensure!(
+        !config.is_garbled("backups.recipients"),
+        "backups.recipients is mistyped, or its file has changed since it was trusted; see: tfshim config"
+    );
     let parse = |(at, key): (usize, &String)| -> Result<Box<dyn age::Recipient>> {
         #[expect(deprecated, reason = "X25519 keys are what age-keygen makes by default")]
         let classic = key.parse::<age::x25519::Recipient>().map(|key| Box::new(key) as Box<dyn age::Recipient>);

@@ -191,7 +191,8 @@ impl History {
         if let Some(newest) = ids.last().filter(|id| snapshot.sha256.starts_with(hash_of(id)))
             && let Ok(Some(described)) = fs::read_json::<Snapshot>(&self.description(newest))
             && described.sha256 == snapshot.sha256
-            && !(described.phase == Phase::Checkpoint && snapshot.phase == Phase::After)
+            // A checkpoint is soon discarded, so nothing else may rely on it.
+            && (described.phase != Phase::Checkpoint || snapshot.phase == Phase::Checkpoint)
         {
             return Ok(newest.clone());
         }

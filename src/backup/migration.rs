@@ -18,8 +18,11 @@ pub fn states_at_risk(ctx: &Context, binary: &Binary, init: &Call) -> Result<Vec
     let may_migrate = match &source {
         // A first `init` offers to move the local states without being asked to.
         None => {
-            let has_state =
-                |name: &String| StateRef::new(ctx, None, name).path().is_some_and(|path| crate::fs::disk_use(path) > 0);
+            let has_state = |name: &String| {
+                StateRef::new(ctx, None, name)
+                    .path()
+                    .is_some_and(|path| path.metadata().is_ok_and(|file| file.len() > 0))
+            };
             local().iter().any(has_state) && destination().is_some()
         }
         Some(_) if init.is_on("migrate-state") || init.is_on("force-copy") => true,

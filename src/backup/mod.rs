@@ -111,6 +111,13 @@ impl Keeper<'_> {
             return Ok(Some(earlier.clone()));
         }
         let (seen, stored) = match self.take(phase) {
+            // Terraform itself reports a torn local file, and so does the check for crashes.
+            Ok(Taken { seen, .. })
+                if matches!(seen.content, Content::Torn) && (is_required || self.state.path().is_none()) =>
+            {
+                let pull = self.binary.flavor.advice(self.ctx, "state pull");
+                (Some(seen), Err(anyhow!("what was read is not a whole state; to see it, run: {pull}")))
+            }
             Ok(Taken { seen, stored }) => (Some(seen), stored),
             Err(error) => (None, Err(error)),
         };

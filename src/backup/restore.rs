@@ -145,7 +145,7 @@ impl<'a> Restore<'a> {
     }
 
     fn is_locked(&self) -> String {
-        let status = self.keeper.ctx.tfshim("lock status");
+        let status = self.keeper.state.tfshim(self.keeper.ctx, "lock status");
         format!("{} is locked, so nothing was restored; see who holds it with: {status}", self.keeper.state.label)
     }
 
@@ -154,7 +154,7 @@ impl<'a> Restore<'a> {
     }
 
     fn reads_back_wrong(&self) -> String {
-        let diff = self.keeper.ctx.tfshim("backup diff latest");
+        let diff = self.keeper.state.tfshim(self.keeper.ctx, "backup diff latest");
         format!("{} does not read back as it was written; see what it holds with: {diff}", self.keeper.state.label)
     }
 }

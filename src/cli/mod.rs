@@ -23,7 +23,7 @@ use crate::journal::Journal;
 use crate::shell::Shell;
 use crate::shim::select;
 use crate::terraform::binary::{Handoff, Nature};
-use crate::terraform::{Binary, Flavor, StateRef};
+use crate::terraform::{Binary, Flavor, StateRef, datadir};
 use crate::ui;
 
 /// Manage the `terraform` shim: versions, providers, state backups and locks
@@ -33,6 +33,9 @@ struct Cli {
     /// Act as if started in DIR
     #[arg(short = 'C', value_name = "DIR", global = true)]
     dir: Option<PathBuf>,
+    /// Act on this local state file, as Terraform's -state does
+    #[arg(long, value_name = "FILE", global = true)]
+    state: Option<PathBuf>,
     /// Report as JSON
     #[arg(long, global = true)]
     json: bool,
@@ -90,11 +93,15 @@ pub struct Session {
     pub ctx: Context,
     pub json: bool,
     pub flavor: Flavor,
+    state_file: Option<PathBuf>,
 }
 
 impl Session {
     fn state(&self) -> Result<StateRef> {
-        StateRef::initialised(&self.ctx, self.flavor)
+        match &self.state_file {
+            Some(file) => Ok(StateRef::file(&self.ctx.dir.join(file), &datadir::workspace(&self.ctx))),
+            None => StateRef::initialised(&self.ctx, self.flavor),
+        }
     }
 
     fn binary(&self) -> Result<Binary> {
@@ -142,7 +149,7 @@ fn run(env: Env, cli: Cli) -> Result<Status> {
     let ctx = Context::load(env, cli.dir.as_deref());
     ensure!(ctx.dir.is_dir(), "{} is not a directory; check the path after -C", ui::path(&ctx.dir));
     let flavor = if cli.tofu { Flavor::Tofu } else { Flavor::Terraform };
-    let session = Session { ctx, json: cli.json, flavor };
+    let session = Session { ctx, json: cli.json, flavor, state_file: cli.state };
     // `env` and `completions` run in every new shell, and `doctor` lists them itself.
     if !matches!(cli.command, Command::Doctor | Command::Env { .. } | Command::Completions { .. }) {
         session.ctx.config.report_problems();

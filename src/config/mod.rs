@@ -88,6 +88,9 @@ impl Config {
             config.project =
                 Some(ProjectFile { path: path.clone(), trusted, skipped_keys: Vec::new(), skipped_hooks: Vec::new() });
             config.apply_file(env, &path, &bytes, trusted);
+            // An edit ends the trust, but must not end the encryption that the file asked for.
+            let lapsed = config.project.iter().filter(|_| !trusted && trust::was_trusted(paths, &path));
+            config.garbled.extend(lapsed.flat_map(|project| &project.skipped_keys));
         }
         config.apply_variables(env);
         config
@@ -101,7 +104,7 @@ impl Config {
         matches!((self.source(key), &self.project), (Source::File { path, .. }, Some(project)) if *path == project.path)
     }
 
-    /// Whether the user tried to set this and failed. Falling back on the default is not safe for
+    /// Whether the user meant to set this and it did not take. Falling back on the default is not safe for
     /// a setting that protects secrets.
     pub fn is_garbled(&self, key: &str) -> bool {
         self.garbled.contains(&key)

@@ -20,6 +20,11 @@ pub fn is_trusted(paths: &Paths, file: &Path, content: &[u8]) -> bool {
     record.is_ok_and(|record| record.is_some_and(|record| record.sha256 == fs::sha256_hex(content)))
 }
 
+/// Whether some content of this file has been trusted.
+pub fn was_trusted(paths: &Paths, file: &Path) -> bool {
+    record_path(paths, file).exists()
+}
+
 pub fn grant(paths: &Paths, file: &Path, content: &[u8]) -> Result<()> {
     let record = Record { path: file.to_string_lossy().into_owned(), sha256: fs::sha256_hex(content) };
     fs::write_json(&record_path(paths, file), &record)

@@ -13,16 +13,21 @@ use crate::terraform::plan::{Action, Change, Plan};
 use crate::ui;
 
 impl Transition<'_> {
-    /// Whether a failed apply had begun to change things, as opposed to stopping at an error in the
-    /// plan or at a declined prompt. `rewrote` is `None` where that cannot be seen.
-    pub fn began_applying(&self, rewrote: Option<bool>) -> bool {
+    /// Silent for an apply that stopped at an error in the plan or at a declined prompt. `rewrote` says
+    /// whether the state was written, where that can be seen. `updated` gives the addresses whose
+    /// attributes changed, where those can be compared.
+    pub fn report_failure(&self, rewrote: Option<bool>, updated: impl FnOnce() -> Option<BTreeSet<String>>) {
         let asked_nothing = self.plan.is_some() || self.call.is_on("auto-approve");
-        let is_unseen = rewrote.is_none() && self.outcome.output.is_none();
-        rewrote == Some(true) || self.log().is_some() || (asked_nothing && (is_unseen || self.provider_crashed()))
+        if rewrote == Some(true) || self.log().is_some() || (asked_nothing && self.provider_crashed()) {
+            self.report_progress(updated().as_ref());
+        } else if asked_nothing && rewrote.is_none() && self.outcome.output.is_none() {
+            ui::note(
+                "the state is unchanged; if the output above shows a create that had begun, it may exist untracked",
+            );
+        }
     }
 
-    /// `updated` has the addresses whose attributes changed, where those could be compared.
-    pub fn report_failure(&self, updated: Option<&BTreeSet<String>>) {
+    fn report_progress(&self, updated: Option<&BTreeSet<String>>) {
         let added = self.after.missing_from(self.before).count();
         let removed = self.before.missing_from(self.after).count();
         let changed =

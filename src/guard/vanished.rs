@@ -10,12 +10,13 @@ use crate::terraform::module::{self, Declared};
 use crate::terraform::output::ApplyLog;
 use crate::terraform::plan::{Action, Plan};
 use crate::terraform::state::Summary;
-use crate::terraform::{Call, Flavor};
+use crate::terraform::{Call, Flavor, StateRef};
 use crate::ui;
 
 /// One run that wrote a state.
 pub struct Transition<'a> {
     pub ctx: &'a Context,
+    pub state: &'a StateRef,
     pub flavor: Flavor,
     pub call: &'a Call,
     pub outcome: &'a Outcome,
@@ -32,6 +33,11 @@ impl Transition<'_> {
         let vanished = self.vanished();
         if vanished.is_empty() {
             return;
+        }
+        if self.call.command == "state push" {
+            let kept = self.snapshot.map(|id| format!("; the old one is snapshot {id}")).unwrap_or_default();
+            let names: Vec<String> = vanished.into_iter().cloned().collect();
+            return ui::note(format_args!("the pushed state lacks what is still configured{kept}:{}", listed(&names)));
         }
         let id = |address: &str| self.before.instances.get(address)?.id.as_deref();
         let names: Vec<String> = vanished.iter().map(|address| with_id(address, id(address))).collect();
@@ -54,7 +60,7 @@ impl Transition<'_> {
                 &format!("\nif they still exist, these blocks may bring them back (check the plan first):{imports}");
         }
         if let Some(snapshot) = self.snapshot {
-            let restore = self.ctx.tfshim(&format!("backup restore {snapshot}"));
+            let restore = self.state.tfshim(self.ctx, &format!("backup restore {snapshot}"));
             message += &format!("\nsnapshot {snapshot} still has them; to go back to it, run: {restore}");
         }
         ui::note(message);

@@ -62,18 +62,21 @@ impl Journal {
         fs::remove(&self.open_path(run)).and(appended)
     }
 
-    /// Oldest first, without the damaged records.
+    /// The runs under way and those that ended uncleanly, oldest first.
     pub fn open_runs(&self) -> Vec<OpenRun> {
         let read = |path: PathBuf| {
-            let run = fs::read_json::<Run>(&path).ok()??;
+            let run = fs::read_json::<Run>(&path).ok()?.filter(|run| !run.is_clean)?;
             let touched = path.metadata().and_then(|metadata| metadata.modified()).ok()?.try_into().ok()?;
             Some(OpenRun { last_seen: run.finished.unwrap_or(touched), liveness: run.liveness(), run })
         };
         self.open_files().filter_map(read).collect()
     }
 
-    /// Removes the records that cannot be read, and tells of them in one error.
-    pub fn drop_damaged(&self) -> Result<()> {
+    /// Closes the clean runs whose shim was stopped before it could, and removes the records that
+    /// cannot be read, telling of those in one error.
+    pub fn tidy(&self) -> Result<()> {
+        let is_abandoned = |run: &Run| run.is_clean && run.shim.is_none_or(|shim| !shim.is_running());
+        self.unclosed().filter(is_abandoned).try_for_each(|run| self.close(&run))?;
         let files = self.open_files().map(|path| (fs::read_json::<Run>(&path).is_ok(), path));
         let facts = json_files(&self.dir).map(|path| (fs::read_json::<serde_json::Value>(&path).is_ok(), path));
         let damaged: Vec<PathBuf> =
@@ -91,7 +94,7 @@ impl Journal {
             File::open(self.dir.join("runs.jsonl")).into_iter().flat_map(|file| BufReader::new(file).split(b'\n'));
         let mut runs: Vec<Run> =
             lines.map_while(Result::ok).filter_map(|line| serde_json::from_slice(&line).ok()).collect();
-        runs.extend(self.open_runs().into_iter().map(|open| open.run));
+        runs.extend(self.unclosed());
         runs.sort_by(|a, b| a.id.cmp(&b.id));
         runs.dedup_by(|a, b| a.id == b.id);
         runs
@@ -133,6 +136,10 @@ impl Journal {
             Ok(file.sync_data()?)
         };
         write().with_context(|| format!("cannot write {}", ui::path(&path)))
+    }
+
+    fn unclosed(&self) -> impl Iterator<Item = Run> {
+        self.open_files().filter_map(|path| fs::read_json(&path).ok()?)
     }
 
     fn open_files(&self) -> impl Iterator<Item = PathBuf> {

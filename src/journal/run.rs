@@ -33,6 +33,9 @@ pub struct Run {
     pub before: Option<String>,
     pub after: Option<String>,
     pub writes_state: bool,
+    pub takes_lock: bool,
+    /// Terraform ended by itself, and so saved and unlocked.
+    pub is_clean: bool,
     /// It would have failed at once on someone else's lock, so a lock from its lifetime is its own.
     pub locks_at_once: bool,
     /// `user@host`
@@ -50,6 +53,7 @@ pub struct Addresses {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Liveness {
+    /// The shim's pid if it is alive, because it keeps count of the interrupts.
     Running {
         pid: u32,
     },
@@ -77,7 +81,7 @@ impl Run {
             Some(machine) if *machine == here && self.shim.is_some() => {
                 // After its end a run holds nothing, although its shim is still reporting.
                 let shim = self.shim.filter(|_| self.finished.is_none());
-                let running = [self.terraform, shim].into_iter().flatten().find(|process| process.is_running());
+                let running = [shim, self.terraform].into_iter().flatten().find(|process| process.is_running());
                 running.map_or(Liveness::Gone, |process| Liveness::Running { pid: process.pid })
             }
             Some(machine) if machine.host == here.host && machine.boot != here.boot => Liveness::Rebooted,

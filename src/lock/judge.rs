@@ -18,14 +18,22 @@ use crate::{fs, ui};
 /// A killed run may have lived this much longer than its last heartbeat shows.
 const HEARTBEAT_SLACK: SignedDuration = SignedDuration::from_millis(300);
 
-pub fn local(path: &Path) -> Result<Finding> {
+pub fn local(lock: &Lock, path: &Path) -> Result<Finding> {
     let info = LockInfo::beside(path);
     let Some(holder) = local_lock::holder(path)? else {
         let mut finding = Finding::without_holder(Verdict::Free, "no process holds the file's lock".to_owned());
         finding.evidence.extend(leftover(path));
         return Ok(finding);
     };
-    let stop = holder.pid.map(|pid| format!(", or stop it cleanly with: kill -TERM {pid}")).unwrap_or_default();
+    // Its shim is the one to signal, if it has one: that keeps count of the interrupts.
+    let runs = Journal::of(&lock.ctx.paths, &lock.state.key).open_runs();
+    let is_holder = |open: &&OpenRun| open.run.terraform.is_some_and(|process| Some(process.pid) == holder.pid);
+    let shim = runs.iter().find(is_holder).and_then(|open| open.run.shim).filter(|shim| shim.is_running());
+    let stop = shim
+        .map(|shim| shim.pid)
+        .or(holder.pid)
+        .map(|pid| format!(", or stop it cleanly with: kill -TERM {pid}"))
+        .unwrap_or_default();
     Ok(Finding {
         state: Verdict::Held,
         holder: Some(Holder { info: info.unwrap_or_default(), pid: holder.pid }),
@@ -69,9 +77,12 @@ pub fn remote(lock: &Lock, backend: &Backend, error: LockError) -> Finding {
     }
 
     let dead = runs.iter().rfind(|open| open.liveness.is_dead() && accounts_for(open, &info));
+    // A container or another machine that shares this journal may have the same user and host name.
+    let has_unseen_rival = runs.iter().any(|open| open.liveness == Liveness::OutOfSight && accounts_for(open, &info));
+    let dead = dead.filter(|_| !has_unseen_rival);
     if let Some(open) = dead.filter(|open| open.run.locks_at_once) {
         let evidence = vec![death(open), "its user, host, version, operation and time all match the lock".to_owned()];
-        let fix = format!("clear it with: {}", lock.ctx.tfshim("lock break"));
+        let fix = format!("clear it with: {}", lock.state.tfshim(lock.ctx, "lock break"));
         return Finding { state: Verdict::Stale, ..held(None, evidence, fix) };
     }
     let last_death = runs.iter().rfind(|open| open.liveness.is_dead()).map(death);
@@ -95,7 +106,7 @@ pub fn remote(lock: &Lock, backend: &Backend, error: LockError) -> Finding {
         ],
         (_, Some(false)) => vec!["it is someone else's, and their run may still be going".to_owned()],
     };
-    let command = lock.ctx.tfshim(&format!("lock break --id={}", ui::quote(breaking::token(&info))));
+    let command = lock.state.tfshim(lock.ctx, &format!("lock break --id={}", ui::quote(breaking::token(&info))));
     held(None, evidence, format!("wait, or ask the holder; only if their run is surely over, run: {command}"))
 }
 

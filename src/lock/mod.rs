@@ -54,7 +54,7 @@ impl Lock<'_> {
     /// On a remote backend this takes the lock for a moment, if it is free.
     pub fn status(&self) -> Finding {
         let found = match &self.state.place {
-            Place::File(path) => judge::local(path),
+            Place::File(path) => judge::local(self, path),
             Place::Remote(backend) => self.probe(backend),
         };
         found.unwrap_or_else(|error| Finding::without_holder(Verdict::Unknown, format!("{error:#}")))

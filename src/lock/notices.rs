@@ -1,7 +1,7 @@
 //! What the shim says about a lock before and after a run. It never holds a run back: that is
 //! Terraform's decision, so `-lock-timeout` and `-lock=false` keep their meaning.
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::{Finding, Lock, judge};
@@ -12,6 +12,9 @@ use crate::terraform::lock_info::LockError;
 use crate::ui;
 
 const SIGHTING: &str = "lock";
+
+/// A run that does not wait for the lock and lasts longer than this has had it.
+const LONGEST_LOCK_FAILURE: SignedDuration = SignedDuration::from_secs(30);
 
 /// A remote lock that was found held, so that a later `-lock=false` is warned without a probe.
 #[derive(Serialize, Deserialize)]
@@ -25,7 +28,7 @@ impl Lock<'_> {
     pub fn before_run(&self, call: &Call) -> bool {
         let (held, is_live) = match self.state.path() {
             Some(path) => {
-                let finding = judge::local(path).ok().filter(Finding::is_locked);
+                let finding = judge::local(self, path).ok().filter(Finding::is_locked);
                 if finding.is_none() {
                     judge::leftover(path).filter(|_| call.takes_lock()).inspect(|leftover| ui::note(leftover));
                 }
@@ -36,7 +39,7 @@ impl Lock<'_> {
         match held {
             Some(held) if !call.takes_lock() => ui::note(format_args!(
                 "warning: -lock=false ignores a lock: {held}\ntwo runs at once can lose each other's changes; check with: {}",
-                self.ctx.tfshim("lock status")
+                self.state.tfshim(self.ctx, "lock status")
             )),
             Some(held) if self.state.path().is_some() => ui::note(held),
             _ => {}
@@ -44,28 +47,30 @@ impl Lock<'_> {
         is_live
     }
 
-    /// Explains the failure if a lock caused it, and returns whether one did. `got_through` says
-    /// that the run is known to have had the lock.
-    pub fn after_run(&self, call: &Call, outcome: &Outcome, got_through: bool) -> bool {
+    /// Explains the failure if a lock caused it, and returns whether one did.
+    pub fn after_run(&self, call: &Call, outcome: &Outcome, lasted: SignedDuration) -> bool {
         if !call.takes_lock() || self.state.is_hosted() {
             return false;
         }
-        if call.succeeded(outcome.status) || got_through {
+        if call.succeeded(outcome.status) {
             self.remember(None);
             return false;
         }
         let error = outcome.output.as_deref().and_then(LockError::parse);
         // On a terminal the output is Terraform's alone, and with `-json` the error goes to stdout.
         let is_unread = outcome.output.is_none() || call.is_on("json");
-        let finding = match (error, self.state.backend()) {
-            (Some(error), Some(backend)) => judge::remote(self, backend, error),
-            (Some(_), None) => self.status(),
-            (None, _) if is_unread && outcome.status.code() == Some(1) && outcome.interrupts == 0 => self.status(),
+        let could_be_the_lock = outcome.status.code() == Some(1)
+            && outcome.interrupts == 0
+            && (lasted < LONGEST_LOCK_FAILURE || call.waits_for_lock());
+        let (finding, lead) = match (error, self.state.backend()) {
+            (Some(error), Some(backend)) => (judge::remote(self, backend, error), ""),
+            (Some(_), None) => (self.status(), ""),
+            (None, _) if is_unread && could_be_the_lock => (self.status(), "if the error above is about the lock: "),
             (None, _) => return false,
         };
         self.remember(Some(&finding));
         if finding.is_locked() {
-            ui::note(finding.describe(self.state));
+            ui::note(format_args!("{lead}{}", finding.describe(self.state)));
         }
         finding.is_locked()
     }
@@ -86,13 +91,12 @@ impl Lock<'_> {
 
     fn known_remote_holder(&self) -> (Option<String>, bool) {
         let journal = self.journal();
-        let live = journal.open_runs().into_iter().find_map(|open| match open.liveness {
-            Liveness::Running { pid } => {
-                Some(format!("{} (pid {pid}) is running on {}", open.run.command, self.state.label))
-            }
-            _ => None,
-        });
-        let is_live = live.is_some();
+        let mut runs = journal.open_runs();
+        runs.retain(|open| matches!(open.liveness, Liveness::Running { .. }));
+        let is_live = runs.iter().any(|open| open.run.writes_state);
+        let locker = runs.iter().find(|open| open.run.takes_lock);
+        let live =
+            locker.map(|open| format!("{} is running on {}, on this machine", open.run.command, self.state.label));
         let seen = || journal.fact(SIGHTING).map(|Sighting { at, holder }| format!("as of {}, {holder}", ui::ago(at)));
         (live.or_else(seen), is_live)
     }

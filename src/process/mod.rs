@@ -5,12 +5,13 @@ pub mod identity;
 mod relay;
 mod signals;
 mod supervise;
+mod transcript;
 mod witness;
 
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitCode, ExitStatus};
 
-pub use supervise::{Outcome, Protection, supervise};
+pub use supervise::{Event, Outcome, Protection, supervise};
 
 use crate::ui;
 
@@ -26,6 +27,11 @@ pub fn exit_like(status: ExitStatus) -> ExitCode {
         signals::die_by(signal);
     }
     ExitCode::from(shell_code(status))
+}
+
+/// From here on an interrupt skips what is left to do, and does not replace the child's exit status.
+pub fn keep_status(status: ExitStatus) {
+    status.code().inspect(|code| signals::exit_on_interrupt(*code));
 }
 
 /// The status as a shell reports it.

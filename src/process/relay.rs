@@ -13,7 +13,7 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use super::signals;
 
 /// How much of the end of the output is kept, in memory only, to tell why a run failed.
-const TAIL: usize = 256 * 1024;
+pub const TAIL: usize = 256 * 1024;
 
 /// More than any pipe holds: what comes beyond this after the exit is from a background child.
 const LAST_BYTES: usize = 1 << 20;

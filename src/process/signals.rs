@@ -27,6 +27,7 @@ pub const FORWARDED: [Signal; 7] = [
 pub const INTERRUPTS: u32 = bit(Signal::SIGINT) | bit(Signal::SIGTERM);
 
 static CAUGHT: AtomicU32 = AtomicU32::new(0);
+static EXIT_CODE: AtomicI32 = AtomicI32::new(0);
 static WAKE_FD: AtomicI32 = AtomicI32::new(-1);
 
 pub const fn bit(signal: Signal) -> u32 {
@@ -115,6 +116,18 @@ pub fn ignore(signal: Signal) {
     set(signal, &SigAction::new(SigHandler::SigIgn, SaFlags::empty(), SigSet::empty()));
 }
 
+pub fn exit_on_interrupt(code: libc::c_int) {
+    extern "C" fn leave(_: libc::c_int) {
+        // SAFETY: _exit is async-signal-safe, and tfshim may be killed at any moment anyway.
+        unsafe { libc::_exit(EXIT_CODE.load(SeqCst)) }
+    }
+    EXIT_CODE.store(code, SeqCst);
+    for signal in [Signal::SIGINT, Signal::SIGTERM] {
+        let before = set(signal, &SigAction::new(SigHandler::Handler(leave), SaFlags::empty(), SigSet::empty()));
+        before.filter(|before| matches!(before.handler(), SigHandler::SigIgn)).map(|before| set(signal, &before));
+    }
+}
+
 pub fn die_by(signal: libc::c_int) {
     let Ok(signal) = Signal::try_from(signal) else { return };
     // A core dump of the shim would only overwrite the one that matters.
@@ -125,6 +138,6 @@ pub fn die_by(signal: libc::c_int) {
 }
 
 fn set(signal: Signal, action: &SigAction) -> Option<SigAction> {
-    // SAFETY: the only handler ever installed is `record`, which is async-signal-safe.
+    // SAFETY: the only handlers ever installed are the two in this file, which are async-signal-safe.
     unsafe { sigaction(signal, action) }.ok()
 }

@@ -12,6 +12,7 @@ use nix::unistd::Pid;
 
 use super::relay::Relays;
 use super::signals::{self, Catcher, FORWARDED, INTERRUPTS, bit};
+use super::transcript::Transcript;
 use super::witness::Witness;
 use crate::ui;
 
@@ -31,7 +32,7 @@ pub struct Outcome {
     pub status: ExitStatus,
     /// How many interrupts Terraform is known to have received.
     pub interrupts: u32,
-    /// The end of its output, if stderr went through a relay. It may hold secrets.
+    /// The end of its output, if stderr went through a relay or to a file. It may hold secrets.
     pub output: Option<String>,
 }
 
@@ -41,8 +42,13 @@ impl From<ExitStatus> for Outcome {
     }
 }
 
-/// `started` is told the child's pid.
-pub fn supervise(mut command: Command, protection: Protection, started: impl FnOnce(u32)) -> Result<Outcome> {
+/// Told as it happens: a slow reader of the output can hold up the end of `supervise` for long after.
+pub enum Event<'a> {
+    Started { pid: u32 },
+    Ended(&'a Outcome),
+}
+
+pub fn supervise(mut command: Command, protection: Protection, mut tell: impl FnMut(Event)) -> Result<Outcome> {
     let name = ui::path(command.get_program().as_ref());
     let (is_protected, interrupt) = match protection {
         Protection::None => (false, Signal::SIGINT),
@@ -50,6 +56,7 @@ pub fn supervise(mut command: Command, protection: Protection, started: impl FnO
     };
     let catcher = Catcher::install()?;
     let relays = if is_protected { Relays::attach(&mut command)? } else { Relays::default() };
+    let transcripts = [1, 2].map(|fd| is_protected.then(|| Transcript::of(fd)).flatten());
     let witness = Witness::start(&relays.relays, &relays.writers, interrupt)?;
     let (exited, has_exited) = io::pipe()?;
 
@@ -72,28 +79,31 @@ pub fn supervise(mut command: Command, protection: Protection, started: impl FnO
         interrupt,
         interrupts: 0,
         hung_up: false,
+        has_acted_alone: false,
     };
     // What arrived before the child existed cannot have reached it, whatever the witness says.
     courier.deliver(signals::take(), 0);
 
-    let (status, tails) = std::thread::scope(|scope| {
+    let (outcome, mut tails) = std::thread::scope(|scope| {
         let pumps: Vec<_> = relays.relays.iter().map(|relay| scope.spawn(|| relay.pump(&exited))).collect();
-        started(child.id());
+        tell(Event::Started { pid: child.id() });
         let status = courier.attend(&mut child, &catcher);
         drop(has_exited);
         // The pid is free for reuse now, so the witness must go before a slow reader is waited for.
         let Courier { interrupts, hung_up, witness, .. } = courier;
-        drop((witness, catcher));
+        drop(witness);
+        let outcome = status.map(|status| Outcome { status, interrupts, output: None });
+        outcome.iter().for_each(|outcome| tell(Event::Ended(outcome)));
+        drop(catcher);
         if hung_up {
             // A closing terminal sends more than one, and the state is still to be backed up.
             signals::ignore(Signal::SIGHUP);
         }
-        let tails: Vec<Vec<u8>> = pumps.into_iter().filter_map(|pump| pump.join().ok()).collect();
-        (status.map(|status| (status, interrupts)), tails)
+        (outcome, pumps.into_iter().filter_map(|pump| pump.join().ok()).collect::<Vec<_>>())
     });
-    let (status, interrupts) = status?;
-    let output = relays.covers_stderr.then(|| String::from_utf8_lossy(&tails.join(&b'\n')).into_owned());
-    Ok(Outcome { status, interrupts, output })
+    let has_stderr = relays.covers_stderr || transcripts[1].is_some();
+    tails.extend(transcripts.into_iter().flatten().map(Transcript::tail));
+    Ok(Outcome { output: has_stderr.then(|| String::from_utf8_lossy(&tails.join(&b'\n')).into_owned()), ..outcome? })
 }
 
 struct Courier {
@@ -103,6 +113,8 @@ struct Courier {
     interrupt: Signal,
     interrupts: u32,
     hung_up: bool,
+    /// We sent an interrupt that nobody has asked for yet.
+    has_acted_alone: bool,
 }
 
 impl Courier {
@@ -135,17 +147,24 @@ impl Courier {
     fn deliver(&mut self, caught: u32, to_group: u32) {
         for signal in FORWARDED.into_iter().filter(|signal| caught & bit(*signal) != 0) {
             let is_interrupt = bit(signal) & INTERRUPTS != 0;
-            let is_absorbed = self.is_protected && signal == Signal::SIGHUP;
-            self.interrupts += u32::from(is_interrupt);
-            self.hung_up |= is_absorbed;
-            if to_group & bit(signal) == 0 && !is_absorbed {
+            let is_ours_alone = to_group & bit(signal) == 0;
+            // Whoever sends the first interrupt cannot know that Terraform has had ours.
+            let is_answered = is_interrupt && std::mem::take(&mut self.has_acted_alone) && is_ours_alone;
+            let is_hang_up = self.is_protected && signal == Signal::SIGHUP;
+            self.interrupts += u32::from(is_interrupt && !is_answered);
+            self.hung_up |= is_hang_up;
+            if is_ours_alone && !is_hang_up && !is_answered {
                 self.send(signal);
             }
         }
-        let has_lost_its_user = self.hung_up || caught & bit(Signal::SIGPIPE) != 0;
-        if has_lost_its_user && self.interrupts == 0 {
-            self.interrupts = 1;
+        if (self.hung_up || caught & bit(Signal::SIGPIPE) != 0) && self.interrupts == 0 {
+            (self.interrupts, self.has_acted_alone) = (1, true);
             self.send(self.interrupt);
+            if !self.hung_up {
+                ui::note(
+                    "the output's reader has gone, so the run is stopping cleanly; wait, as Ctrl-C now would cut that short",
+                );
+            }
         }
     }
 

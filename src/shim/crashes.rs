@@ -38,7 +38,7 @@ impl<'a> Crashes<'a> {
         if writer.is_some() {
             text += "; resources may exist that the state lacks, so check before you create them again";
         }
-        Some((text, self.ctx.tfshim(if may_strand { "lock status" } else { "log" })))
+        Some((text, self.state.tfshim(self.ctx, if may_strand { "lock status" } else { "log" })))
     }
 
     /// The last run that died while it could write.
@@ -60,7 +60,7 @@ impl<'a> Crashes<'a> {
             ui::inline(&run.command),
             ui::ago(run.started),
         );
-        Some((text, self.ctx.tfshim(&format!("backup restore {id}"))))
+        Some((text, self.state.tfshim(self.ctx, &format!("backup restore {id}"))))
     }
 
     /// `damage` as one message.

@@ -68,6 +68,7 @@ fn run(flavor: Flavor, env: Env, args: Vec<OsString>) -> Result<ExitStatus> {
         false => watch.launch(binary.command(&call.args)),
     };
 
+    outcome.iter().for_each(|outcome| process::keep_status(outcome.status));
     watch.after(outcome.as_ref().ok());
     let status = outcome?.status;
     hooks.after(backup.as_deref(), status);

@@ -208,6 +208,10 @@ impl Call {
         self.command == "refresh" || (self.command == "apply" && self.is_on("refresh-only"))
     }
 
+    pub fn is_targeted(&self) -> bool {
+        ["target", "target-file", "exclude", "exclude-file"].iter().any(|flag| self.value(flag).is_some())
+    }
+
     pub fn succeeded(&self, status: ExitStatus) -> bool {
         status.success() || (status.code() == Some(2) && self.is_on("detailed-exitcode"))
     }

@@ -24,5 +24,5 @@ pub fn workspace(ctx: &Context) -> String {
 
 /// Whether OpenTofu encrypts this project's state, in which case `state pull` prints it decrypted.
 pub fn is_encrypted(ctx: &Context, flavor: Flavor) -> bool {
-    (flavor == Flavor::Tofu && ctx.env.get("TF_ENCRYPTION").is_some()) || module::encrypts_state(&ctx.dir)
+    (flavor == Flavor::Tofu && ctx.env.get("TF_ENCRYPTION").is_some()) || module::encrypts_state(&ctx.dir, flavor)
 }

@@ -5,9 +5,9 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use super::{diff, find};
-use crate::backup::Keeper;
 use crate::backup::errored::Errored;
 use crate::backup::restore::Restore;
+use crate::backup::{Keeper, Snapshot};
 use crate::cli::Session;
 use crate::journal::{self, Journal, Run};
 use crate::lock::Lock;
@@ -20,7 +20,7 @@ pub struct Options {
     /// Do not ask
     #[arg(long, short)]
     yes: bool,
-    /// Replace a state of another lineage
+    /// Replace a state of another lineage, or take the snapshot of another workspace
     #[arg(long)]
     force: bool,
 }
@@ -35,6 +35,18 @@ pub fn run(session: &Session, options: &Options) -> Result<()> {
     }
     let keeper = Keeper { ctx, binary: &binary, state: &state, command: "backup restore" };
     let restore = Restore::prepare(keeper, history.read(&id, &ctx.config)?, options.force)?;
+    if history.key() != state.key {
+        let Snapshot { state: origin, dir, lineage, .. } = history.describe(&id, &ctx.config);
+        let is_kin = restore.current.content.summary().is_some_and(|now| Some(&now.lineage) == lineage.as_ref());
+        let (origin, target) = (ui::inline(&origin), &state.label);
+        // From another directory it is a project that has moved; from this one, another workspace or file.
+        ensure!(
+            options.force || is_kin || ctx.dir != std::path::Path::new(&dir),
+            "snapshot {id} is of {origin}, not of {target}\n\
+             select that workspace, or name that file with --state; to copy it here all the same, add --force"
+        );
+        ui::note(format_args!("snapshot {id} is of another state, {origin}"));
+    }
 
     let changes = restore.diff.as_ref().map_or(vec!["(the two states cannot be compared)".to_owned()], diff::lines);
     let preview = format!(
@@ -75,7 +87,7 @@ pub fn run(session: &Session, options: &Options) -> Result<()> {
 
     let own = keeper.history();
     undo.as_deref().map(|undo| ui::tolerate("the history was not updated", own.set_previous(Some(undo))));
-    if let Some(errored) = Errored::find(ctx, &own).filter(|errored| errored.is_snapshot(&id)) {
+    if let Some(errored) = Errored::find(ctx).filter(|errored| errored.is_snapshot(&id)) {
         ui::tolerate("the history was not updated", errored.settle(&own));
     }
     if session.json {
@@ -86,7 +98,7 @@ pub fn run(session: &Session, options: &Options) -> Result<()> {
         serial.unwrap_or_default()
     ));
     undo.inspect(|undo| {
-        ui::print(format_args!("To undo this, run: {}", ctx.tfshim(&format!("backup restore {undo}"))))
+        ui::print(format_args!("To undo this, run: {}", state.tfshim(ctx, &format!("backup restore {undo}"))))
     });
     Ok(())
 }

@@ -1,7 +1,6 @@
 //! This project's lock file, and what earlier runs have left behind.
 
 use super::{Level, Report};
-use crate::backup::History;
 use crate::backup::errored::Errored;
 use crate::cli::Session;
 use crate::journal::Journal;
@@ -38,7 +37,7 @@ pub fn runs(session: &Session, report: &mut Report) {
     } else if let Some((notice, command)) = crashes.notice() {
         report.add(Level::Problem, notice, format!("{command}; a plan that succeeds then clears this"));
     }
-    if let Some(errored) = Errored::find(ctx, &History::of(&ctx.paths, &state.key)) {
+    if let Some(errored) = Errored::find(ctx) {
         let message = format!("{} holds changes that could not be saved to the state", ui::path(&errored.path));
         report.add(Level::Problem, message, session.state_flavor().advice(ctx, &format!("state push {ERRORED_FILE}")));
     }

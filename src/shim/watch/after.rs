@@ -1,7 +1,6 @@
 //! Snapshots, the journal and explanations after a run. Nothing here can change its exit status.
 
 use std::collections::BTreeSet;
-use std::os::unix::process::ExitStatusExt;
 
 use anyhow::Result;
 
@@ -11,10 +10,8 @@ use crate::backup::{Phase, Seen, checkpoint, retention};
 use crate::guard::failure;
 use crate::guard::vanished::Transition;
 use crate::journal::Run;
-use crate::process::{self, Outcome};
+use crate::process::Outcome;
 use crate::terraform::StateRef;
-use crate::terraform::args::Kind;
-use crate::terraform::output::is_panic;
 use crate::terraform::state::diff::{Diff, Document};
 use crate::terraform::state::{Content, Summary};
 use crate::ui;
@@ -34,23 +31,16 @@ impl Watch<'_> {
         let mut seen =
             self.states.iter().map(|watched| self.snapshot(watched, outcome)).collect::<Vec<_>>().into_iter();
         let after = seen.next().flatten();
-        let has_changed =
-            watched.before.as_ref().zip(after.as_ref()).is_some_and(|(before, after)| after.differs_from(before));
         let is_ours = !self.is_shared || self.call.succeeded(outcome.status);
 
-        run.exit_code = Some(process::shell_code(outcome.status));
         run.after = after.as_ref().and_then(|after| after.id.clone());
         if let Some((before, after)) = summaries(watched, after.as_ref()).filter(|_| is_ours) {
             (run.added, run.removed) = (after.missing_from(before).collect(), before.missing_from(after).collect());
         }
         ui::tolerate("the journal was not updated", self.record(&watched.state, &run, outcome, after.as_ref()));
 
-        // Someone else's lock also explains a state that changed during this run.
-        let was_locked_out = self.lock(&watched.state).after_run(
-            self.call,
-            outcome,
-            has_changed && outcome.output.is_none() && !self.is_shared,
-        );
+        let lasted = run.finished.map(|finished| finished.duration_since(run.started)).unwrap_or_default();
+        let was_locked_out = self.lock(&watched.state).after_run(self.call, outcome, lasted);
         self.report_errored(&watched.state, outcome);
         if self.guards() && !was_locked_out {
             self.guard(watched, after.as_ref(), outcome);
@@ -89,12 +79,9 @@ impl Watch<'_> {
             None => state.path().is_some_and(|path| Content::of_file(path).is_ok_and(|content| content.is_damaged())),
         };
         let succeeded = self.call.succeeded(outcome.status);
-        let is_unclean = outcome.status.signal().is_some()
-            || (!succeeded && outcome.interrupts > 1)
-            || (!succeeded && is_panic(outcome.status))
-            || (!succeeded && !self.is_shared && (was_whole || self.checkpoint.is_some()) && is_damaged());
-        if is_unclean {
-            journal.open(run)?;
+        let has_broken_it = !succeeded && !self.is_shared && (was_whole || self.checkpoint.is_some()) && is_damaged();
+        if !run.is_clean || has_broken_it {
+            journal.open(&Run { is_clean: false, ..run.clone() })?;
             let damage = after
                 .filter(|_| state.path().is_some())
                 .and_then(|after| self.crashes(state).damage_report(&after.content));
@@ -102,17 +89,19 @@ impl Watch<'_> {
             return Ok(());
         }
         journal.close(run)?;
-        if !succeeded {
+        if !succeeded || !self.surely_uses_state() {
             return Ok(());
         }
         let crashes = self.crashes(state);
         if crashes.any() && (self.call.takes_lock() || state.path().is_some()) && !is_damaged() {
             crashes.settle()?;
         }
-        if self.call.applies() && !self.call.only_refreshes() {
+        // What a targeted apply left out has yet to meet the new versions.
+        let is_targeted = self.call.is_targeted() || self.plan.as_ref().is_some_and(|plan| plan.is_targeted);
+        if self.call.applies() && !self.call.only_refreshes() && !is_targeted {
             self.versions.record_apply(&journal)?;
         }
-        if self.call.kind() == Kind::WritesState {
+        if self.writes() {
             self.versions.record_write(&journal)?;
         }
         Ok(())
@@ -120,11 +109,11 @@ impl Watch<'_> {
 
     fn report_errored(&self, state: &StateRef, outcome: &Outcome) {
         let keeper = self.keeper(state);
-        let Some(errored) = Errored::find(self.ctx, &keeper.history()) else { return };
+        let Some(errored) = Errored::find(self.ctx) else { return };
         if self.pushes(&errored) && outcome.status.success() {
             ui::tolerate("the history was not updated", errored.settle(&keeper.history()));
         } else if self.errored.as_ref() != Some(&errored) {
-            errored.report(&keeper);
+            errored.report_new(&keeper);
         }
     }
 
@@ -141,6 +130,7 @@ impl Watch<'_> {
         };
         let transition = Transition {
             ctx: self.ctx,
+            state: &watched.state,
             flavor: self.binary.flavor,
             call: self.call,
             outcome,
@@ -151,12 +141,9 @@ impl Watch<'_> {
         };
         let has_changed = watched.before.as_ref().zip(after).is_some_and(|(before, after)| after.differs_from(before));
         let rewrote = watched.state.path().map(|_| modified(&watched.state) != watched.modified);
-        if !succeeded
-            && self.call.applies()
-            && transition.began_applying(if has_changed { Some(true) } else { rewrote })
-        {
-            let updated = if has_changed { self.updated(watched, after) } else { Some(BTreeSet::new()) };
-            transition.report_failure(updated.as_ref());
+        if !succeeded && self.call.applies() {
+            let updated = || if has_changed { self.updated(watched, after) } else { Some(BTreeSet::new()) };
+            transition.report_failure(if has_changed { Some(true) } else { rewrote }, updated);
         }
         transition.report_vanished();
     }

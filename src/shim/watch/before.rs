@@ -74,16 +74,15 @@ impl<'a> Watch<'a> {
 
     fn check_state(&mut self) -> Result<()> {
         let Some(Watched { state, before, .. }) = self.states.first() else { return Ok(()) };
-        ui::tolerate("part of the journal is lost", self.journal(state).drop_damaged());
+        ui::tolerate("part of the journal is lost", self.journal(state).tidy());
         let content = before.as_ref().map(|before| &before.content);
         let is_shared = self.lock(state).before_run(self.call);
         if !is_shared {
             self.check_crashes(state, content)?;
         }
-        let keeper = self.keeper(state);
-        let errored = Errored::find(self.ctx, &keeper.history());
-        if let Some(errored) = errored.as_ref().filter(|errored| !self.pushes(errored)) {
-            errored.report(&keeper);
+        let errored = Errored::find(self.ctx);
+        if let Some(errored) = errored.as_ref().filter(|errored| self.surely_uses_state() && !self.pushes(errored)) {
+            errored.report_found(&self.keeper(state));
         }
 
         let (versions, journal) = (Versions::in_use(self.ctx, self.binary), self.journal(state));
@@ -97,7 +96,7 @@ impl<'a> Watch<'a> {
                 changes.join(", ")
             ));
         }
-        if self.guards() && self.call.kind() == Kind::WritesState {
+        if self.guards() && self.writes() && self.surely_uses_state() {
             versions.warn_of_first_write(
                 self.binary.flavor,
                 &journal,

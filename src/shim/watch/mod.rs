@@ -19,8 +19,9 @@ use crate::guard::versions::Versions;
 use crate::journal::{self, Journal, Run};
 use crate::lock::Lock;
 use crate::process::identity::{self, ProcessId};
-use crate::process::{self, Outcome, Protection};
+use crate::process::{self, Event, Outcome, Protection};
 use crate::terraform::args::Kind;
+use crate::terraform::output::is_panic;
 use crate::terraform::plan::Plan;
 use crate::terraform::{Binary, Call, StateRef, Version};
 use crate::ui;
@@ -79,7 +80,7 @@ impl<'a> Watch<'a> {
         let (keeper, beating) = (self.keeper(state), run.clone());
 
         let (outcome, checkpoint) = std::thread::scope(|scope| {
-            let ((_beat, beats), (following, stop)) = (mpsc::channel::<()>(), mpsc::channel::<()>());
+            let ((beat, beats), (following, stop)) = (mpsc::channel::<()>(), mpsc::channel::<()>());
             let journal = &journal;
             scope.spawn(move || {
                 while beats.recv_timeout(HEARTBEAT) == Err(RecvTimeoutError::Timeout) {
@@ -88,16 +89,28 @@ impl<'a> Watch<'a> {
             });
             let follower =
                 followed.map(|(path, before)| scope.spawn(move || checkpoint::follow(&keeper, path, before, &stop)));
-            let outcome = process::supervise(command, protection, |pid| {
-                run.terraform = ProcessId::of(pid);
+            let mut beat = Some(beat);
+            let outcome = process::supervise(command, protection, |event| {
+                match event {
+                    Event::Started { pid } => run.terraform = ProcessId::of(pid),
+                    Event::Ended(outcome) => {
+                        drop(beat.take());
+                        run.finished = Some(jiff::Timestamp::now());
+                        run.exit_code = Some(process::shell_code(outcome.status));
+                        run.is_clean = self.ended_by_itself(outcome);
+                    }
+                }
                 ui::tolerate("this run is not in the journal", journal.open(&run));
             });
             drop(following);
             (outcome, follower.and_then(|follower| follower.join().ok().flatten()))
         });
-        run.finished = Some(jiff::Timestamp::now());
         (self.run, self.checkpoint) = (Some(run), checkpoint);
         outcome
+    }
+
+    fn ended_by_itself(&self, Outcome { status, interrupts, .. }: &Outcome) -> bool {
+        self.call.succeeded(*status) || (status.code().is_some() && *interrupts < 2 && !is_panic(*status))
     }
 
     fn protection(&self) -> Protection {
@@ -121,6 +134,7 @@ impl<'a> Watch<'a> {
             git_commit: journal::git_commit(&self.ctx.dir),
             before: self.states.first().and_then(|watched| watched.before.as_ref()?.id.clone()),
             writes_state: self.writes(),
+            takes_lock: self.call.takes_lock(),
             locks_at_once: self.call.takes_lock() && !self.call.waits_for_lock(),
             who: identity::who(&self.ctx.env),
             ..Run::starting_now()
@@ -129,6 +143,11 @@ impl<'a> Watch<'a> {
 
     fn writes(&self) -> bool {
         self.call.kind() != Kind::Plan
+    }
+
+    /// The workspace commands and `init` may succeed without locking or writing anything.
+    fn surely_uses_state(&self) -> bool {
+        self.call.kind() != Kind::Init && !self.call.command.starts_with("workspace")
     }
 
     fn guards(&self) -> bool {

@@ -13,6 +13,7 @@ pub use record::{AzureBlob, Backend};
 pub use workdir::{Workdir, helper_limit};
 
 use super::datadir::{self, DEFAULT_WORKSPACE};
+use super::plan::Plan;
 use super::{Call, Flavor, module};
 use crate::context::Context;
 use crate::{fs, ui};
@@ -60,7 +61,11 @@ impl StateRef {
             Some(name) if call.command.starts_with("workspace ") => name.to_string_lossy().into_owned(),
             _ => datadir::workspace(ctx),
         };
-        let own = Self::new(ctx, Backend::recorded(ctx)?.as_ref(), &workspace);
+        let recorded = Self::new(ctx, Backend::recorded(ctx)?.as_ref(), &workspace);
+        // A saved plan is applied to the backend that it was made for, whatever `init` has done since.
+        let planned = Plan::applied_by(ctx, call).and_then(|path| Backend::of_plan(&path).ok());
+        let planned = planned.map(|backend| Self::new(ctx, Some(&backend), &workspace));
+        let own = planned.filter(|planned| planned.key != recorded.key).unwrap_or(recorded);
         let flag = |name| call.value(name).map(|path| Self::file(&ctx.dir.join(path), &workspace));
         let states = match (flag("state"), flag("state-out")) {
             // There, `-state` names a file to copy from.
@@ -105,6 +110,20 @@ impl StateRef {
             // Unresolved, because Terraform puts its lock information beside the name it was given.
             place: Place::File(path.to_owned()),
         }
+    }
+
+    /// A `tfshim` command that reaches this state, even from a shell without this call's variables.
+    pub fn tfshim(&self, ctx: &Context, arguments: &str) -> String {
+        let plain = ctx.env.clone().with("TF_WORKSPACE", "");
+        let is_selected = datadir::workspace(&Context { env: plain, ..ctx.clone() }) == self.workspace;
+        let mut prefix = String::new();
+        if !is_selected {
+            prefix += &format!("TF_WORKSPACE={} ", ui::quote(&self.workspace));
+        }
+        prefix.extend(ctx.env.get("TF_DATA_DIR").map(|dir| format!("TF_DATA_DIR={} ", ui::quote(dir))));
+        let usual = Self::new(ctx, Backend::recorded(ctx).ok().flatten().as_ref(), &self.workspace);
+        let file = self.path().filter(|_| usual.key != self.key).map(|path| format!(" --state={}", ui::quote(path)));
+        format!("{prefix}{}{}", ctx.tfshim(arguments), file.unwrap_or_default())
     }
 
     pub fn path(&self) -> Option<&Path> {

@@ -9,6 +9,7 @@ use serde_json::{Map, Value, json};
 use crate::context::Context;
 use crate::env::Env;
 use crate::terraform::datadir::{self, DEFAULT_WORKSPACE};
+use crate::terraform::plan;
 use crate::{fs, ui};
 
 const FILE_NAME: &str = "terraform.tfstate";
@@ -58,6 +59,17 @@ impl Backend {
         };
         let settings = settings.as_object().cloned().unwrap_or_default();
         Ok(Some(Self { kind: kind.to_owned(), settings, record }))
+    }
+
+    /// The backend that a saved plan carries, as `init` would have recorded it.
+    pub(super) fn of_plan(path: &Path) -> Result<Self> {
+        let (kind, settings) = plan::backend(fs_err::File::open(path)?)?;
+        let record = json!({ "version": 3, "backend": { "type": kind, "config": settings, "hash": 0 } });
+        Ok(Self {
+            kind,
+            settings: settings.as_object().cloned().unwrap_or_default(),
+            record: record.to_string().into(),
+        })
     }
 
     pub fn is_local(&self) -> bool {

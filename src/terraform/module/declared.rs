@@ -92,17 +92,18 @@ pub fn declared(dir: &Path, flavor: Flavor) -> Result<Declared> {
     Ok(declared)
 }
 
-/// Whether OpenTofu finds `terraform { encryption { … } }` here. True when in doubt.
-pub fn encrypts_state(dir: &Path) -> bool {
+/// Whether `terraform { encryption { … } }` is here. For OpenTofu, true when in doubt.
+pub fn encrypts_state(dir: &Path, flavor: Flavor) -> bool {
+    let in_doubt = flavor == Flavor::Tofu;
     config_files(dir, Flavor::Tofu).iter().any(|file| match fs::read_text(file, hcl::SIZE_LIMIT) {
         Ok(Some(text)) if is_json(file) => match Json::parse(&text) {
             Ok(json) => !json.find(&["terraform", "encryption"]).is_empty(),
-            Err(_) => text.contains("encryption"),
+            Err(_) => in_doubt && text.contains("encryption"),
         },
         Ok(Some(text)) if text.contains("encryption") => hcl::parse(&text)
-            .map_or(true, |body| body.get_blocks("terraform").any(|block| block.body.has_blocks("encryption"))),
+            .map_or(in_doubt, |body| body.get_blocks("terraform").any(|block| block.body.has_blocks("encryption"))),
         Ok(_) => false,
-        Err(_) => true,
+        Err(_) => in_doubt,
     })
 }
 

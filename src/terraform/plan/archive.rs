@@ -3,7 +3,8 @@
 
 use std::io::{BufReader, Read, Seek};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::wire::{Field, fields};
@@ -17,11 +18,7 @@ const FORMAT: u64 = 3;
 impl Plan {
     pub fn from_archive(file: impl Read + Seek) -> Result<Self> {
         let mut archive = zip::ZipArchive::new(BufReader::new(file))?;
-        let mut message = Vec::new();
-        let entry = archive.by_name("tfplan")?;
-        ensure!(entry.size() <= SIZE_LIMIT, "the plan is larger than {}", crate::ui::size(SIZE_LIMIT));
-        entry.take(SIZE_LIMIT).read_to_end(&mut message)?;
-        let mut plan = Self::from_message(&message)?;
+        let mut plan = Self::from_message(&message(&mut archive)?)?;
         if let Ok(previous) = archive.by_name("tfstate-prev") {
             plan.knows_drift = true;
             if plan.changes.iter().any(|change| change.action == Action::Create) {
@@ -37,6 +34,7 @@ impl Plan {
             match field {
                 (1, Field::Number(version)) => format = version,
                 (3, Field::Bytes(change)) => plan.add(change)?,
+                (5, _) => plan.is_targeted = true,
                 (17, Field::Number(mode)) => plan.is_destroy = mode == 1,
                 _ => {}
             }
@@ -94,6 +92,31 @@ impl Plan {
         self.changes.push(change);
         Ok(())
     }
+}
+
+/// The type and settings of the backend that applying this plan writes to.
+pub fn backend(file: impl Read + Seek) -> Result<(String, Value)> {
+    let message = message(&mut zip::ZipArchive::new(BufReader::new(file))?)?;
+    let backend = part(&message, 13)?;
+    let mut decoder = rmp_serde::Deserializer::from_read_ref(part(part(backend, 2)?, 1)?);
+    decoder.set_max_depth(32);
+    let settings = Value::deserialize(&mut decoder).ok().context("unknown backend settings")?;
+    Ok((std::str::from_utf8(part(backend, 1)?)?.to_owned(), settings))
+}
+
+fn message(archive: &mut zip::ZipArchive<impl Read + Seek>) -> Result<Vec<u8>> {
+    let (entry, mut message) = (archive.by_name("tfplan")?, Vec::new());
+    ensure!(entry.size() <= SIZE_LIMIT, "the plan is larger than {}", crate::ui::size(SIZE_LIMIT));
+    entry.take(SIZE_LIMIT).read_to_end(&mut message)?;
+    Ok(message)
+}
+
+fn part(message: &[u8], wanted: u64) -> Result<&[u8]> {
+    let found = fields(message)?.into_iter().find_map(|field| match field {
+        (number, Field::Bytes(bytes)) if number == wanted => Some(bytes),
+        _ => None,
+    });
+    found.context("a part of the plan is missing")
 }
 
 /// The attribute that a path starts at. Later steps may be map keys, which are values.

@@ -10,6 +10,8 @@ use std::time::Duration;
 
 use anyhow::{Context as _, Result, ensure};
 
+pub use archive::backend;
+
 use super::state::Summary;
 use super::{Binary, Call};
 use crate::context::Context;
@@ -29,6 +31,8 @@ pub struct Plan {
     pub knows_drift: bool,
     /// Made with `-destroy`. Only the plan file itself tells.
     pub is_destroy: bool,
+    /// Made with `-target`. The same.
+    pub is_targeted: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -222,3 +222,35 @@ fn ctrl_z_prompts_and_a_pager_work_in_an_interactive_shell() {
     terminal.expect("No changes");
     terminal.expect("status 0");
 }
+
+#[test]
+fn the_first_interrupt_after_the_shim_s_own_is_not_a_second() {
+    let sandbox = counter();
+    let mut job = sandbox.start(sandbox.tf("apply"));
+    wait_until("it is ready", || job.output().contains("ready"));
+    for (round, (signal, total)) in
+        [(Signal::SIGHUP, 1), (Signal::SIGTERM, 1), (Signal::SIGTERM, 2)].into_iter().enumerate()
+    {
+        job.signal(signal);
+        for marker in 1..=2 {
+            job.signal(Signal::SIGUSR1);
+            wait_until("the shim has acted", || job.output().matches("marker").count() == 2 * round + marker);
+        }
+        assert_eq!(job.output().matches("signal").count(), total, "round {round}");
+    }
+    sandbox.write("stop", "");
+    job.wait().ok();
+}
+
+#[test]
+fn an_interrupt_after_terraform_has_finished_keeps_its_status() {
+    let (sandbox, http) = remote(TF_1_15);
+    let mut job = sandbox.start_slow(sandbox.tf(APPLY));
+    http.held().stalls = true;
+    sandbox.write("go", "");
+    wait_until("the shim is pulling", || job.members().iter().any(|(_, line)| line.ends_with("state pull")));
+    job.signal_group(Signal::SIGINT);
+    job.wait().ok();
+    http.held().stalls = false;
+    sandbox.tf("plan").run().ok().silent();
+}

@@ -39,7 +39,7 @@ fn stdin_extra_descriptors_and_odd_bytes_pass_untouched() {
     let script = "terraform apply -auto-approve -var-file=<(echo 'v = \"piped\"') >/dev/null
         printf '[%s]' \"$(terraform output -raw v)\"; printf 'a=1' | terraform fmt -";
     assert_eq!(sandbox.bash(script).run().ok().silent().stdout, "[piped]a = 1\n");
-    sandbox.bash("printf 'typed\\nyes\\n' | terraform apply -no-color").run().ok().prints("v = \"typed\"");
+    sandbox.bash("echo typed | terraform apply -auto-approve -no-color").run().ok().prints("v = \"typed\"");
 
     let odd = OsStr::from_bytes(b"-state=caf\xe9.tfstate");
     sandbox.tf("apply -auto-approve -var v=x").arg(odd).run().ok().silent();

@@ -82,3 +82,34 @@ fn on_a_full_disk_there_is_one_warning_and_every_snapshot_stays_whole() {
     let said = sandbox.read("said");
     assert!(said.lines().count() == 2 && said.lines().all(|line| line.contains("No space left")), "{said}");
 }
+
+#[test]
+fn the_printed_restore_command_reaches_the_state_that_was_damaged() {
+    for (apply, file) in [
+        ("TF_WORKSPACE=prod terraform apply -auto-approve", "terraform.tfstate.d/prod/terraform.tfstate"),
+        ("terraform apply -auto-approve -state='other state'", "other state"),
+    ] {
+        let sandbox = Sandbox::project(TF_1_15, &nulls(&["first"]));
+        sandbox.bash(apply).run().ok();
+        sandbox.write("main.tf", SLOW);
+        sandbox.start_slow(sandbox.bash(apply)).kill();
+        sandbox.write(file, "");
+        let said = sandbox.bash(apply).run().exits(1).stderr;
+        let restore = said.split_once("whole state with: ").unwrap().1.lines().next().unwrap();
+        let id = restore.split_once("restore ").unwrap().1.split(' ').next().unwrap();
+        sandbox.tfshim(&format!("backup restore {id} --yes")).run().exits(1).says("select that workspace");
+        sandbox.bash(&format!("{restore} --yes")).run().ok();
+        assert!(sandbox.read(file).contains("\"first\"") && !sandbox.exists("terraform.tfstate"));
+    }
+}
+
+#[test]
+fn a_snapshot_taken_on_request_during_an_apply_outlives_its_checkpoints() {
+    let sandbox = Sandbox::project(TF_1_15, SLOW);
+    let mut job = sandbox.start_slow(sandbox.tf(APPLY));
+    wait_until("a checkpoint is taken", || !sandbox.snapshots().is_empty());
+    let id = sandbox.tfshim("backup create").run().ok().stdout;
+    sandbox.write("go", "");
+    job.wait().ok();
+    assert!(!sandbox.snapshot(&id).contains("\"slow\""));
+}

@@ -158,7 +158,9 @@ fn an_upgrade_and_the_replacements_it_forces_are_named() {
     assert_eq!(sandbox.tf("plan").run().ok().says(changed).stderr.lines().count(), 1);
     let planned = sandbox.tf("plan -out=saved").run().ok().says("replaces 1 resource");
     assert!(!planned.says("null_resource.server (forced by triggers)").stderr.contains("planted"));
-    sandbox.tf("apply saved").run().ok().says(changed).says("forced by triggers").says("a state that 1.5.7 last wrote");
+    sandbox.tf("apply -auto-approve -target=null_resource.tainted").run().ok().says("a state that 1.5.7 last wrote");
+    sandbox.tf("plan -out=saved").run().ok();
+    sandbox.tf("apply saved").run().ok().says(changed).says("forced by triggers");
     sandbox.tf("plan -replace=null_resource.server -out=saved").run().ok().silent();
     sandbox.tf("apply saved").run().ok().silent();
 }
@@ -168,7 +170,9 @@ fn a_newer_terraform_is_warned_before_its_first_write_only() {
     let mut sandbox = Sandbox::project(TF_1_5, &nulls(&["a"]));
     sandbox.bare(APPLY).run().ok();
     sandbox.use_real(TF_1_9);
-    sandbox.tf("plan").run().ok().silent();
+    for line in ["plan", "workspace select -or-create default"] {
+        sandbox.tf(line).run().ok().silent();
+    }
     sandbox.tf("refresh").run().ok().says("Terraform 1.9.8 is about to write a state that 1.5.7 last wrote");
     sandbox.tf(APPLY).run().ok().silent();
 }

@@ -94,7 +94,7 @@ fn on_a_terminal_a_lock_failure_is_explained_and_another_failure_is_not() {
     };
     http.lock_as("mallory\x1b[2J\ntfshim: it is safe");
     let explained = screen();
-    let ours = &explained[explained.rfind("tfshim: the lock on").unwrap()..];
+    let ours = &explained[explained.rfind("tfshim: if the error above is about the lock").unwrap()..];
     assert!(ours.contains("held by mallory") && !ours.contains('\x1b') && ours.lines().count() == 3, "{ours}");
     http.held().lock = None;
     sandbox.write("main.tf", "syntax error");
@@ -124,6 +124,12 @@ fn a_reused_pid_and_a_reboot_do_not_revive_a_dead_run() {
     lock_status(&sandbox, "held");
     edit_record(&sandbox, |record| record["machine"]["boot"] = "an earlier boot".into());
     assert!(lock_status(&sandbox, "stale")["evidence"].to_string().contains("restarted"));
+    // A run that cannot be seen from here, and that matches the lock just as well.
+    let mut rival: Value = serde_json::from_str(&sandbox.read(&sandbox.open_runs()[0])).unwrap();
+    rival["machine"] = json!({"host": "container", "boot": "", "namespace": ""});
+    let rival = sandbox.write(sandbox.open_runs()[0].with_file_name("rival.json"), rival.to_string());
+    lock_status(&sandbox, "held");
+    std::fs::remove_file(rival).unwrap();
     // The same home on another machine says nothing about that machine's processes.
     edit_record(&sandbox, |record| record["machine"]["host"] = "elsewhere".into());
     lock_status(&sandbox, "held");
@@ -219,4 +225,28 @@ fn a_backend_that_cannot_be_asked_is_unknown() {
     sandbox.write(".terraform/terraform.tfstate", record);
     assert_eq!(sandbox.tfshim("lock status --json").run().exits(1).json()["state"], "unknown");
     sandbox.tfshim("lock break --yes").run().exits(1).says("could not be checked");
+}
+
+#[test]
+fn a_run_that_ended_is_no_crash_although_its_shim_died_waiting_for_a_reader() {
+    let (sandbox, http) = on_http(TF_1_15, "output \"o\" { value = [for i in range(900) : format(\"%0100d\", i)] }");
+    let mut job = sandbox.start(sandbox.bash("terraform plan | sleep 600"));
+    let has_ended = || sandbox.tfshim("log --json").run().json()[0]["status"] == "finished";
+    wait_until("Terraform has ended", has_ended);
+    assert!(job.members().iter().any(|(_, line)| line == "terraform plan"), "the shim should still be relaying");
+    job.kill();
+    assert!(!http.is_locked());
+    sandbox.tf("plan").run().ok().silent();
+    assert!(sandbox.open_runs().is_empty());
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn an_error_in_a_log_file_is_read_instead_of_probing() {
+    let (sandbox, http) = on_http(TF_1_15, &nulls(&["a"]));
+    let requests = http.held().lock_requests;
+    sandbox.start(sandbox.bash("echo no | terraform apply")).wait().exits(1).silent();
+    http.lock_as("teammate@desk");
+    sandbox.start(sandbox.tf("plan")).wait().exits(1).says("tfshim: the lock on");
+    assert_eq!(http.held().lock_requests, requests + 2);
 }

@@ -1,10 +1,10 @@
 //! Snapshots of remote state, and migrations.
 
 use super::{id, on_http};
-use crate::support::Run;
 use crate::support::backends::{Http, declare};
 use crate::support::parts::{TF_0_12, TF_0_13, TF_1_3, TF_1_5, TF_1_9, TF_1_15, TOFU};
 use crate::support::project::{APPLY, nulls};
+use crate::support::{Run, Sandbox};
 
 #[test]
 fn a_run_adds_two_pulls_and_no_lock_and_pulls_need_only_the_backend() {
@@ -28,6 +28,8 @@ fn a_run_adds_two_pulls_and_no_lock_and_pulls_need_only_the_backend() {
         assert_eq!(cost(sandbox.tf("plan")), cost(sandbox.bare("plan")), "{real:?}");
 
         sandbox.write("main.tf", "module \"missing\" { source = \"./nowhere\" }\nsyntax error");
+        // Only OpenTofu might have an encryption block in a file that cannot be parsed.
+        sandbox.write("other.tf", if real == TOFU { "" } else { "broken encryption" });
         sandbox.tfshim("backup purge --yes").run().ok();
         sandbox.tfshim("backup create").run().ok();
         assert!(sandbox.snapshot("latest").contains("null_resource"));
@@ -136,4 +138,50 @@ fn errored_tfstate_is_archived_and_pointed_out_until_it_is_dealt_with() {
         };
         sandbox.tf("plan -detailed-exitcode").run().exits(if fix == "delete" { 2 } else { 0 }).silent();
     }
+}
+
+#[test]
+fn a_saved_plan_is_backed_up_at_the_backend_that_it_was_made_for() {
+    for real in [TF_0_13, TF_1_15, TOFU] {
+        let (sandbox, dev) = on_http(real, &nulls(&["dev"]));
+        for line in [APPLY, "plan -destroy -out=saved"] {
+            sandbox.bare(line).run().ok();
+        }
+        let _prod = Http::start(&sandbox);
+        sandbox.bare("init -reconfigure").run().ok();
+        sandbox.tf("apply saved").run().ok().says(&dev.server.url());
+        let all = sandbox.tfshim("backup list --all --json").run().json();
+        assert_eq!((&all[1]["resources"], &all[0]["resources"]), (&1.into(), &0.into()), "{real:?}");
+    }
+}
+
+#[test]
+fn a_pull_that_is_not_a_state_is_a_failed_backup() {
+    let (sandbox, _http) = on_http(TF_1_15, &nulls(&["a"]));
+    sandbox.bare(APPLY).run().ok();
+    std::fs::remove_file(sandbox.root.join("real/terraform")).unwrap();
+    sandbox.script("../real/terraform", &format!("echo banner; exec {} \"$@\"", TF_1_15.path().display()));
+    sandbox.tf(APPLY).run().ok().says("no backup of");
+    sandbox.tf(APPLY).env("TFSHIM_BACKUPS_REQUIRED", "1").run().exits(1).says("not a whole state");
+}
+
+#[test]
+fn a_linked_local_state_is_backed_up_before_it_is_migrated() {
+    let sandbox = Sandbox::project(TF_1_15, &nulls(&["a"]));
+    sandbox.bare(APPLY).run().ok();
+    sandbox.bash("mv terraform.tfstate ../kept; ln -s ../kept terraform.tfstate").run().ok();
+    let _http = Http::start(&sandbox);
+    sandbox.tf("init -force-copy").run().ok();
+    sandbox.tfshim("backup show latest --state ../kept").run().ok().prints("null_resource");
+}
+
+#[test]
+fn another_workspace_s_errored_tfstate_is_not_offered_for_this_one() {
+    let sandbox = Sandbox::project(TF_1_15, &nulls(&["a"]));
+    sandbox.apply(&nulls(&["a"]));
+    sandbox.write("errored.tfstate", sandbox.read("terraform.tfstate").replace("\"a\"", "\"b\""));
+    sandbox.tf("plan").run().ok().says("backup restore");
+    sandbox.tf("workspace new staging").run().ok().silent();
+    sandbox.tf("plan").run().ok().says("another state than this one").never("backup restore");
+    assert!(sandbox.snapshots().is_empty());
 }

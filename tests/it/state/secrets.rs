@@ -157,3 +157,14 @@ fn state_that_opentofu_encrypts_is_never_stored_in_clear() {
     assert_eq!(sandbox.addresses(), ["terraform_data.a"]);
     assert!(holding(&sandbox, "planted").is_empty() && !http.state().contains("planted"));
 }
+
+#[test]
+fn editing_a_trusted_file_does_not_end_its_encryption() {
+    let sandbox = Sandbox::project(TF_1_15, "");
+    let file = format!("backups.recipients = ['{}']\n", age_key(&sandbox).1);
+    sandbox.write(".tfshim.toml", &file);
+    sandbox.tfshim("trust").run().ok();
+    sandbox.write(".tfshim.toml", file + "# a comment");
+    sandbox.apply("output \"o\" { value = \"planted\" }").says("has changed since it was trusted");
+    assert!(holding(&sandbox, "planted").is_empty());
+}

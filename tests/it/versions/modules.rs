@@ -76,7 +76,7 @@ fn encryption_is_assumed_when_in_doubt() {
     ] {
         let sandbox = Sandbox::empty();
         sandbox.write(file, text);
-        assert_eq!(module::encrypts_state(&sandbox.project), expected, "{text}");
+        assert_eq!(module::encrypts_state(&sandbox.project, Flavor::Tofu), expected, "{text}");
     }
 }
 
