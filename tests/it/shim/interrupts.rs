@@ -246,11 +246,11 @@ fn the_first_interrupt_after_the_shim_s_own_is_not_a_second() {
 fn an_interrupt_after_terraform_has_finished_keeps_its_status() {
     let (sandbox, http) = remote(TF_1_15);
     let mut job = sandbox.start_slow(sandbox.tf(APPLY));
-    http.held().stalls = true;
+    http.held().stalls_others = true;
     sandbox.write("go", "");
     wait_until("the shim is pulling", || job.members().iter().any(|(_, line)| line.ends_with("state pull")));
     job.signal_group(Signal::SIGINT);
     job.wait().ok();
-    http.held().stalls = false;
+    http.held().stalls_others = false;
     sandbox.tf("plan").run().ok().silent();
 }

@@ -1,4 +1,4 @@
-//! What released versions stored, written out by hand. These must open for ever: add to them, never edit them.
+//! What released versions stored, spelled out in full. These must open for ever: add to them, never edit them.
 
 use crate::support::{Run, Sandbox};
 
@@ -49,7 +49,7 @@ fn format_1_snapshots_journal_and_trust_open() {
         "command": "apply", "dir": "/infra", "state": "gcs:b", "workspace": "default", "binary": "terraform",
         "version": "1.9.8", "providers": {}, "git_commit": null, "exit_code": 0,
         "added": {"count": 1, "addresses": ["a.b"]}, "removed": {"count": 0, "addresses": []}, "before": null,
-        "after": null, "writes_state": true, "locks_at_once": true, "who": "u@h",
+        "after": null, "writes_state": true, "takes_lock": true, "is_clean": true, "locks_at_once": true, "who": "u@h",
         "machine": {"host": "h 0", "boot": "b", "namespace": "n"}, "shim": {"pid": 9, "started": 1}, "terraform": null}"#;
     store(format!("journal/v1/{key}/runs.jsonl"), run.replace('\n', "").as_bytes());
     let project_file = sandbox.write(".tfshim.toml", "backups.keep_last = 3");

@@ -164,8 +164,8 @@ fn a_lock_that_the_dead_run_does_not_account_for_is_never_stale() {
 
 #[test]
 fn a_live_run_s_lock_is_never_stale_or_broken_whatever_died_beside_it() {
-    for (real, through_shim) in [(TF_1_15, true), (TF_1_15, false), (TF_0_13, false)] {
-        let (sandbox, http) = on_http(real, SLOW);
+    for through_shim in [true, false] {
+        let (sandbox, http) = on_http(TF_1_15, SLOW);
         // A run that dies after the other has taken the lock, so that its record matches that lock.
         http.lock_as("first@desk");
         let requests = http.held().lock_requests;
@@ -185,6 +185,18 @@ fn a_live_run_s_lock_is_never_stale_or_broken_whatever_died_beside_it() {
         sandbox.write("go", "");
         live.wait().ok();
     }
+}
+
+#[test]
+fn the_child_that_outlives_an_old_terraform_is_a_live_run() {
+    let (sandbox, _http) = on_http(TF_0_13, SLOW);
+    let job = sandbox.start_slow(sandbox.tf(APPLY));
+    let is_recorded = |line: &str| line.contains("/shims/") || line.contains("/real/");
+    for (pid, _) in job.members().into_iter().filter(|(_, line)| is_recorded(line)) {
+        nix::sys::signal::kill(pid, nix::sys::signal::SIGKILL).unwrap();
+    }
+    wait_until("they are gone", || !job.members().iter().any(|(_, line)| is_recorded(line)));
+    assert!(lock_status(&sandbox, "held")["holder"]["pid"].is_u64());
 }
 
 #[test]

@@ -23,6 +23,8 @@ pub struct Held {
     pub stalls: bool,
     /// The same, but only while the lock is held.
     pub stalls_the_holder: bool,
+    /// The same, but only while it is free.
+    pub stalls_others: bool,
     /// Another writer's state, which lands just before the lock is granted for this operation.
     pub racer: Option<(&'static str, Vec<u8>)>,
 }
@@ -83,7 +85,7 @@ impl Http {
 
 impl Held {
     fn is_stalling(&self) -> bool {
-        self.stalls || (self.stalls_the_holder && self.lock.is_some())
+        self.stalls || if self.lock.is_some() { self.stalls_the_holder } else { self.stalls_others }
     }
 
     fn answer(&mut self, method: &str, body: Vec<u8>) -> (u16, Vec<u8>) {
