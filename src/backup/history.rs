@@ -14,8 +14,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow, bail};
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -248,13 +249,8 @@ impl History {
     /// Bounded, because a run that was suspended while it held the lock must not hang another.
     fn lock(&self) -> Result<fs::Lock> {
         let path = self.dir.join("lock");
-        for _ in 0..1000 {
-            if let Some(lock) = fs::Lock::try_exclusive(&path)? {
-                return Ok(lock);
-            }
-            std::thread::sleep(std::time::Duration::from_millis(10));
-        }
-        bail!("another tfshim has held {} for ten seconds; resume or end it", ui::path(&path))
+        fs::Lock::within(&path, Duration::from_secs(10))?
+            .ok_or_else(|| anyhow!("another tfshim has held {} for ten seconds; resume or end it", ui::path(&path)))
     }
 }
 

@@ -212,6 +212,7 @@ impl Config {
             if let Some(text) = env.get(&name) {
                 let text = text.to_string_lossy();
                 let value = Value { raw: Raw::Variable(&text), base: env.cwd(), home: home.as_deref() };
+                self.garbled.retain(|garbled| *garbled != key);
                 self.apply_entry(key, &value, Source::Variable(name), true);
             }
         }

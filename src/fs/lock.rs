@@ -7,6 +7,7 @@
 use std::fs::{File, OpenOptions};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 
@@ -29,13 +30,16 @@ impl Lock {
         Ok(Self { _file: file })
     }
 
-    pub fn shared(path: &Path, before_waiting: impl FnOnce()) -> Result<Self> {
-        let file = open(path)?;
-        if fs2::FileExt::try_lock_shared(&file).is_err() {
-            before_waiting();
-            fs2::FileExt::lock_shared(&file).with_context(|| cannot_lock(path))?;
+    /// `None` if it is still held after `limit`: its holder may be suspended.
+    pub fn within(path: &Path, limit: Duration) -> Result<Option<Self>> {
+        let started = Instant::now();
+        loop {
+            let lock = Self::try_exclusive(path)?;
+            if lock.is_some() || started.elapsed() > limit {
+                return Ok(lock);
+            }
+            std::thread::sleep(Duration::from_millis(10));
         }
-        Ok(Self { _file: file })
     }
 
     /// `None` if someone else holds it.

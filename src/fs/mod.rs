@@ -4,7 +4,7 @@ mod lock;
 
 use std::fs::{DirBuilder, File, Permissions};
 use std::io::{self, Read, Write};
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -121,6 +121,12 @@ pub fn stage_dir(parent: &Path) -> Result<TempDir> {
         .with_context(|| format!("cannot write in {}", ui::path(parent)))
 }
 
+/// A staged directory from which a rename reaches into `dir`: beside it, unless it is a mount or a link.
+pub fn stage_dir_beside(dir: &Path) -> Result<TempDir> {
+    let device = |path: &Path| path.metadata().map(|metadata| metadata.dev()).ok();
+    stage_dir(if dir.exists() && device(dir) != device(parent(dir)) { dir } else { parent(dir) })
+}
+
 /// Syncs a staged file and renames it into place.
 pub fn commit(staged: NamedTempFile, path: &Path) -> Result<()> {
     let rename = || -> io::Result<()> {
@@ -144,9 +150,21 @@ pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
 
 /// Replaces a user's file whole, through any link to it and keeping its mode; a new one is 0644.
 pub fn write_user_file(path: &Path, bytes: &[u8]) -> Result<()> {
-    let target = resolve(path);
-    let mode = target.metadata().map_or(0o644, |metadata| metadata.permissions().mode());
-    write_with_mode(&target, bytes, mode)
+    replace_user_file(&resolve(path), bytes)
+}
+
+/// The same, but a link is replaced rather than followed.
+pub fn replace_user_file(path: &Path, bytes: &[u8]) -> Result<()> {
+    write_with_mode(path, bytes, path.metadata().map_or(0o644, |metadata| metadata.permissions().mode()))
+}
+
+/// Makes `path` a link to `target`, without a moment at which it is missing.
+pub fn link(target: &Path, path: &Path) -> Result<()> {
+    let stage = stage_dir(parent(path))?;
+    let staged = stage.path().join("link");
+    std::os::unix::fs::symlink(target, &staged)
+        .and_then(|()| std::fs::rename(&staged, path))
+        .with_context(|| format!("cannot link {}", ui::path(path)))
 }
 
 fn write_with_mode(path: &Path, bytes: &[u8], mode: u32) -> Result<()> {

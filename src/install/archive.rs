@@ -16,15 +16,15 @@ const UNPACKED_LIMIT: u64 = 1024 * fs::MIB;
 
 pub fn unpack(zip: File, target: &Target) -> Result<()> {
     let mode = if target.is_shared { 0o755 } else { 0o700 };
-    let staged = fs::stage_dir(target.root)?;
+    let dir = target.executable.parent().unwrap_or(target.root);
+    let versions = dir.parent().unwrap_or(target.root);
+    let staged = fs::stage_dir_beside(versions)?;
     extract(zip, staged.path(), mode)?;
     let name = fs::file_name(target.executable);
     ensure!(staged.path().join(name).is_file(), "it holds no `{name}`; the mirror's copy is not a release");
     fs_err::set_permissions(staged.path(), Permissions::from_mode(mode))?;
     File::open(staged.path())?.sync_all()?;
 
-    let dir = target.executable.parent().unwrap_or(target.root);
-    let versions = dir.parent().unwrap_or(target.root);
     let created = DirBuilder::new().recursive(true).mode(mode).create(versions);
     created.with_context(|| format!("cannot create {}", ui::path(versions)))?;
     if dir.is_dir() {

@@ -28,7 +28,10 @@ impl Mirror {
             Flavor::Tofu => ("install.tofu_mirror", &ctx.config.install.tofu_mirror),
         };
         // Whoever set a mirror does not want the public site in its place.
-        ensure!(!ctx.config.is_garbled(setting), "the setting {setting} is malformed; see: tfshim config");
+        ensure!(
+            !ctx.config.is_garbled(setting),
+            "the setting {setting} is malformed, or its file has changed since it was trusted; see: tfshim config"
+        );
         let (client, base) = Client::for_mirror(&ctx.env, url, http::STALL_LIMIT)?;
         Ok(Self { flavor, client, base })
     }

@@ -44,10 +44,14 @@ struct Init<'a> {
     uses_store: bool,
     is_upgrade: bool,
     is_readonly: bool,
+    /// `providers lock`, which is asked beforehand, selects what `init` will.
+    is_predictable: bool,
     /// The configured platforms and this machine's, or none if none is configured.
     platforms: Vec<String>,
     original: LockFile,
     original_bytes: Option<Vec<u8>>,
+    /// Where the lock file pointed, if it was a link.
+    original_link: Option<PathBuf>,
     /// Locked, and in place when we started: Terraform would leave their entries alone.
     already_installed: BTreeSet<Address>,
     /// What we left in the lock file for Terraform, if we changed it.
@@ -73,8 +77,12 @@ impl<'a> Init<'a> {
         let original = LockFile::read(dir).ok()?.unwrap_or_default();
         let is_installed =
             |(address, entry): &(&Address, &Entry)| project.installed_path(address, &entry.version).is_dir();
+        // Before 1.14, and in OpenTofu, only `init` reads the modules that tests call.
+        let locks_tests = project.binary.flavor == Flavor::Terraform && project.is_at_least(1, 14);
+        let test_dir = call.value("test-directory").unwrap_or("tests".as_ref());
         Some(Self {
             project,
+            is_predictable: locks_tests || !module::has_test_modules(dir, test_dir.as_ref()),
             uses_store: ctx.config.providers.cache == CacheMode::Store,
             is_upgrade,
             is_readonly,
@@ -87,6 +95,7 @@ impl<'a> Init<'a> {
                 .collect(),
             original,
             original_bytes,
+            original_link: LockFile::path(dir).read_link().ok(),
             written: None,
             placed: Vec::new(),
             warned: BTreeSet::new(),
@@ -101,6 +110,8 @@ impl<'a> Init<'a> {
         let locked = self.original.providers.clone();
         let from_origin = |address: &Address| project.comes_from_origin(address);
         let selected = match (self.is_readonly, self.is_upgrade) {
+            (_, true) if !self.is_predictable => return Ok(()),
+            _ if !self.is_predictable => locked.clone(),
             (true, _) => locked.clone(),
             (_, true) => selection::select(project, &Entries::new(), from_origin)?.providers,
             (_, false) => selection::select(project, &locked, from_origin)?.providers,
@@ -230,7 +241,7 @@ impl<'a> Init<'a> {
     }
 
     fn add_platforms(&mut self, entries: &mut Entries) {
-        for (slot, record) in lock::add_hashes(self.project, entries, &self.platforms, false) {
+        for (slot, record) in lock::add_hashes(self.project, entries, &self.platforms, self.is_upgrade) {
             let warning = match record {
                 Ok(Record::Hashes(_)) => continue,
                 Ok(Record::Unsupported) => lock::lacks_platform(&slot),
@@ -262,9 +273,11 @@ impl<'a> Init<'a> {
         if self.written.is_none() || LockFile::read(dir)? != self.written {
             return Ok(());
         }
-        match &self.original_bytes {
-            Some(bytes) => fs::write_user_file(&LockFile::path(dir), bytes),
-            None => fs::remove(&fs::resolve(&LockFile::path(dir))),
+        let path = LockFile::path(dir);
+        match (&self.original_link, &self.original_bytes) {
+            (Some(target), _) => fs::link(target, &path),
+            (None, Some(bytes)) => fs::replace_user_file(&path, bytes),
+            (None, None) => fs::remove(&path),
         }
     }
 
@@ -320,7 +333,10 @@ impl<'a> Init<'a> {
         let modules_moved = self.is_upgrade && module::tree(project.ctx, project.binary.flavor).len() > 1;
         let is_ours = self.written.is_some() || !self.platforms.is_empty();
         if is_ours && (terraform_wrote || modules_moved) {
-            let selected = selection::select(project, &file.providers, |_| false)?.providers;
+            let asked =
+                self.is_predictable.then(|| selection::select(project, &file.providers, |_| false)).transpose()?;
+            let selected = asked.map(|asked| asked.providers).filter(|providers| !providers.is_empty());
+            let selected = selected.unwrap_or_else(|| file.providers.clone());
             self.supply(file, &selected);
         }
         Ok(())

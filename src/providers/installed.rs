@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use super::package::link_tree;
 use crate::fs;
-use crate::terraform::lockfile::Address;
+use crate::terraform::lockfile::{self, Address};
 
 /// HOST/NAMESPACE/NAME/VERSION/PLATFORM.
 const PACKAGE_DEPTH: usize = 5;
@@ -42,7 +42,13 @@ pub fn take_from(data_dir: &Path, cache: &Path) -> Result<()> {
 /// Terraform cannot install over a link whose cache has been deleted.
 pub fn remove_dangling_links(data_dir: &Path) -> Result<()> {
     let is_dangling = |path: &PathBuf| path.is_symlink() && path.metadata().is_err_and(|error| fs::is_absent(&error));
-    entries(data_dir).into_iter().filter(is_dangling).try_for_each(|link| fs::remove(&link))
+    // A cloned repository can make `providers` a link to anywhere, where only a package's place is ours.
+    let is_ours = |link: &PathBuf| {
+        let dir = link.parent().unwrap_or(link);
+        fs::resolve(dir).starts_with(fs::resolve(data_dir))
+            || (lockfile::is_version(fs::file_name(dir)) && fs::file_name(link).contains('_'))
+    };
+    entries(data_dir).into_iter().filter(is_dangling).filter(is_ours).try_for_each(|link| fs::remove(&link))
 }
 
 /// Whether unpacking over an installed package would also change other projects' copies.

@@ -245,7 +245,10 @@ pub fn announce(project: &Project, original: &LockFile, file: &LockFile) {
     if changed.is_empty() {
         ui::note(format_args!("{path} needs no changes"));
     } else {
-        ui::note(format_args!("locked {} in {path}; review the change and commit it", changed.join(", ")));
+        let signers = project.signers.lock().map(|signers| signers.clone()).unwrap_or_default();
+        let signers: String =
+            signers.iter().map(|(address, signer)| format!(" ({}: {})", address.short(), ui::inline(signer))).collect();
+        ui::note(format_args!("locked {} in {path}; review the change and commit it{signers}", changed.join(", ")));
     }
 }
 

@@ -57,6 +57,11 @@ impl Package {
         &self.manifest.h1
     }
 
+    /// The hash says nothing of file modes, which an archive or a CI artifact may have lost.
+    pub fn can_run(&self) -> bool {
+        self.manifest.files.iter().any(|stamp| stamp.executable && stamp.name.starts_with("terraform-provider-"))
+    }
+
     pub fn size(&self) -> u64 {
         fs::disk_use(&self.files())
     }

@@ -1,9 +1,11 @@
 //! A configuration being worked on, and the helper calls made on its behalf.
 
+use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::Mutex;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -16,7 +18,7 @@ use crate::context::Context;
 use crate::process::helper;
 use crate::terraform::cli_config::{CACHE_VARIABLE, CliConfig, FILE_VARIABLES, Source};
 use crate::terraform::lockfile::Address;
-use crate::terraform::{Binary, Call, datadir, output};
+use crate::terraform::{Binary, Call, Flavor, datadir, output};
 use crate::{fs, ui};
 
 pub struct Project<'a> {
@@ -33,6 +35,8 @@ pub struct Project<'a> {
     pub may_get_modules: bool,
     /// Whether downloads get a spinner; the management commands have a progress bar of their own.
     pub shows_progress: bool,
+    /// How Terraform described the signatures of what it fetched in this run, where HashiCorp did not sign.
+    pub signers: Mutex<BTreeMap<Address, String>>,
     store: Store,
 }
 
@@ -51,11 +55,16 @@ impl<'a> Project<'a> {
             scratch,
             cli: ui::tolerate("not using the provider store", CliConfig::load(ctx, binary.flavor)),
             platform: platform_of(&binary.path).unwrap_or_else(native_platform),
-            module_flags: call.map_or(Some(Vec::new()), |call| module_flags(ctx, call)),
+            module_flags: call.map_or(Some(Vec::new()), |call| module_flags(ctx, binary, call)),
             may_get_modules: call.is_none_or(|call| call.switch("get") != Some(false)),
             shows_progress: call.is_some(),
+            signers: Mutex::default(),
             store,
         })
+    }
+
+    pub fn is_at_least(&self, major: u64, minor: u64) -> bool {
+        is_at_least(self.ctx, self.binary, major, minor)
     }
 
     pub fn comes_from_origin(&self, address: &Address) -> bool {
@@ -64,7 +73,17 @@ impl<'a> Project<'a> {
 
     pub fn slot(&self, address: &Address, version: &str, platform: &str) -> Slot {
         let registry = self.cli.as_ref().and_then(|cli| cli.registry_override(&address.host));
-        self.store.slot(self.binary.flavor, registry, address, version, platform)
+        // What OpenTofu verified under laxer rules is not served to a run that asks for stricter ones.
+        let rules = ["OPENTOFU_ENFORCE_GPG_VALIDATION", "OPENTOFU_ENFORCE_GPG_EXPIRATION"];
+        let rules = rules.into_iter().filter(|name| self.binary.flavor == Flavor::Tofu && self.ctx.env.is_on(name));
+        let terms = registry.into_iter().chain(rules).collect::<Vec<_>>().join(" ");
+        self.store.slot(
+            self.binary.flavor,
+            Some(terms.as_str()).filter(|terms| !terms.is_empty()),
+            address,
+            version,
+            platform,
+        )
     }
 
     pub fn installed_path(&self, address: &Address, version: &str) -> PathBuf {
@@ -155,10 +174,18 @@ pub fn flag(name: &str, value: impl AsRef<OsStr>) -> OsString {
     flag
 }
 
-fn module_flags(ctx: &Context, call: &Call) -> Option<Vec<OsString>> {
+fn is_at_least(ctx: &Context, binary: &Binary, major: u64, minor: u64) -> bool {
+    binary.version(ctx).is_none_or(|version| (version.major, version.minor) >= (major, minor))
+}
+
+fn module_flags(ctx: &Context, binary: &Binary, call: &Call) -> Option<Vec<OsString>> {
+    // An older `init` accepts variables and ignores them, and its other commands reject them.
+    let takes_variables = binary.flavor == Flavor::Tofu || is_at_least(ctx, binary, 1, 15);
     let mut flags = Vec::new();
     for (name, value) in &call.flags {
         match (name.as_str(), value) {
+            ("var" | "var-file", _) if !takes_variables => {}
+            ("test-directory", _) if !takes_variables && !is_at_least(ctx, binary, 1, 14) => {}
             ("var" | "test-directory", Some(value)) => flags.push(flag(name, value)),
             ("var-file", Some(value)) => {
                 // A pipe or a descriptor can be read only once, and that is for the user's command.

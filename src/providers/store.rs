@@ -6,7 +6,8 @@
 //! locks/DIGEST                                                      held while a slot is changed
 //! ```
 //!
-//! ORIGIN is the host, with a digest of the URL if a `host` block redirects it. FLAVOR is there
+//! ORIGIN is the host, with a digest of the URL if a `host` block redirects it or stricter signature
+//! rules are in force. FLAVOR is there
 //! because OpenTofu accepts unsigned packages that Terraform refuses. Readers take no lock: records
 //! and packages appear and go by rename.
 
@@ -14,7 +15,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context as _, Result};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -24,6 +25,10 @@ use crate::fs::{self, Lock};
 use crate::terraform::Flavor;
 use crate::terraform::lockfile::{self, Address};
 use crate::ui;
+
+/// How long another run's download is waited for in silence, and then before Terraform fetches for itself.
+const QUIET_WAIT: Duration = Duration::from_secs(30);
+const LONGEST_WAIT: Duration = Duration::from_mins(15);
 
 pub struct Store {
     root: PathBuf,
@@ -191,12 +196,17 @@ impl Slot {
 
     /// Waits for any other process that is filling this slot.
     pub(super) fn lock(&self) -> Result<Held<'_>> {
-        let lock = Lock::exclusive(&self.lock_file, || {
-            ui::debug(|| format!("waiting for another download of {} for {}", self.label(), self.platform));
-        })?;
+        let lock = Lock::within(&self.lock_file, QUIET_WAIT)?.map_or_else(|| self.wait_aloud(), Ok)?;
         fs::create_private_dir(&self.dir)?;
         fs::sweep_staged(&self.dir, Duration::ZERO);
         Ok(Held { slot: self, _lock: lock })
+    }
+
+    fn wait_aloud(&self) -> Result<Lock> {
+        let label = self.label();
+        ui::note(format_args!("waiting for another run to download {label}; if that run is suspended, resume it"));
+        Lock::within(&self.lock_file, LONGEST_WAIT)?
+            .with_context(|| format!("another run has not finished downloading {label}"))
     }
 
     fn listing(&self) -> Option<Listing> {
@@ -245,7 +255,8 @@ impl Held<'_> {
     /// Stores the files in `source` if their hash is `wanted`. They are hashed unless `h1` is known.
     pub fn take(&self, source: &Path, h1: Option<&str>, wanted: impl Fn(&str) -> bool) -> Result<bool> {
         let staged = fs::stage_dir(&self.slot.dir)?;
-        if !wanted(Package::create(staged.path(), source, h1)?.h1()) {
+        let package = Package::create(staged.path(), source, h1)?;
+        if !wanted(package.h1()) || !package.can_run() {
             return Ok(false);
         }
         self.slot.evict()?;

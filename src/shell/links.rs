@@ -1,9 +1,8 @@
 //! The directory of links to this executable. It is tfshim's own, so no real binary is ever replaced.
 
-use std::os::unix::fs::symlink;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
 use crate::paths::Paths;
 use crate::{fs, ui};
@@ -22,11 +21,7 @@ pub fn link(paths: &Paths, name: &str) -> Result<PathBuf> {
         "{} is not a link that tfshim made; move it away and run this again",
         ui::path(&path)
     );
-    let stage = fs::stage_dir(&paths.shims())?;
-    let staged = stage.path().join(name);
-    symlink(fs::resolve(&std::env::current_exe()?), &staged)
-        .and_then(|()| std::fs::rename(&staged, &path))
-        .with_context(|| format!("cannot link {}", ui::path(&path)))?;
+    fs::link(&fs::resolve(&std::env::current_exe()?), &path)?;
     Ok(path)
 }
 

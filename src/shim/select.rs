@@ -138,7 +138,12 @@ fn fetch_version(resolver: &Resolver, version: &Version, tell: &dyn Fn(&Version,
     let path = store.path(version);
     let target = Target { root: &store.root, executable: &path, is_shared: store.is_shared };
     let is_new = install::install(resolver.ctx, resolver.flavor, version, &target, &|step| tell(version, step))?;
-    Ok(Fetched { installed: Installed { version: version.clone(), path, is_inherited: false }, is_new })
+    Ok(Fetched {
+        installed: store
+            .find(version)
+            .with_context(|| format!("{} is gone again; run this once more", ui::path(&path)))?,
+        is_new,
+    })
 }
 
 /// One line on stderr for an install, and one for a wait.

@@ -228,7 +228,8 @@ impl LockFile {
             "{} holds settings that this release of tfshim does not know; upgrade tfshim",
             ui::path(&path)
         );
-        fs::write_user_file(&path, self.render(flavor).as_bytes())
+        // A link is replaced, as Terraform does it, so no other project's file changes.
+        fs::replace_user_file(&path, self.render(flavor).as_bytes())
     }
 }
 

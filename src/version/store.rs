@@ -37,6 +37,9 @@ pub struct Installed {
     pub path: PathBuf,
     /// It belongs to an installation of tfenv or tofuenv.
     pub is_inherited: bool,
+    /// What bears the time of its last use. In a shared store that is a file of our own, because there
+    /// the directory's time says nothing of its use through tfenv.
+    use_marker: PathBuf,
 }
 
 impl Store {
@@ -65,7 +68,11 @@ impl Store {
     pub fn find(&self, version: &Version) -> Option<Installed> {
         let path = |root: &PathBuf| Some((self.path_in(root, version), *root != self.root));
         let (path, is_inherited) = self.roots().filter_map(path).find(|(path, _)| path.is_file())?;
-        Some(Installed { version: version.clone(), path, is_inherited })
+        let use_marker = match self.is_shared {
+            true => self.listing.with_file_name("used").join(version.to_string()),
+            false => path.parent()?.to_owned(),
+        };
+        Some(Installed { version: version.clone(), path, is_inherited, use_marker })
     }
 
     /// Newest first.
@@ -82,7 +89,7 @@ impl Store {
     pub fn remove(&self, installed: &Installed) -> Result<()> {
         let dir = installed.dir();
         let versions = dir.parent().unwrap_or(dir);
-        let trash = fs::stage_dir(versions.parent().unwrap_or(versions))?;
+        let trash = fs::stage_dir_beside(versions)?;
         std::fs::rename(dir, trash.path().join("removed"))
             .with_context(|| format!("cannot remove {}", ui::path(dir)))?;
         // As tfenv does; this fails while any release is left.
@@ -156,13 +163,17 @@ impl Store {
 impl Installed {
     /// When it last ran through the shim, or was installed. Unknown for an inherited release.
     pub fn last_used(&self) -> Option<SystemTime> {
-        self.dir().metadata().and_then(|dir| dir.modified()).ok().filter(|_| !self.is_inherited)
+        self.use_marker.metadata().and_then(|marker| marker.modified()).ok().filter(|_| !self.is_inherited)
     }
 
     pub fn record_use(&self) {
-        if self.last_used().is_some_and(|time| time.elapsed().is_ok_and(|age| age > USE_PRECISION)) {
-            // A read-only store is fine to run from.
-            let _ = File::open(self.dir()).and_then(|dir| dir.set_modified(SystemTime::now()));
+        // A read-only store is fine to run from.
+        match self.last_used() {
+            Some(time) if time.elapsed().is_ok_and(|age| age > USE_PRECISION) => {
+                let _ = File::open(&self.use_marker).and_then(|marker| marker.set_modified(SystemTime::now()));
+            }
+            None if !self.is_inherited => drop(fs::write_private(&self.use_marker, b"")),
+            _ => {}
         }
     }
 

@@ -1,5 +1,8 @@
 //! PATH, the binary, the settings, and other tools that do the same jobs.
 
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
 use super::{Level, Report};
 use crate::cli::{Session, settings};
 use crate::context::Context;
@@ -88,8 +91,10 @@ pub fn settings(session: &Session, report: &mut Report) {
 pub fn managers(session: &Session, report: &mut Report) {
     let ctx = &session.ctx;
     let others = [Flavor::Terraform, Flavor::Tofu].into_iter().flat_map(|flavor| path_entries(ctx, flavor));
-    for entry in others.filter(|entry| entry.nature == Nature::Manager) {
-        let message = format!("{} is another version manager's shim or a wrapper script", ui::path(&entry.path));
+    let managers: BTreeSet<PathBuf> =
+        others.filter(|entry| entry.nature == Nature::Manager).map(|entry| entry.path).collect();
+    for path in managers {
+        let message = format!("{} is another version manager's shim or a wrapper script", ui::path(&path));
         report.add(Level::Note, message, "take its directory off PATH, unless you want tfshim to hand calls to it");
     }
     if let Some(tfenv) = foreign_tfenv(ctx) {
@@ -99,7 +104,7 @@ pub fn managers(session: &Session, report: &mut Report) {
     report.otherwise("no other version manager is on PATH");
 }
 
-fn foreign_tfenv(ctx: &Context) -> Option<std::path::PathBuf> {
+fn foreign_tfenv(ctx: &Context) -> Option<PathBuf> {
     let path = which::which_in("tfenv", ctx.env.get("PATH"), ctx.env.cwd()).ok()?;
     (fs::file_name(&fs::resolve(&path)) != "tfshim").then_some(path)
 }

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::cli::Session;
 use crate::shim::select;
-use crate::version::{Choice, Installed, Pin, Resolver, Spec, Want};
+use crate::version::{Choice, Installed, Resolver, Spec, Want};
 use crate::{fs, ui};
 
 pub fn install(session: &Session, arguments: &[String]) -> Result<()> {
@@ -84,9 +84,9 @@ fn find(resolver: &Resolver, text: &str) -> Result<Installed> {
 }
 
 fn unused(resolver: &Resolver, idle: Duration) -> Vec<Installed> {
-    let default = resolver.store.default().ok().flatten();
+    let default = resolver.store.default().ok().flatten().and_then(|pin| resolver.choose(&pin.spec).ok());
     let is_default =
-        |it: &Installed| matches!(&default, Some(Pin { spec: Spec::Exact(version), .. }) if *version == it.version);
+        |it: &Installed| matches!(&default, Some(Choice::Installed(default)) if default.version == it.version);
     let is_idle = |it: &Installed| it.last_used().is_some_and(|time| time.elapsed().is_ok_and(|age| age >= idle));
     resolver.store.list().into_iter().filter(|installed| is_idle(installed) && !is_default(installed)).collect()
 }

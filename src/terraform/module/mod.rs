@@ -17,6 +17,16 @@ pub use tree::{Requirement, requirements, tree};
 use super::Flavor;
 use crate::fs;
 
+/// Whether a test file may call a module, whose provider requirements `init` counts too.
+pub fn has_test_modules(dir: &Path, test_dir: &Path) -> bool {
+    let is_test = |file: &PathBuf| [".tftest.", ".tofutest."].iter().any(|kind| fs::file_name(file).contains(kind));
+    let calls_module = |file: PathBuf| {
+        let text = fs::read_text(&file, super::hcl::SIZE_LIMIT).ok().flatten();
+        text.is_none_or(|text| text.contains("module") && text.contains("source"))
+    };
+    [dir, &dir.join(test_dir)].into_iter().flat_map(fs::list).filter(is_test).any(calls_module)
+}
+
 /// The files that Terraform would load, in its order: by name, with override files last.
 pub fn config_files(dir: &Path, flavor: Flavor) -> Vec<PathBuf> {
     let entries = std::fs::read_dir(dir).into_iter().flatten().flatten();

@@ -7,6 +7,15 @@ pub fn has_invalid_cli_config(unwrapped: &str) -> bool {
     unwrapped.contains("problems with the CLI configuration")
 }
 
+/// Such as `self-signed, key ID 0123ABCD`: what the user is meant to review before trusting a provider.
+pub fn signer(unwrapped: &str) -> Option<String> {
+    if ["Signature validation was skipped", "(signing skipped)"].iter().any(|sign| unwrapped.contains(sign)) {
+        return Some("NOT SIGNED".to_owned());
+    }
+    let mut remarks = unwrapped.split('(').filter_map(|rest| Some(rest.split_once(')')?.0));
+    remarks.find(|remark| remark.contains("signed") && remark.contains("key ID")).map(str::to_owned)
+}
+
 pub fn lacks_platform(unwrapped: &str, platform: &str) -> bool {
     let signs = ["is not available for", "package available for your current platform,"];
     signs.iter().any(|sign| unwrapped.contains(&format!("{sign} {platform}")))

@@ -10,9 +10,6 @@ use serde_json::Value;
 
 use crate::terraform::address;
 
-/// A state below this size is parsed in memory, which is several times faster.
-const IN_MEMORY: u64 = 8 * crate::fs::MIB;
-
 #[derive(Clone, Debug)]
 pub enum Content {
     Absent,
@@ -44,11 +41,11 @@ pub struct Instance {
 
 impl Content {
     pub fn read(reader: impl Read) -> io::Result<Self> {
-        let mut reader = BufReader::new(reader);
+        let mut reader = BufReader::with_capacity(128 * 1024, reader);
         if reader.fill_buf()?.is_empty() {
             return Ok(Self::Empty);
         }
-        match File::read(reader) {
+        match serde_json::from_reader::<_, File>(reader) {
             Ok(file) if !file.lineage.is_empty() => Ok(Self::Whole(file.into())),
             // `state pull` prints such a stub where there is no state.
             Ok(file) if file.version.is_some() && file.resources.is_empty() => Ok(Self::Absent),
@@ -80,7 +77,9 @@ impl Summary {
     /// Reads a state that needs no lineage, such as the one inside a plan.
     pub fn read(reader: impl Read) -> anyhow::Result<Self> {
         // The parser's own message could quote a value.
-        File::read(reader).map(Self::from).map_err(|_| anyhow::anyhow!("the state is unreadable"))
+        serde_json::from_reader::<_, File>(BufReader::new(reader))
+            .map(Self::from)
+            .map_err(|_| anyhow::anyhow!("the state is unreadable"))
     }
 
     /// The addresses that this state has and the other lacks.
@@ -101,17 +100,6 @@ struct File {
     outputs: Option<BTreeMap<String, IgnoredAny>>,
     #[serde(default, deserialize_with = "null_as_empty")]
     resources: Vec<Resource>,
-}
-
-impl File {
-    fn read(mut reader: impl Read) -> serde_json::Result<Self> {
-        let mut start = Vec::new();
-        reader.by_ref().take(IN_MEMORY).read_to_end(&mut start).map_err(serde_json::Error::io)?;
-        if (start.len() as u64) < IN_MEMORY {
-            return serde_json::from_slice(&start);
-        }
-        serde_json::from_reader(BufReader::with_capacity(128 * 1024, io::Cursor::new(start).chain(reader)))
-    }
 }
 
 #[derive(Deserialize)]

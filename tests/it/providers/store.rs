@@ -311,3 +311,57 @@ fn a_configuration_copied_from_a_module_is_locked_too() {
     world.shim("a", "init -from-module=../template").ok();
     assert_eq!(world.lock("a"), expected);
 }
+
+#[test]
+fn a_constraint_in_a_test_s_module_counts() {
+    for real in [super::TF_1_9, TF_1_15, TOFU] {
+        let mut world = World::new(real, &[NULL, ("null", "3.3.0")]);
+        world.three_platforms();
+        world.project("a", &null());
+        world.project("a/tests/setup", &requiring(&[("null", "3.2.4")]));
+        world.write("a/tests/a.tftest.hcl", "run \"setup\" {\n  module {\n    source = \"./tests/setup\"\n  }\n}\n");
+        for line in ["init", "init", "init -upgrade"] {
+            world.shim("a", line).ok();
+            let lock = world.lock("a");
+            assert!(lock.contains("constraints = \"~> 3.0, 3.2.4\"") && hashes(&lock).0 == 3, "{line}: {lock}");
+        }
+    }
+}
+
+#[test]
+fn variables_that_an_old_init_ignores_do_not_turn_the_store_off() {
+    let world = World::new(TF_1_3, &[NULL]);
+    for (dir, downloads) in [("a", 1), ("b", 0)] {
+        world.project(dir, &null());
+        let ran = world.shim(dir, "init -var a=b").ok();
+        assert_eq!(world.downloads().len(), downloads);
+        assert_eq!(ran.stderr.contains("hashicorp/null: self-signed, key ID"), downloads == 1, "{}", ran.stderr);
+    }
+}
+
+#[test]
+fn links_in_a_clone_reach_nothing_outside_it() {
+    let world = World::new(TF_1_15, &[NULL]);
+    world.project("a", &null());
+    let script = "echo '# shared' > shared.hcl; ln -s ../shared.hcl a/.terraform.lock.hcl
+        mkdir a/.terraform; ln -s ~ a/.terraform/plugins; ln -s /unmounted ~/drive";
+    world.bash(script).run().ok();
+    world.write("a/backend.tf", "terraform {\n  backend \"http\" {}\n}\n");
+    world.shim("a", "init -input=false").exits(1);
+    assert!(world.project.join("a").join(super::LOCK).is_symlink());
+    world.shim("a", "init -backend=false").ok();
+    assert_eq!((world.read("shared.hcl").as_str(), hashes(&world.lock("a"))), ("# shared\n", (1, 5)));
+    assert!(world.home.join("drive").is_symlink());
+}
+
+#[test]
+fn a_cached_package_that_cannot_run_is_not_stored() {
+    let mut world = World::new(TF_1_15, &[NULL]);
+    let (lock, cache) = (world.reference(&null(), None, "init"), world.warm_cache(&null()));
+    world.command("find").arg(&cache).args(["-type", "f", "-exec", "chmod", "a-x", "{}", "+"]).run().ok();
+    world.set("TF_PLUGIN_CACHE_DIR", cache);
+    world.project("a", &null());
+    world.set_lock("a", &lock);
+    world.shim("a", "init").ok();
+    world.shim("a", "plan").ok();
+}

@@ -98,3 +98,18 @@ fn use_system_gives_the_default_back_to_path() {
         assert_eq!(running(&sandbox), version);
     }
 }
+
+#[test]
+fn in_tfenv_s_own_directory_only_what_the_shim_has_run_can_be_unused() {
+    let mut sandbox = Sandbox::empty();
+    let shared = sandbox.root.join("shared");
+    sandbox.set("TFENV_CONFIG_DIR", &shared);
+    for version in ["1.1.0", "1.2.0", "1.3.0"] {
+        place(&sandbox, &shared, "terraform", version);
+    }
+    sandbox.write(shared.join("version"), "latest");
+    for version in ["1.2.0", "1.3.0"] {
+        sandbox.tf("version").env("TFSHIM_TERRAFORM_VERSION", version).run().ok();
+    }
+    assert_eq!(column(&sandbox, "uninstall --unused-for 0", "version"), json!(["1.2.0"]));
+}
