@@ -13,7 +13,11 @@ mod sandbox;
 pub mod signer;
 pub mod terminal;
 
+use std::os::unix::process::CommandExt;
+use std::process::Command;
 use std::time::{Duration, Instant};
+
+use nix::sys::signal::{SigHandler, Signal, signal};
 
 pub use parts::Real;
 pub use sandbox::{Ran, Run, Sandbox, TFSHIM};
@@ -36,4 +40,17 @@ pub fn seeded() -> proptest::test_runner::Config {
         failure_persistence: None,
         ..Default::default()
     }
+}
+
+/// Undoes a `nohup` or a background job around the test run, which would make signals do nothing.
+fn with_default_signals(command: &mut Command) -> &mut Command {
+    let reset = || {
+        for ignorable in [Signal::SIGHUP, Signal::SIGINT, Signal::SIGQUIT, Signal::SIGTSTP] {
+            // SAFETY: no handler is installed.
+            unsafe { signal(ignorable, SigHandler::SigDfl) }?;
+        }
+        Ok(())
+    };
+    // SAFETY: the closure makes only async-signal-safe calls.
+    unsafe { command.pre_exec(reset) }
 }

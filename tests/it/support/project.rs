@@ -82,7 +82,7 @@ impl Sandbox {
         let number = NEXT.fetch_add(1, Ordering::Relaxed);
         let logs = ["out", "err"].map(|name| self.root.join(format!("job-{number}.{name}")));
         command.stdout(File::create(&logs[0]).unwrap()).stderr(File::create(&logs[1]).unwrap());
-        Job { child: command.process_group(0).spawn().unwrap(), logs }
+        Job { child: super::with_default_signals(&mut command).process_group(0).spawn().unwrap(), logs }
     }
 
     /// Starts an apply of `SLOW`, and returns when it is waiting.

@@ -38,7 +38,12 @@ impl Terminal {
                 Ok(())
             })
         };
-        Self { child: command.spawn().unwrap(), master: Some(pty.master.into()), screen: Vec::new(), consumed: 0 }
+        Self {
+            child: super::with_default_signals(&mut command).spawn().unwrap(),
+            master: Some(pty.master.into()),
+            screen: Vec::new(),
+            consumed: 0,
+        }
     }
 
     pub fn pid(&self) -> Pid {
