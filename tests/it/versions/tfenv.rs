@@ -42,7 +42,9 @@ fn a_session_in_tfenvs_layout_and_formats() {
 
     tfenv(&sandbox, "uninstall").ok().says("Terraform v1.5.7 is successfully uninstalled");
     tfenv(&sandbox, "uninstall 1.0.0 latest").exits(1).says("found in local").says("v1.9.8 is successfully");
-    assert!(!dir.join("versions").exists() && !sandbox.data().exists());
+    assert!(!dir.join("versions").exists());
+    let uses = sandbox.data().join("terraform/v1/used");
+    assert!(sandbox.stored_files().iter().all(|file| file.starts_with(&uses)), "only times of use are kept elsewhere");
 }
 
 #[test]
