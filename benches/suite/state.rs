@@ -52,7 +52,7 @@ fn backups(report: &mut Report, megabytes: usize) -> Duration {
     sandbox.write("terraform.tfstate", state.to_string());
     sandbox.bare(APPLY).run().ok().prints("0 added, 0 changed");
 
-    let rounds = if megabytes > 10 { 3 } else { 15 };
+    let rounds = if megabytes > 10 { 7 } else { 15 };
     let times = medians(rounds, &mut [&mut || time(&mut sandbox.bare(APPLY)), &mut || time(&mut sandbox.tf(APPLY))]);
     added(report, &format!("No-change apply, {megabytes} MB of local state"), &times, 10.0);
     if cfg!(target_os = "linux") {
