@@ -27,7 +27,7 @@ impl<'a> Crashes<'a> {
     pub fn notice(&self) -> Option<(String, String)> {
         let may_strand =
             self.state.backend().is_some_and(|backend| !backend.has_session_lock() && backend.locks(&self.ctx.env));
-        let writer = self.runs.iter().rfind(|open| open.run.writes_state);
+        let writer = self.last_writer();
         let run = &writer.or(self.runs.last().filter(|_| may_strand))?.run;
         let mut text = format!(
             "{} on {}, started {}, did not finish",
@@ -42,8 +42,15 @@ impl<'a> Crashes<'a> {
     }
 
     /// The last run that died while it could write.
-    pub fn last_writer(&self) -> Option<&OpenRun> {
+    fn last_writer(&self) -> Option<&OpenRun> {
         self.runs.iter().rfind(|open| open.run.writes_state)
+    }
+
+    /// What the ID `previous` means. A run that was killed had no chance to say that it changed the state.
+    pub fn previous_snapshot(&self) -> Result<Option<String>> {
+        let before_a_crash = self.runs.iter().filter_map(|open| open.run.before.clone()).max();
+        // IDs only go forward, so the greater is from before the later command.
+        Ok(self.history().previous()?.max(before_a_crash))
     }
 
     /// If a crash left the local file empty or torn: what happened, and the restore command.
@@ -52,7 +59,7 @@ impl<'a> Crashes<'a> {
         // An older snapshot may be of a project that was deleted since.
         let is_of_this_run =
             |id: &String| Some(id) == run.before.as_ref() || time_of(id).is_some_and(|time| time >= run.started);
-        let id = History::of(&self.ctx.paths, &self.state.key).ids().pop().filter(is_of_this_run)?;
+        let id = self.history().ids().pop().filter(is_of_this_run)?;
         let text = format!(
             "{} is {}: {}, started {}, died while writing it, and Terraform would now forget every resource",
             self.state.label,
@@ -75,6 +82,13 @@ impl<'a> Crashes<'a> {
     /// Moves them to the log, once a later run has shown the lock free and the state whole.
     pub fn settle(&self) -> Result<()> {
         let journal = Journal::of(&self.ctx.paths, &self.state.key);
-        self.runs.iter().try_for_each(|open| journal.close(&open.run))
+        let noted =
+            self.previous_snapshot().and_then(|id| id.map(|id| self.history().set_previous(Some(&id))).transpose());
+        self.runs.iter().try_for_each(|open| journal.close(&open.run))?;
+        noted.map(drop)
+    }
+
+    fn history(&self) -> History {
+        History::of(&self.ctx.paths, &self.state.key)
     }
 }

@@ -2,11 +2,9 @@
 
 use anyhow::{Context as _, Result, bail};
 
-use crate::backup::{History, hash_of, time_of};
+use crate::backup::{History, hash_of};
 use crate::cli::Session;
-use crate::journal::OpenRun;
 use crate::shim::Crashes;
-use crate::terraform::StateRef;
 use crate::ui;
 
 /// This state's history is searched first, then every other: a project may have moved.
@@ -16,7 +14,10 @@ pub fn snapshot(session: &Session, wanted: &str) -> Result<(History, String)> {
     if wanted == "latest" || wanted == "previous" {
         let (history, state) = own?;
         let ids = history.ids();
-        let id = if wanted == "latest" { ids.last().cloned() } else { previous(session, &history, &state, &ids)? };
+        let id = match wanted {
+            "latest" => ids.last().cloned(),
+            _ => Crashes::of(&session.ctx, &state).previous_snapshot()?.filter(|id| ids.contains(id)),
+        };
         let id =
             id.with_context(|| format!("{} has no {wanted} snapshot; see: tfshim backup list --all", state.label))?;
         return Ok((history, id));
@@ -40,15 +41,4 @@ pub fn snapshot(session: &Session, wanted: &str) -> Result<(History, String)> {
         }
     }
     bail!("no snapshot has the ID {}; see: tfshim backup list --all", ui::inline(wanted))
-}
-
-fn previous(session: &Session, history: &History, state: &StateRef, ids: &[String]) -> Result<Option<String>> {
-    // A run that was killed had no chance to say that it changed the state.
-    let crashes = Crashes::of(&session.ctx, state);
-    let is_last = |open: &&OpenRun| ids.last().and_then(|id| time_of(id)).is_none_or(|time| time <= open.last_seen);
-    let id = match crashes.last_writer().filter(is_last) {
-        Some(open) => open.run.before.clone(),
-        None => history.previous()?,
-    };
-    Ok(id.filter(|id| ids.contains(id)))
 }

@@ -113,3 +113,28 @@ fn a_snapshot_taken_on_request_during_an_apply_outlives_its_checkpoints() {
     job.wait().ok();
     assert!(!sandbox.snapshot(&id).contains("\"slow\""));
 }
+
+#[test]
+fn previous_is_the_state_before_a_killed_run_until_another_command_changes_it() {
+    let sandbox = Sandbox::project(TF_1_15, SLOW);
+    sandbox.apply(&nulls(&["older"]));
+    sandbox.apply(&nulls(&["older", "old"]));
+    let before = sandbox.read("terraform.tfstate");
+    let history = tfshim::fs::list(&sandbox.data().join("backups/v1")).remove(0);
+    let outdated = sandbox.read(history.join("previous.json"));
+    sandbox.write("main.tf", nulls(&["older", "old"]) + SLOW);
+    let mut job = sandbox.start_slow(sandbox.tf(APPLY));
+    wait_until("a checkpoint is taken", || sandbox.snapshots()[0]["resources"] == 3);
+    job.kill();
+    // As if the kill had come just after the checkpoint was stored.
+    sandbox.write(history.join("previous.json"), outdated);
+    sandbox.write("terraform.tfstate", sandbox.snapshot("latest"));
+
+    for line in ["tfshim backup create", "terraform plan", "terraform plan"] {
+        sandbox.bash(line).run().ok();
+        assert_eq!(sandbox.snapshot("previous"), before, "after {line}");
+    }
+    assert!(sandbox.open_runs().is_empty());
+    sandbox.tf("state rm null_resource.old").run().ok();
+    assert!(sandbox.snapshot("previous").contains("\"first\""));
+}
