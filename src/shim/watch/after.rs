@@ -96,9 +96,9 @@ impl Watch<'_> {
         if crashes.any() && (self.call.takes_lock() || state.path().is_some()) && !is_damaged() {
             crashes.settle()?;
         }
-        // What a targeted apply left out has yet to meet the new versions.
+        // What a partial apply left out has yet to meet the new versions. 0.13 may exit 0 when interrupted.
         let is_targeted = self.call.is_targeted() || self.plan.as_ref().is_some_and(|plan| plan.is_targeted);
-        if self.call.applies() && !self.call.only_refreshes() && !is_targeted {
+        if self.call.applies() && !self.call.only_refreshes() && !is_targeted && outcome.interrupts == 0 {
             self.versions.record_apply(&journal)?;
         }
         if self.writes() {

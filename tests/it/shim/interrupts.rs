@@ -111,8 +111,10 @@ fn ctrl_c_stops_a_real_apply_cleanly() {
         let mut terminal = Terminal::start(sandbox.tf(APPLY));
         terminal.expect("(local-exec): waiting");
         terminal.send("\x03");
-        assert_eq!(terminal.wait().code(), Some(1));
-        let screen = terminal.screen();
+        let (code, screen) = (terminal.wait().code(), terminal.screen());
+        // 0.13 races with its dying provisioner, with or without the shim, and calls the apply complete if it wins.
+        let is_called_complete = real == TF_0_13 && screen.contains("Apply complete!");
+        assert_eq!(code, Some(if is_called_complete { 0 } else { 1 }), "{screen}");
         assert!(screen.contains("Interrupt received") && !screen.contains("Two interrupts"), "{screen}");
         assert_stopped_cleanly(&http);
     }
@@ -253,4 +255,19 @@ fn an_interrupt_after_terraform_has_finished_keeps_its_status() {
     job.wait().ok();
     http.held().stalls_others = false;
     sandbox.tf("plan").run().ok().silent();
+}
+
+#[test]
+fn an_interrupted_apply_that_exits_0_is_not_the_last_successful_one() {
+    let sandbox = counter();
+    let is_on_record = || sandbox.stored_files().iter().any(|path| path.ends_with("last-apply.json"));
+    let mut job = sandbox.start(sandbox.tf("apply"));
+    wait_until("it is ready", || job.output().contains("ready"));
+    job.signal(Signal::SIGINT);
+    wait_until("it is interrupted", || job.output().contains("signal"));
+    sandbox.write("stop", "");
+    job.wait().ok();
+    assert!(!is_on_record());
+    sandbox.tf("apply").run().ok();
+    assert!(is_on_record());
 }
