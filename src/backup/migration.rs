@@ -4,7 +4,7 @@ use anyhow::{Context as _, Result};
 
 use crate::context::Context;
 use crate::terraform::backend::{Backend, Workdir, local_workspaces};
-use crate::terraform::{Binary, Call, StateRef, Version, datadir, module};
+use crate::terraform::{Binary, Call, StateRef, datadir, module};
 use crate::ui;
 
 /// Empty for an `init` that cannot migrate. The selected workspace at the destination comes first.
@@ -28,7 +28,7 @@ pub fn states_at_risk(ctx: &Context, binary: &Binary, init: &Call) -> Result<Vec
         Some(_) if init.is_on("migrate-state") || init.is_on("force-copy") => true,
         // So does any `init` before 0.15, and a move to HCP Terraform.
         Some(source) => {
-            binary.version(ctx).is_some_and(|version| version < Version::new(0, 15, 0))
+            binary.predates(ctx, 0, 15)
                 || (!source.is_hosted() && destination().is_some_and(|declared| declared.kind == "cloud"))
         }
     };

@@ -16,7 +16,7 @@ use crate::journal::Journal;
 use crate::shim::select;
 use crate::terraform::backend::Workdir;
 use crate::terraform::plan::Plan;
-use crate::terraform::{Binary, Call, Version, output};
+use crate::terraform::{Binary, Call, output};
 use crate::{providers, ui};
 
 #[derive(Debug, clap::Subcommand)]
@@ -90,8 +90,7 @@ pub fn rehearse(session: &Session, options: &Rehearse) -> Result<Status> {
 
     ui::note("planning with the candidate's");
     // 0.14 changed where providers are installed.
-    let is_old = |binary: &Binary| binary.version(ctx).is_some_and(|version| version < Version::new(0, 14, 0));
-    let needs_init = options.upgrade_providers || is_old(&today) || is_old(&candidate);
+    let needs_init = options.upgrade_providers || today.predates(ctx, 0, 14) || candidate.predates(ctx, 0, 14);
     let attempt = || try_candidate(&rehearsal, &candidate, needs_init, options.upgrade_providers);
     let mut trial = attempt()?;
     // The constraint will have to change anyway, and the user wants to know what lies behind it.

@@ -16,6 +16,7 @@ use toml::de::DeTable;
 pub use hook::{Hook, When};
 pub use settings::{
     Backups, CacheMode, Guard, GuardMode, Install, KEYS, Providers, TERRAFORM_RELEASES, TOFU_RELEASES, Verify,
+    is_platform,
 };
 use settings::{Raw, Value};
 

@@ -223,11 +223,9 @@ impl Value<'_> {
     }
 
     fn platforms(&self) -> Result<Vec<String>, Expected> {
-        let is_word =
-            |word: &str| !word.is_empty() && word.bytes().all(|b| b.is_ascii_lowercase() || b.is_ascii_digit());
         let mut platforms = Vec::new();
         for platform in self.list()? {
-            if !platform.split_once('_').is_some_and(|(os, arch)| is_word(os) && is_word(arch)) {
+            if !is_platform(&platform) {
                 return Err(r#"a list of OS_ARCH names, such as ["linux_amd64", "darwin_arm64"]"#);
             }
             if !platforms.contains(&platform) {
@@ -274,4 +272,11 @@ fn parse_size(text: &str) -> Option<u64> {
     };
     let amount: f64 = amount.trim().parse().ok()?;
     (amount >= 0.0).then_some((amount * factor as f64) as u64)
+}
+
+/// Whether this has the form OS_ARCH, and so is safe as a file name.
+pub fn is_platform(text: &str) -> bool {
+    let is_letter = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit();
+    let is_word = |word: &str| (1..=32).contains(&word.len()) && word.bytes().all(is_letter);
+    text.split_once('_').is_some_and(|(os, arch)| is_word(os) && is_word(arch))
 }

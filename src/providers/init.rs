@@ -78,7 +78,7 @@ impl<'a> Init<'a> {
         let is_installed =
             |(address, entry): &(&Address, &Entry)| project.installed_path(address, &entry.version).is_dir();
         // Before 1.14, and in OpenTofu, only `init` reads the modules that tests call.
-        let locks_tests = project.binary.flavor == Flavor::Terraform && project.is_at_least(1, 14);
+        let locks_tests = project.binary.flavor == Flavor::Terraform && !project.binary.predates(project.ctx, 1, 14);
         let test_dir = call.value("test-directory").unwrap_or("tests".as_ref());
         Some(Self {
             project,

@@ -12,7 +12,7 @@ use super::project::{Answer, Project, flag};
 use super::shadow::Shadow;
 use super::store::{Record, Slot};
 use super::{Launch, check, hide, selection};
-use crate::config::CacheMode;
+use crate::config::{CacheMode, is_platform};
 use crate::context::Context;
 use crate::process::Outcome;
 use crate::terraform::lockfile::{self, Address, Entries, LockFile};
@@ -254,9 +254,4 @@ pub fn announce(project: &Project, original: &LockFile, file: &LockFile) {
 
 pub fn lacks_platform(slot: &Slot) -> String {
     format!("{} has no package for {}, so that platform is not locked", slot.label(), slot.platform)
-}
-
-fn is_platform(text: &str) -> bool {
-    let is_word = |word: &str| (1..=32).contains(&word.len()) && word.bytes().all(|byte| byte.is_ascii_alphanumeric());
-    text.split_once('_').is_some_and(|(os, arch)| is_word(os) && is_word(arch))
 }

@@ -46,7 +46,7 @@ pub type Launch<'a> = &'a mut dyn FnMut(Command) -> Result<Outcome>;
 /// Carries out `init` or `providers lock`. The user's `init` is launched exactly once.
 pub fn run(ctx: &Context, binary: &Binary, call: &Call, launch: Launch) -> Result<Outcome> {
     let mut command = binary.command(&call.args);
-    let has_lock_files = binary.version(ctx).is_none_or(|version| (version.major, version.minor) >= (0, 14));
+    let has_lock_files = !binary.predates(ctx, 0, 14);
     let must_hide = ctx.config.providers.cache == CacheMode::Hide && call.kind() == Kind::Init;
     // Without a lock file there is nothing for the user's cache to spoil, and no way to replace it.
     if !ctx.dir.is_dir() || !(has_lock_files || must_hide) {

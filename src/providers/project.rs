@@ -63,10 +63,6 @@ impl<'a> Project<'a> {
         })
     }
 
-    pub fn is_at_least(&self, major: u64, minor: u64) -> bool {
-        is_at_least(self.ctx, self.binary, major, minor)
-    }
-
     pub fn comes_from_origin(&self, address: &Address) -> bool {
         self.cli.as_ref().is_some_and(|cli| cli.source(address) == Source::Origin)
     }
@@ -174,18 +170,14 @@ pub fn flag(name: &str, value: impl AsRef<OsStr>) -> OsString {
     flag
 }
 
-fn is_at_least(ctx: &Context, binary: &Binary, major: u64, minor: u64) -> bool {
-    binary.version(ctx).is_none_or(|version| (version.major, version.minor) >= (major, minor))
-}
-
 fn module_flags(ctx: &Context, binary: &Binary, call: &Call) -> Option<Vec<OsString>> {
     // An older `init` accepts variables and ignores them, and its other commands reject them.
-    let takes_variables = binary.flavor == Flavor::Tofu || is_at_least(ctx, binary, 1, 15);
+    let takes_variables = binary.flavor == Flavor::Tofu || !binary.predates(ctx, 1, 15);
     let mut flags = Vec::new();
     for (name, value) in &call.flags {
         match (name.as_str(), value) {
             ("var" | "var-file", _) if !takes_variables => {}
-            ("test-directory", _) if !takes_variables && !is_at_least(ctx, binary, 1, 14) => {}
+            ("test-directory", _) if !takes_variables && binary.predates(ctx, 1, 14) => {}
             ("var" | "test-directory", Some(value)) => flags.push(flag(name, value)),
             ("var-file", Some(value)) => {
                 // A pipe or a descriptor can be read only once, and that is for the user's command.

@@ -23,7 +23,7 @@ use crate::process::{self, Event, Outcome, Protection};
 use crate::terraform::args::Kind;
 use crate::terraform::output::is_panic;
 use crate::terraform::plan::Plan;
-use crate::terraform::{Binary, Call, StateRef, Version};
+use crate::terraform::{Binary, Call, StateRef};
 use crate::ui;
 
 const HEARTBEAT: Duration = Duration::from_millis(100);
@@ -118,7 +118,7 @@ impl<'a> Watch<'a> {
             return Protection::None;
         }
         // Before 1.1 the real work is in a child, and its parent passes on SIGTERM but swallows SIGINT.
-        let has_child = self.binary.version(self.ctx).is_some_and(|version| version < Version::new(1, 1, 0));
+        let has_child = self.binary.predates(self.ctx, 1, 1);
         Protection::CleanShutdown(if has_child { Signal::SIGTERM } else { Signal::SIGINT })
     }
 

@@ -83,6 +83,11 @@ impl Binary {
         self.version.get_or_init(|| probe::version(self, ctx, !self.handoff.is_for_helper())).clone()
     }
 
+    /// A binary of unknown version is taken for a current one.
+    pub fn predates(&self, ctx: &Context, major: u64, minor: u64) -> bool {
+        self.version(ctx).is_some_and(|version| (version.major, version.minor) < (major, minor))
+    }
+
     /// As `version`, but writes nothing down.
     pub fn peek_version(&self, ctx: &Context) -> Option<Version> {
         self.version.get_or_init(|| probe::version(self, ctx, false)).clone()

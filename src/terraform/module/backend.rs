@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use hcl_edit::structure::Block;
-use serde_json::{Value, json};
 
-use super::{config_files, is_json};
+use super::json::Json;
+use super::{config_files, is_json, is_override};
 use crate::fs;
 use crate::terraform::{Flavor, hcl};
 
@@ -24,7 +24,7 @@ pub fn backend_block(dir: &Path, flavor: Flavor) -> Option<BackendBlock> {
         let block = if is_json(&path) { in_json(&text) } else { in_hcl(&text) };
         found.extend(block.map(|(kind, text)| (path, kind, text)));
     }
-    let (_, kind, _) = found.iter().max_by_key(|(path, ..)| fs::file_name(path).contains("override."))?;
+    let (_, kind, _) = found.iter().max_by_key(|(path, ..)| is_override(fs::file_name(path)))?;
     Some(BackendBlock { kind: kind.clone(), files: found.into_iter().map(|(path, _, text)| (path, text)).collect() })
 }
 
@@ -38,17 +38,11 @@ fn in_hcl(text: &str) -> Option<(String, String)> {
 }
 
 fn in_json(text: &str) -> Option<(String, String)> {
-    // Any level of the JSON syntax may be an object or a list of them.
-    fn each(value: &Value) -> &[Value] {
-        value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
+    let root = Json::parse(text).ok()?;
+    if !root.find(&["terraform", "cloud"]).is_empty() {
+        return Some(("cloud".to_owned(), String::new()));
     }
-    let root: Value = serde_json::from_str(text).ok()?;
-    each(&root["terraform"]).iter().find_map(|settings| {
-        if settings.get("cloud").is_some() {
-            return Some(("cloud".to_owned(), String::new()));
-        }
-        let backend = settings.get("backend")?;
-        let kind = each(backend).first()?.as_object()?.keys().next()?.clone();
-        Some((kind, json!({ "terraform": { "backend": backend } }).to_string()))
-    })
+    let backend = *root.find(&["terraform", "backend"]).first()?;
+    let (kind, _) = *backend.members().first()?;
+    Some((kind.to_owned(), format!(r#"{{"terraform": {{"backend": {}}}}}"#, serde_json::to_string(backend).ok()?)))
 }

@@ -4,13 +4,13 @@ use std::fmt;
 
 use anyhow::{Result, anyhow};
 use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
+use serde::{Serialize, Serializer};
+use serde_json::Value;
 
 pub enum Json {
     Object(Vec<(String, Json)>),
     Array(Vec<Json>),
-    /// A string, or a number as Terraform converts it.
-    Text(String),
-    Other,
+    Scalar(Value),
 }
 
 impl Json {
@@ -44,10 +44,23 @@ impl Json {
         }
     }
 
+    /// A string, or a number as Terraform converts it.
     pub fn text(&self) -> Option<String> {
         match self {
-            Self::Text(text) => Some(text.clone()),
+            Self::Scalar(Value::String(text)) => Some(text.clone()),
+            Self::Scalar(Value::Number(number)) if number.is_f64() => number.as_f64().map(|number| number.to_string()),
+            Self::Scalar(Value::Number(number)) => Some(number.to_string()),
             _ => None,
+        }
+    }
+}
+
+impl Serialize for Json {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::Object(_) => serializer.collect_map(self.members()),
+            Self::Array(items) => items.serialize(serializer),
+            Self::Scalar(value) => value.serialize(serializer),
         }
     }
 }
@@ -76,26 +89,26 @@ impl<'de> Visitor<'de> for Builder {
     }
 
     fn visit_str<E>(self, text: &str) -> Result<Json, E> {
-        Ok(Json::Text(text.to_owned()))
+        Ok(Json::Scalar(text.into()))
     }
 
     fn visit_u64<E>(self, number: u64) -> Result<Json, E> {
-        Ok(Json::Text(number.to_string()))
+        Ok(Json::Scalar(number.into()))
     }
 
     fn visit_i64<E>(self, number: i64) -> Result<Json, E> {
-        Ok(Json::Text(number.to_string()))
+        Ok(Json::Scalar(number.into()))
     }
 
     fn visit_f64<E>(self, number: f64) -> Result<Json, E> {
-        Ok(Json::Text(number.to_string()))
+        Ok(Json::Scalar(number.into()))
     }
 
-    fn visit_bool<E>(self, _: bool) -> Result<Json, E> {
-        Ok(Json::Other)
+    fn visit_bool<E>(self, flag: bool) -> Result<Json, E> {
+        Ok(Json::Scalar(flag.into()))
     }
 
     fn visit_unit<E>(self) -> Result<Json, E> {
-        Ok(Json::Other)
+        Ok(Json::Scalar(Value::Null))
     }
 }

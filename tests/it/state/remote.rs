@@ -93,6 +93,25 @@ fn a_migration_loses_neither_its_source_nor_what_it_replaces() {
 }
 
 #[test]
+fn a_destination_declared_in_json_is_backed_up_before_a_migration() {
+    let sandbox = Sandbox::project(TF_1_15, &nulls(&["local"]));
+    sandbox.bare(APPLY).run().ok();
+    let http = Http::start(&sandbox);
+    http.held().state = sandbox.read("terraform.tfstate").replace("\"local\"", "\"overwritten\"").into_bytes();
+    std::fs::remove_file(sandbox.project.join("backend.tf")).unwrap();
+    let settings =
+        format!(r#"{{"address": "{}/state", "retry_max": 0, "skip_cert_verification": false}}"#, http.server.url());
+    sandbox.write(
+        "backend.tf.json",
+        format!(
+            r#"{{"terraform": [{{"backend": {{"http": {settings}}}}}], "terraform": {{"required_version": ">= 1"}}}}"#
+        ),
+    );
+    sandbox.tf("init -force-copy").run().ok();
+    assert!(sandbox.snapshot("previous").contains("overwritten") && http.state().contains("\"local\""));
+}
+
+#[test]
 fn an_init_that_cannot_migrate_pulls_nothing() {
     let (sandbox, http) = on_http(TF_1_15, &nulls(&["a"]));
     sandbox.bare(APPLY).run().ok();
