@@ -1,5 +1,6 @@
 //! The integration tests: real binaries and real servers, sealed by `support::Sandbox`.
 
+mod formats;
 mod layers;
 mod providers;
 mod shim;

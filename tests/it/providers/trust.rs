@@ -332,3 +332,16 @@ fn broken_files_are_terraforms_to_report() {
     world.shim("a", "init").ok().says("not using the provider store").says("broken.tfrc: line 1").never("s3cret");
     assert_eq!((world.lock("a"), world.downloads()), (complete, own(&[NULL])));
 }
+
+#[test]
+fn what_opentofu_verified_laxly_is_not_served_under_stricter_rules() {
+    let mut world = World::new(TOFU, &[NULL]);
+    for (dir, enforced, downloads) in
+        [("lax", "", own(&[NULL])), ("strict", "true", own(&[NULL])), ("again", "true", vec![])]
+    {
+        world.set("OPENTOFU_ENFORCE_GPG_VALIDATION", enforced);
+        world.project(dir, &null());
+        world.shim(dir, "init").ok();
+        assert_eq!(world.downloads(), downloads, "{dir}");
+    }
+}

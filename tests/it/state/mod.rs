@@ -1,6 +1,5 @@
 mod backends;
 mod crashes;
-mod formats;
 mod guard;
 mod history;
 mod locks;

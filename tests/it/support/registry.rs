@@ -103,6 +103,10 @@ impl Registry {
         self.state().releases.insert((name.to_owned(), version.to_owned()), Arc::new(release));
     }
 
+    pub fn url(&self) -> String {
+        self.server.url()
+    }
+
     /// CLI configuration that sends `host` here.
     pub fn host_block(&self, host: &str) -> String {
         format!(

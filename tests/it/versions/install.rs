@@ -273,3 +273,21 @@ fn a_terminal_gets_a_progress_bar() {
     assert!(on_terminal("2").contains("[====="));
     assert!(!on_terminal("0").contains("[====="));
 }
+
+/// A mount of one's own needs a namespace, which macOS lacks.
+#[cfg(target_os = "linux")]
+#[test]
+fn releases_are_installed_and_removed_where_their_directory_is_a_mount() {
+    let (sandbox, _mirror) = pinned();
+    let script = r#"set -e
+        mkdir -p "$0"
+        mount -t tmpfs none "$0"
+        terraform version
+        ls -A "$0"
+        tfshim uninstall 1.9.8 >&2
+        ls -A "$0"
+    "#;
+    let mut command = sandbox.command("unshare");
+    command.args(["--user", "--map-root-user", "--mount", "bash", "-c", script]).arg(store(&sandbox).join("versions"));
+    assert_eq!(command.run().ok().stdout, "Terraform v1.9.8\n1.9.8\n");
+}

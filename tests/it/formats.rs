@@ -1,5 +1,13 @@
 //! What released versions stored, spelled out in full. These must open for ever: add to them, never edit them.
 
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+
+use serde_json::json;
+
+use crate::support::parts::{TF_1_15, TOFU};
+use crate::support::project::nulls;
+use crate::support::registry::{Registry, own_platform};
 use crate::support::{Run, Sandbox};
 
 const STATE: &str = r#"{"version": 4, "serial": 7, "lineage": "l", "resources": []}"#;
@@ -61,4 +69,52 @@ fn format_1_snapshots_journal_and_trust_open() {
     sandbox.tfshim("backup list").run().ok().prints("before apply");
     assert_eq!(sandbox.tfshim("log --json").run().ok().json()[0]["added"][0], "a.b");
     assert_eq!(sandbox.tfshim("config --json").run().ok().json()["settings"]["backups.keep_last"]["value"], 3);
+}
+
+#[test]
+fn format_1_providers_are_served_without_a_download() {
+    let (sandbox, registry) = (Sandbox::new(TF_1_15), Registry::start(&[("null", "3.2.4")]));
+    registry.serve(&sandbox, "");
+    sandbox.write("main.tf", nulls(&["a"]));
+    sandbox.bare("init").run().ok();
+    let lock = sandbox.read(".terraform.lock.hcl");
+    let hashes: Vec<&str> = lock.split('"').filter(|text| text.starts_with("h1:") || text.starts_with("zh:")).collect();
+
+    let origin = tfshim::fs::sha256_hex(format!("{}/v1/providers/", registry.url()).as_bytes());
+    let package = format!("hashicorp/null/3.2.4/{}", own_platform());
+    let slot = format!("providers/v1/slots/terraform/registry.terraform.io+{}/{package}", &origin[..16]);
+    let slot = sandbox.data().join(slot);
+    let record = json!({ "hashes": hashes });
+    let digest = tfshim::fs::sha256_hex(record.to_string().as_bytes());
+    sandbox.write(slot.join("record.json"), json!({ "record": record, "digest": digest }).to_string());
+    let installed = sandbox.project.join(".terraform/providers/registry.terraform.io").join(package);
+    let stamp = |path: PathBuf| {
+        let (name, file) = (tfshim::fs::file_name(&path), path.metadata().unwrap());
+        let modified = [file.mtime(), file.mtime_nsec()];
+        json!({ "name": name, "size": file.len(), "modified": modified, "executable": name != "LICENSE.txt" })
+    };
+    let files: Vec<_> = tfshim::fs::list(&installed).into_iter().map(stamp).collect();
+    sandbox.write(slot.join("package/manifest.json"), json!({ "h1": hashes[0], "files": files }).to_string());
+    std::fs::rename(installed, slot.join("package/files")).unwrap();
+    sandbox.bash("rm -r .terraform .terraform.lock.hcl").run().ok();
+    registry.take_downloads();
+
+    sandbox.tf("init").run().ok();
+    assert_eq!((sandbox.read(".terraform.lock.hcl"), registry.take_downloads()), (lock.clone(), vec![]));
+    assert_eq!(sandbox.tfshim("providers list --json").run().ok().stdout.matches(r#""damaged": false"#).count(), 1);
+}
+
+#[test]
+fn format_1_versions_and_their_default_open() {
+    for (real, flag) in [(TF_1_15, ""), (TOFU, "--tofu")] {
+        let sandbox = Sandbox::empty();
+        let store = sandbox.data().join(real.name).join("v1");
+        sandbox.write(store.join("version"), format!("{}\n", real.version));
+        let release = store.join("versions").join(real.version);
+        std::fs::create_dir_all(&release).unwrap();
+        std::os::unix::fs::symlink(real.path(), release.join(real.name)).unwrap();
+        sandbox.named(real.name, "version").run().ok().prints(real.version).silent();
+        let which = sandbox.tfshim(&format!("which --json {flag}")).run().ok();
+        which.prints(&format!("{}/v1/version\"", real.name));
+    }
 }
