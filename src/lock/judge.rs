@@ -134,6 +134,8 @@ fn live_candidate(lock: &Lock, runs: &[OpenRun], info: &LockInfo) -> Option<(u32
         ["terraform", "tofu"].iter().any(|name| process.name.starts_with(name))
             && !process.name.starts_with("terraform-")
             && !is_shim
+            // Before 0.15 a provisioner is the same program again. It holds no lock, and outlives a killed run.
+            && process.first_argument().is_none_or(|argument| argument != "internal-plugin")
     };
     let uses_this_state = |process: &Process| {
         let ctx = process.env(&lock.ctx.env).map(|env| Context::load(env, None));

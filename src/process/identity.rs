@@ -61,6 +61,11 @@ impl Process {
         system::executable(self.id.pid)
     }
 
+    /// `None` also where the system does not tell.
+    pub fn first_argument(&self) -> Option<String> {
+        system::first_argument(self.id.pid)
+    }
+
     /// Its working directory and variables; `None` for another user's process.
     pub fn env(&self, fallback: &Env) -> Option<Env> {
         system::env(self.id.pid, fallback)
@@ -97,6 +102,11 @@ mod system {
 
     pub fn executable(pid: u32) -> Option<PathBuf> {
         std::fs::read_link(format!("/proc/{pid}/exe")).ok()
+    }
+
+    pub fn first_argument(pid: u32) -> Option<String> {
+        let line = std::fs::read(format!("/proc/{pid}/cmdline")).ok()?;
+        Some(String::from_utf8_lossy(line.split(|byte| *byte == 0).nth(1)?).into_owned())
     }
 
     pub fn env(pid: u32, _fallback: &Env) -> Option<Env> {
@@ -137,6 +147,11 @@ mod system {
         // SAFETY: the buffer is live, and its size is passed with it.
         let length = unsafe { libc::proc_pidpath(pid as i32, path.as_mut_ptr().cast(), path.len() as u32) };
         (length > 0).then(|| OsStr::from_bytes(&bytes(&path)).into())
+    }
+
+    /// Another process's arguments are not read here.
+    pub fn first_argument(_pid: u32) -> Option<String> {
+        None
     }
 
     /// Another process's variables are not read here, so ours stand in for them.

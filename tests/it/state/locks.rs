@@ -1,5 +1,6 @@
 //! Explaining and breaking locks, on local state and on the `http` backend.
 
+use nix::sys::signal::{SIGKILL, SIGSTOP, kill};
 use serde_json::{Value, json};
 
 use super::{lock_status, on_http};
@@ -188,15 +189,23 @@ fn a_live_run_s_lock_is_never_stale_or_broken_whatever_died_beside_it() {
 }
 
 #[test]
-fn the_child_that_outlives_an_old_terraform_is_a_live_run() {
+fn the_child_that_outlives_an_old_terraform_is_a_live_run_and_its_provisioner_is_not() {
     let (sandbox, _http) = on_http(TF_0_13, SLOW);
-    let job = sandbox.start_slow(sandbox.tf(APPLY));
-    let is_recorded = |line: &str| line.contains("/shims/") || line.contains("/real/");
-    for (pid, _) in job.members().into_iter().filter(|(_, line)| is_recorded(line)) {
-        nix::sys::signal::kill(pid, nix::sys::signal::SIGKILL).unwrap();
-    }
-    wait_until("they are gone", || !job.members().iter().any(|(_, line)| is_recorded(line)));
-    assert!(lock_status(&sandbox, "held")["holder"]["pid"].is_u64());
+    let job = sandbox.start_slow(sandbox.bash(&format!("$(command -v terraform) {APPLY}; exit")));
+    // Held still, so that none reacts to the death of another. Without the shell the system would wake them.
+    job.signal_group(SIGSTOP);
+    let end = |is_doomed: &dyn Fn(&str) -> bool| {
+        job.members().iter().filter(|(_, line)| is_doomed(line)).for_each(|(pid, _)| kill(*pid, SIGKILL).unwrap());
+        wait_until("they are gone", || !job.members().iter().any(|(_, line)| is_doomed(line)));
+    };
+    end(&|line| line.contains("/shims/") || line.contains("/real/"));
+    let (child, _) = job.members().into_iter().find(|(_, line)| line.ends_with(APPLY)).unwrap();
+    assert_eq!(lock_status(&sandbox, "held")["holder"]["pid"], child.as_raw());
+
+    end(&|line| line.ends_with(APPLY));
+    assert!(job.members().iter().any(|(_, line)| line.contains("internal-plugin")));
+    // Only Linux tells another process's arguments.
+    assert_eq!(lock_status(&sandbox, "held")["holder"]["pid"].is_null(), cfg!(target_os = "linux"));
 }
 
 #[test]
