@@ -50,6 +50,14 @@ pub extern "C" fn record(signal: libc::c_int) {
     Errno::set_raw(errno);
 }
 
+/// Raises again each signal caught so far, under today's dispositions. Async-signal-safe.
+pub fn raise_caught() {
+    let caught = take();
+    for signal in FORWARDED.into_iter().filter(|signal| caught & bit(*signal) != 0) {
+        let _ = nix::sys::signal::raise(signal);
+    }
+}
+
 /// Stops `record` from waking the supervisor: for a forked copy, whose signals are its own.
 pub fn stop_waking() {
     WAKE_FD.store(-1, SeqCst);

@@ -67,6 +67,8 @@ pub fn supervise(mut command: Command, protection: Protection, mut tell: impl Fn
         if is_protected {
             signals::ignore(Signal::SIGHUP);
         }
+        // What arrived before this child existed cannot have reached it, whatever the witness says.
+        signals::raise_caught();
         Ok(())
     };
     // SAFETY: the closure makes only async-signal-safe calls and does not allocate.
@@ -81,8 +83,6 @@ pub fn supervise(mut command: Command, protection: Protection, mut tell: impl Fn
         hung_up: false,
         has_acted_alone: false,
     };
-    // What arrived before the child existed cannot have reached it, whatever the witness says.
-    courier.deliver(signals::take(), 0);
 
     let (outcome, mut tails) = std::thread::scope(|scope| {
         let pumps: Vec<_> = relays.relays.iter().map(|relay| scope.spawn(|| relay.pump(&exited))).collect();
