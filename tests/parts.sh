@@ -120,8 +120,8 @@ tools age age age-keygen
 tools zstd zstd
 tools make make
 tools postgresql initdb postgres
-python_tool moto_server 'moto[s3,dynamodb]==5.*' flask flask-cors
-python_tool az 'azure-cli==2.*'
+python_tool moto_server 'moto[s3,dynamodb]==5.2.7' flask flask-cors
+python_tool az azure-cli==2.91.0
 azurite
 
 for extra in "$@"; do

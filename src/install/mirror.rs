@@ -38,14 +38,8 @@ impl Mirror {
 
     /// Newest first.
     pub fn releases(&self) -> Result<Vec<Version>> {
-        let base = &self.base;
-        let urls = match self.flavor {
-            Flavor::Terraform => vec![format!("{base}/terraform/index.json"), format!("{base}/terraform/")],
-            Flavor::Tofu if base == TOFU_RELEASES => vec![OPENTOFU_INDEX.to_owned()],
-            Flavor::Tofu => vec![format!("{base}/api.json"), format!("{base}/")],
-        };
         let mut findings = Vec::new();
-        for url in urls {
+        for url in self.listings() {
             match self.client.get(&url, LISTING_LIMIT)?.map(|page| listing::parse(&fs::decode(&page), self.flavor)) {
                 Ok(versions) if !versions.is_empty() => return Ok(versions),
                 Ok(_) => findings.push(format!("{url} names no versions")),
@@ -55,7 +49,17 @@ impl Mirror {
         bail!("the mirror lists no releases: {}; check its address, or name an exact version", findings.join(", and "))
     }
 
-    pub(super) fn file(&self, version: &Version, name: &str) -> String {
+    /// Where a list of the releases may be, the best first.
+    pub fn listings(&self) -> Vec<String> {
+        let base = &self.base;
+        match self.flavor {
+            Flavor::Terraform => vec![format!("{base}/terraform/index.json"), format!("{base}/terraform/")],
+            Flavor::Tofu if base == TOFU_RELEASES => vec![OPENTOFU_INDEX.to_owned()],
+            Flavor::Tofu => vec![format!("{base}/api.json"), format!("{base}/")],
+        }
+    }
+
+    pub fn file(&self, version: &Version, name: &str) -> String {
         match self.flavor {
             Flavor::Terraform => format!("{}/terraform/{version}/{name}", self.base),
             Flavor::Tofu => format!("{}/v{version}/{name}", self.base),

@@ -80,22 +80,13 @@ fn a_terminal_sees_progress() {
     for (line, progress) in
         [("terraform init", "tfshim: fetching hashicorp/null 3.2.4"), ("tfshim providers fix", "0/1")]
     {
-        let terminal = nix::pty::openpty(None, None).unwrap();
         world.registry.pause_downloads(true);
-        let mut command = world.in_dir(world.bash(line), "a");
-        let mut child =
-            command.env("TERM", "xterm").stdout(std::process::Stdio::null()).stderr(terminal.slave).spawn().unwrap();
-        drop(command);
-        let (mut screen, mut shown) = (std::fs::File::from(terminal.master), String::new());
-        while !shown.contains(progress) {
-            let mut buffer = [0; 4096];
-            let count = std::io::Read::read(&mut screen, &mut buffer).unwrap_or(0);
-            assert!(count > 0, "{shown:?}");
-            shown.push_str(&String::from_utf8_lossy(&buffer[..count]));
-        }
+        let mut command = world.in_dir(world.bash(&format!("{line} >/dev/null")), "a");
+        command.env("TERM", "xterm");
+        let mut terminal = crate::support::terminal::Terminal::start(command);
+        terminal.expect(progress);
         world.registry.pause_downloads(false);
-        let _ = std::io::copy(&mut screen, &mut std::io::sink());
-        assert!(child.wait().unwrap().success());
+        assert!(terminal.wait().success(), "{}", terminal.screen());
         platforms_file(&world);
     }
 }

@@ -10,6 +10,9 @@ use crate::support::project::{APPLY, SLOW};
 use crate::support::terminal::Terminal;
 use crate::support::{Real, Run, Sandbox, wait_until};
 
+/// What the debug log says when the shim signals Terraform.
+const SENDING: &str = "sending SIG";
+
 fn counter() -> Sandbox {
     let sandbox = Sandbox::empty();
     sandbox.write("main.tf", "");
@@ -149,7 +152,7 @@ fn a_closed_pipe_becomes_one_clean_interrupt() {
         }
     }
     let (sandbox, http) = remote(TF_1_15);
-    sandbox.bash(&format!("terraform {APPLY} | head -1")).run().ok();
+    sandbox.bash(&format!("TFSHIM_LOG=debug terraform {APPLY} | head -1")).run().ok().says(SENDING);
     assert!(!http.is_locked());
 }
 
@@ -162,7 +165,7 @@ fn ctrl_c_that_kills_tee_is_still_one_interrupt() {
         terminal.expect("(local-exec): waiting");
         terminal.send("\x03");
         terminal.wait();
-        assert!(!terminal.screen().contains("sending SIG"), "{}", terminal.screen());
+        assert!(!terminal.screen().contains(SENDING), "{}", terminal.screen());
         assert_stopped_cleanly(&http);
     }
 }

@@ -32,10 +32,18 @@ fn interactive(sandbox: &Sandbox, shell: &str) -> Terminal {
     terminal
 }
 
+/// In a session of its own, or the shell would take over the terminal that the tests run in.
+fn run_interactively(sandbox: &Sandbox, shell: &str, script: &str) -> crate::support::Ran {
+    let mut command = sandbox.command(shell_path(shell));
+    // SAFETY: setsid is async-signal-safe.
+    unsafe { std::os::unix::process::CommandExt::pre_exec(&mut command, || Ok(nix::unistd::setsid().map(drop)?)) };
+    command.args(["-i", "-c", script]).run().ok()
+}
+
 fn assert_completes(sandbox: &Sandbox, shell: &str, typed: &str, completed: &str) {
     if shell == "fish" {
         let script = format!("complete --do-complete '{typed}'");
-        sandbox.command(shell_path(shell)).args(["-i", "-c", &script]).run().ok().prints(completed);
+        run_interactively(sandbox, shell, &script).prints(completed);
     } else {
         let mut terminal = interactive(sandbox, shell);
         terminal.send(&format!("{typed}\t"));
@@ -55,7 +63,7 @@ fn after_setup_each_shell_finds_the_shim_first_and_completes() {
         } else {
             format!("eval \"$(tfshim env {shell})\"")
         };
-        let ran = sandbox.command(shell_path(shell)).args(["-i", "-c", &format!("{twice}; {script}")]).run().ok();
+        let ran = run_interactively(&sandbox, shell, &format!("{twice}; {script}"));
         let ran = ran.prints("Terraform v1.15.5").prints("tfshim/shims/terraform\n");
         assert_eq!(ran.stdout.matches("tfshim/shims:").count(), 1, "{shell}: {}", ran.stdout);
         assert_completes(&sandbox, shell, "terraform force-unl", "force-unlock");

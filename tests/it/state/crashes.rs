@@ -4,12 +4,18 @@ use crate::support::parts::TF_1_15;
 use crate::support::project::{APPLY, SLOW, nulls};
 use crate::support::{Run, Sandbox, wait_until};
 
+/// A snapshot is listed a moment before it is described, so its phase is waited for too.
+fn wait_for_checkpoint(sandbox: &Sandbox, resources: usize) {
+    let is_it = |newest: &serde_json::Value| newest["resources"] == resources && newest["phase"] == "checkpoint";
+    wait_until("a checkpoint is taken", || sandbox.snapshots().first().is_some_and(is_it));
+}
+
 fn killed_after_a_checkpoint() -> Sandbox {
     let sandbox = Sandbox::project(TF_1_15, SLOW);
     sandbox.apply(&nulls(&["old"]));
     sandbox.write("main.tf", nulls(&["old"]) + SLOW);
     let mut job = sandbox.start_slow(sandbox.tf(APPLY));
-    wait_until("a checkpoint is taken", || sandbox.snapshots()[0]["resources"] == 2);
+    wait_for_checkpoint(&sandbox, 2);
     job.kill();
     sandbox.write("go", "");
     sandbox
@@ -49,7 +55,7 @@ fn the_refusal_can_be_turned_off() {
 fn an_apply_that_ends_leaves_no_checkpoint() {
     let sandbox = Sandbox::project(TF_1_15, SLOW);
     let mut job = sandbox.start_slow(sandbox.tf(APPLY));
-    wait_until("a checkpoint is taken", || !sandbox.snapshots().is_empty());
+    wait_for_checkpoint(&sandbox, 1);
     sandbox.write("go", "");
     job.wait().ok().silent();
     assert_eq!(sandbox.snapshots().iter().map(|snapshot| snapshot["phase"].clone()).collect::<Vec<_>>(), ["after"]);
@@ -107,7 +113,7 @@ fn the_printed_restore_command_reaches_the_state_that_was_damaged() {
 fn a_snapshot_taken_on_request_during_an_apply_outlives_its_checkpoints() {
     let sandbox = Sandbox::project(TF_1_15, SLOW);
     let mut job = sandbox.start_slow(sandbox.tf(APPLY));
-    wait_until("a checkpoint is taken", || !sandbox.snapshots().is_empty());
+    wait_for_checkpoint(&sandbox, 1);
     let id = sandbox.tfshim("backup create").run().ok().stdout;
     sandbox.write("go", "");
     job.wait().ok();
@@ -124,7 +130,7 @@ fn previous_is_the_state_before_a_killed_run_until_another_command_changes_it() 
     let outdated = sandbox.read(history.join("previous.json"));
     sandbox.write("main.tf", nulls(&["older", "old"]) + SLOW);
     let mut job = sandbox.start_slow(sandbox.tf(APPLY));
-    wait_until("a checkpoint is taken", || sandbox.snapshots()[0]["resources"] == 3);
+    wait_for_checkpoint(&sandbox, 3);
     job.kill();
     // As if the kill had come just after the checkpoint was stored.
     sandbox.write(history.join("previous.json"), outdated);

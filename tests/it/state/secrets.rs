@@ -53,6 +53,7 @@ fn planted_secrets_reach_no_message_log_or_journal() {
     let mut said = String::new();
     let mut run = |mut command: std::process::Command, is_ours: bool| {
         let ran = command.run();
+        assert_ne!(ran.status.code(), Some(2), "a usage error tests nothing: {}", ran.stderr);
         let ours = ran.stderr.lines().filter(|line| is_ours || line.starts_with("tfshim:") || line.starts_with("  "));
         said.extend(ours.chain(is_ours.then_some(ran.stdout.as_str())).map(|line| format!("{line}\n")));
     };
@@ -81,11 +82,17 @@ fn planted_secrets_reach_no_message_log_or_journal() {
     ] {
         run(sandbox.tfshim(line), true);
     }
-    drop(http);
+    http.held().stalls = true;
     for line in ["backup create", "lock status"] {
         let mut command = sandbox.tfshim(line);
         command.env("TFSHIM_HELPER_TIMEOUT", "2");
         run(command, true);
+    }
+    // An error from the backend quotes its address.
+    http.held().stalls = false;
+    http.held().fails = true;
+    for line in ["backup create", "lock status"] {
+        run(sandbox.tfshim(line), true);
     }
     assert!(said.contains("debug: pulling") && said.contains("teammate@desk") && said.contains("Restored"), "{said}");
     assert!(!said.contains("planted"), "{said}");

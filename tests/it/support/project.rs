@@ -144,7 +144,9 @@ impl Job {
         let listing = Command::new("ps").args(["-A", "-ww", "-o", "pgid=,pid=,stat=,args="]).run().ok().stdout;
         let member = |line: &str| {
             let words: Vec<&str> = line.split_whitespace().collect();
-            let is_member = words[0] == self.pid().to_string() && !words[2].starts_with('Z');
+            // A zombie with threads left (`l`) still holds its files and locks.
+            let is_gone = words[2].starts_with('Z') && !words[2].contains('l');
+            let is_member = words[0] == self.pid().to_string() && !is_gone;
             is_member.then(|| (Pid::from_raw(words[1].parse().unwrap()), words[3..].join(" ")))
         };
         listing.lines().filter_map(member).collect()

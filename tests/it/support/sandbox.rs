@@ -35,6 +35,18 @@ impl Sandbox {
         // Under /tmp whatever TMPDIR says: providers listen on sockets, whose paths must be short.
         let dir = tempfile::Builder::new().prefix("tfshim-").tempdir_in("/tmp").unwrap();
         let root = dir.path().canonicalize().unwrap();
+        for name in [
+            ".terraform-version",
+            ".opentofu-version",
+            ".tfswitchrc",
+            ".tool-versions",
+            "mise.toml",
+            ".mise.toml",
+            ".tfshim.toml",
+        ] {
+            let stray = root.ancestors().map(|dir| dir.join(name)).find(|path| path.exists());
+            assert_eq!(stray, None, "this file would apply to every test; move it away");
+        }
         for name in ["home", "project", "shims", "real", "tmp"] {
             std::fs::create_dir(root.join(name)).unwrap();
         }
@@ -47,6 +59,7 @@ impl Sandbox {
         sandbox.set("HOME", home);
         sandbox.set("TMPDIR", root.join("tmp"));
         sandbox.set("PATH", format!("{0}/shims:{0}/real:{1}", root.display(), system_path().display()));
+        sandbox.set("TZ", "UTC");
         sandbox.set("CHECKPOINT_DISABLE", "1");
         sandbox.set("AWS_EC2_METADATA_DISABLED", "true");
         for name in ["HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"] {

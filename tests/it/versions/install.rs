@@ -101,13 +101,18 @@ fn a_kill_while_unpacking_leaves_nothing_that_runs() {
     let padding = names.iter().map(|name| (name.as_str(), &b"x"[..]));
     let entries: Vec<_> = [("terraform", script.as_bytes())].into_iter().chain(padding).collect();
     mirror.publish("terraform", "1.9.8", zip(&entries));
-    let mut child = sandbox.tf("version").stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
-    while files_under(&sandbox.data()).is_empty() {
-        assert!(child.try_wait().unwrap().is_none() || !files_under(&sandbox.data()).is_empty());
-    }
-    child.kill().and_then(|()| child.wait()).unwrap();
-    let visible = files_under(&store(&sandbox).join("versions")).len();
-    assert!(visible == 0 || visible == entries.len(), "{visible} files are in place");
+    let is_killed_in_time = || {
+        tfshim::fs::remove(&store(&sandbox)).unwrap();
+        let mut child = sandbox.tf("version").stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+        while files_under(&sandbox.data()).is_empty() {
+            assert!(child.try_wait().unwrap().is_none() || !files_under(&sandbox.data()).is_empty());
+        }
+        child.kill().and_then(|()| child.wait()).unwrap();
+        let visible = files_under(&store(&sandbox).join("versions")).len();
+        assert!(visible == 0 || visible == entries.len(), "{visible} files are in place");
+        visible == 0
+    };
+    assert!((0..50).any(|_| is_killed_in_time()), "every kill came after the install");
     mirror.offer("terraform", &["1.9.8"]);
     assert_eq!(running(&sandbox), "1.9.8");
 }
@@ -259,16 +264,13 @@ fn what_an_interrupted_tfenv_left_is_completed() {
 fn a_terminal_gets_a_progress_bar() {
     let (sandbox, _mirror) = pinned();
     let on_terminal = |curl_output: &str| {
-        let pty = nix::pty::openpty(None, None).unwrap();
-        let mut command = sandbox.tf("version");
-        command.env("TERM", "xterm").env("TFENV_CURL_OUTPUT", curl_output).stderr(pty.slave.try_clone().unwrap());
-        assert_eq!(command.run().ok().stdout, "Terraform v1.9.8\n");
-        nix::unistd::write(&pty.slave, b"\0").unwrap();
-        let mut shown = Vec::new();
-        std::io::BufRead::read_until(&mut std::io::BufReader::new(std::fs::File::from(pty.master)), 0, &mut shown)
-            .unwrap();
+        let mut command = sandbox.bash("terraform version >out");
+        command.env("TERM", "xterm").env("TFENV_CURL_OUTPUT", curl_output);
+        let mut terminal = crate::support::terminal::Terminal::start(command);
+        assert!(terminal.wait().success(), "{}", terminal.screen());
+        assert_eq!(sandbox.read("out"), "Terraform v1.9.8\n");
         sandbox.tfshim("uninstall 1.9.8").run().ok();
-        String::from_utf8(shown).unwrap()
+        terminal.screen()
     };
     assert!(on_terminal("2").contains("[====="));
     assert!(!on_terminal("0").contains("[====="));

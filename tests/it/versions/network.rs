@@ -7,8 +7,10 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use base64::Engine;
+use tfshim::context::Context;
 use tfshim::env::Env;
 use tfshim::install::http::Client;
+use tfshim::terraform::{Flavor, Version};
 
 use super::install::{pinned, refused};
 use super::*;
@@ -156,17 +158,22 @@ fn the_proxy_variables_apply() {
 
 #[test]
 fn the_public_sites_are_the_default_and_a_malformed_mirror_does_not_lead_there() {
-    let mut sandbox = Sandbox::empty();
-    sandbox
-        .tfshim("install 1.9.8")
-        .run()
-        .exits(1)
-        .says("https://releases.hashicorp.com/terraform/1.9.8/terraform_1.9.8_SHA");
-    let url = "https://github.com/opentofu/opentofu/releases/download/v1.9.1/tofu_1.9.1_SHA256SUMS";
-    sandbox.tfshim("install --tofu 1.9.1").run().exits(1).says(url);
-    sandbox.tfshim("list-remote --tofu").run().exits(1).says("https://get.opentofu.org/tofu/api.json");
-    sandbox.set("TFENV_REMOTE", "mirror.test");
-    sandbox.tfshim("install 1.9.8").run().exits(1).says("is malformed").never("hashicorp.com");
+    let sandbox = Sandbox::empty();
+    // The addresses are only read: not even a broken proxy setting can then send a request there.
+    let site = |flavor, remote| {
+        let env = Env::new(&sandbox.project, &[("HOME", sandbox.var("HOME")), ("TFENV_REMOTE", remote)]);
+        let mirror = tfshim::install::Mirror::new(&Context::load(env, None), flavor);
+        mirror.map(|mirror| [mirror.listings().remove(0), mirror.file(&Version::new(1, 9, 1), "a")])
+    };
+    assert_eq!(
+        site(Flavor::Terraform, "").unwrap(),
+        ["https://releases.hashicorp.com/terraform/index.json", "https://releases.hashicorp.com/terraform/1.9.1/a"]
+    );
+    assert_eq!(
+        site(Flavor::Tofu, "").unwrap(),
+        ["https://get.opentofu.org/tofu/api.json", "https://github.com/opentofu/opentofu/releases/download/v1.9.1/a"]
+    );
+    assert!(site(Flavor::Terraform, "mirror.test").unwrap_err().to_string().contains("is malformed"));
 }
 
 // macOS verifies with the keychain alone.

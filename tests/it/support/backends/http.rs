@@ -19,6 +19,8 @@ pub struct Held {
     pub reads: usize,
     pub lock_requests: usize,
     pub refuses_writes: bool,
+    /// Every request gets a server error.
+    pub fails: bool,
     /// Reads get no answer while this is set.
     pub stalls: bool,
     /// The same, but only while the lock is held.
@@ -90,6 +92,7 @@ impl Held {
 
     fn answer(&mut self, method: &str, body: Vec<u8>) -> (u16, Vec<u8>) {
         match method {
+            _ if self.fails => return (500, Vec::new()),
             "GET" => {
                 self.reads += 1;
                 return (if self.state.is_empty() { 404 } else { 200 }, self.state.clone());

@@ -5,6 +5,7 @@ mod http;
 
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
+use std::sync::atomic::{AtomicU32, Ordering};
 
 pub use azure::Azure;
 pub use http::Http;
@@ -16,8 +17,20 @@ pub fn declare(sandbox: &Sandbox, kind: &str, settings: &str) {
     sandbox.write("backend.tf", format!("terraform {{\n  backend \"{kind}\" {{\n{settings}\n  }}\n}}\n"));
 }
 
+pub struct Postgres(Job);
+
+impl Drop for Postgres {
+    /// A kill would leave its shared memory behind.
+    fn drop(&mut self) {
+        if matches!(self.0.child.try_wait(), Ok(None)) {
+            self.0.signal(nix::sys::signal::SIGQUIT);
+            let _ = self.0.child.wait();
+        }
+    }
+}
+
 /// A real PostgreSQL.
-pub fn pg(sandbox: &Sandbox) -> Job {
+pub fn pg(sandbox: &Sandbox) -> Postgres {
     let (data, port) = (sandbox.root.join("pg"), free_port());
     let program = |name: &str| {
         // PostgreSQL refuses to run as root; in a user namespace root can pass for someone else.
@@ -35,7 +48,7 @@ pub fn pg(sandbox: &Sandbox) -> Job {
     wait_until("PostgreSQL is up", || job.output().contains("ready to accept connections"));
     let url = format!("postgres://tester:pg-password@127.0.0.1:{port}/postgres?sslmode=disable");
     declare(sandbox, "pg", &format!("conn_str = \"{url}\""));
-    job
+    Postgres(job)
 }
 
 /// moto, with a bucket `states` and a table `locks`. `locking` is the backend setting that picks one.
@@ -74,8 +87,11 @@ pub fn s3(sandbox: &Sandbox, locking: &str) -> Job {
     job
 }
 
+/// Below the range that the system hands out, so that no other test gets it while a server starts.
 fn free_port() -> u16 {
-    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+    static NEXT: AtomicU32 = AtomicU32::new(0);
+    let candidate = || 20_000 + ((std::process::id() * 32 + NEXT.fetch_add(1, Ordering::Relaxed)) % 10_000) as u16;
+    std::iter::repeat_with(candidate).take(10_000).find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).unwrap()
 }
 
 fn wait_for_port(port: u16) {
