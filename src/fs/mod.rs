@@ -218,14 +218,16 @@ pub fn link_entries(real: &Path, dir: &Path, except: &Path) -> Result<()> {
 /// Removes what killed runs staged in `dir` and have not touched for `idle`.
 pub fn sweep_staged(dir: &Path, idle: Duration) {
     for path in list(dir) {
-        let is_idle = || {
-            let modified = path.symlink_metadata().and_then(|metadata| metadata.modified());
-            modified.is_ok_and(|time| time.elapsed().is_ok_and(|age| age >= idle))
-        };
-        if file_name(&path).starts_with(STAGED_PREFIX) && is_idle() {
+        if file_name(&path).starts_with(STAGED_PREFIX) && is_idle(&path, idle) {
             let _ = remove(&path);
         }
     }
+}
+
+/// Whether something is there that has not changed for this long. A link is not followed.
+pub fn is_idle(path: &Path, idle: Duration) -> bool {
+    let modified = path.symlink_metadata().and_then(|metadata| metadata.modified());
+    modified.is_ok_and(|time| time.elapsed().is_ok_and(|age| age >= idle))
 }
 
 /// The last component, or "" if it is missing or not UTF-8.

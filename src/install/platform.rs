@@ -3,6 +3,7 @@
 use anyhow::{Result, ensure};
 
 use crate::env::Env;
+use crate::terraform::platform::{native_arch, native_os};
 use crate::terraform::{Flavor, Version};
 
 pub fn arch_variable(flavor: Flavor) -> &'static str {
@@ -14,9 +15,9 @@ pub fn arch_variable(flavor: Flavor) -> &'static str {
 
 /// Such as `linux_amd64`.
 pub fn for_release(env: &Env, flavor: Flavor, version: &Version) -> Result<String> {
-    let os = if cfg!(target_os = "macos") { "darwin" } else { std::env::consts::OS };
+    let os = native_os();
     let variable = arch_variable(flavor);
-    let arch = env.text(variable).map_or_else(|| default_arch(os, std::env::consts::ARCH, version), str::trim);
+    let arch = env.text(variable).map_or_else(|| default_arch(os, native_arch(), version), str::trim);
     ensure!(arch.bytes().all(|b| b.is_ascii_alphanumeric()), "{variable} must be an architecture, such as amd64");
     Ok(format!("{os}_{arch}"))
 }
@@ -31,12 +32,7 @@ fn default_arch<'a>(os: &str, machine: &'a str, version: &Version) -> &'a str {
         (_, 0, 13) => version.patch >= 5,
         _ => true,
     };
-    match machine {
-        "aarch64" if has_arm64 => "arm64",
-        "aarch64" | "x86_64" => "amd64",
-        "x86" => "386",
-        other => other,
-    }
+    if machine == "arm64" && !has_arm64 { "amd64" } else { machine }
 }
 
 #[cfg(test)]
@@ -54,7 +50,7 @@ mod tests {
             ("linux", "0.13.4", "amd64"),
             ("linux", "0.14.0", "arm64"),
         ] {
-            assert_eq!(default_arch(os, "aarch64", &Version::parse(version).unwrap()), arch, "{os} {version}");
+            assert_eq!(default_arch(os, "arm64", &Version::parse(version).unwrap()), arch, "{os} {version}");
         }
     }
 }

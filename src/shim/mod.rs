@@ -71,6 +71,9 @@ fn run(flavor: Flavor, env: Env, args: Vec<OsString>) -> Result<ExitStatus> {
     outcome.iter().for_each(|outcome| process::keep_status(outcome.status));
     watch.after(outcome.as_ref().ok());
     let status = outcome?.status;
+    if call.kind() == Kind::Init && status.code() == Some(1) {
+        select::suggest_retry(&ctx, &binary);
+    }
     hooks.after(backup.as_deref(), status);
     Ok(status)
 }

@@ -6,6 +6,7 @@ use anyhow::{Context as _, Result, bail};
 
 use crate::context::Context;
 use crate::install::{self, Mirror, NotOffered, Step, Target};
+use crate::terraform::module::{self, Requirement};
 use crate::terraform::{Binary, Flavor, Version};
 use crate::ui;
 use crate::version::{Choice, Installed, Resolution, Resolver, Spec, Want};
@@ -18,10 +19,20 @@ pub struct Selected {
 
 pub fn select(ctx: &Context, flavor: Flavor) -> Result<Selected> {
     let resolver = Resolver::new(ctx, flavor);
-    let resolution = resolver.resolve()?;
-    let why = resolution.why();
-    let binary = obtain(&resolver, resolution.choice, &why)?;
     let is_bounce = resolver.handoff.is_bounce();
+    let resolution = resolver.resolve()?;
+    let mut why = resolution.why();
+    let has_downloads = resolution.requirements.iter().any(|requirement| requirement.is_installed);
+    let binary = match obtain(&resolver, resolution.choice, &why) {
+        // Constraints can overlap only in versions that were never released.
+        Err(error) if has_downloads && error.is::<NotOffered>() => {
+            let resolver = resolver.without_downloaded_modules();
+            let resolution = resolver.resolve()?;
+            why = resolution.why();
+            obtain(&resolver, resolution.choice, &why)?
+        }
+        obtained => obtained?,
+    };
     let verb = if is_bounce { "the call came back, and goes on to" } else { "a new call goes to" };
     let decision = || format!("{verb} {}: {why}", ui::path(&binary.path));
     if ctx.env.is_on("TFENV_DEBUG") {
@@ -30,6 +41,20 @@ pub fn select(ctx: &Context, flavor: Flavor) -> Result<Selected> {
         ui::debug(decision);
     }
     Ok(Selected { binary, is_bounce })
+}
+
+/// After a failed `init`: a module that it has just downloaded may ask for another version.
+pub fn suggest_retry(ctx: &Context, binary: &Binary) {
+    let requirements = module::requirements(ctx, binary.flavor, module::Cache::ReadOnly);
+    let is_unmet = |it: &&Requirement| binary.version(ctx).is_some_and(|version| !it.constraints.allows(&version));
+    let Some(unmet) = requirements.iter().filter(|it| it.is_installed).find(is_unmet) else { return };
+    let Ok(next) = explain(ctx, binary.flavor) else { return };
+    if next.path.as_ref() != Some(&binary.path) {
+        let again = binary.flavor.advice(ctx, "init");
+        ui::note(format_args!(
+            "a downloaded module requires {unmet}, which the next call will meet; run again: {again}"
+        ));
+    }
 }
 
 /// The binary for any form of pin, installed if need be.
@@ -88,12 +113,21 @@ fn obtain(resolver: &Resolver, choice: Choice, why: &str) -> Result<Binary> {
             format!("{wanted} is not installed, and automatic installs are off; run: {fix}")
         });
     }
+    if let Some(project) = &ctx.config.project
+        && project.skipped_keys.iter().any(|key| key.starts_with("install."))
+    {
+        let (path, trust) = (ui::path(&project.path), ctx.tfshim("trust"));
+        ui::note(format_args!("the [install] settings in {path} are ignored; if you trust that file, run: {trust}"));
+    }
     match fetch(resolver, &want, &announce(flavor, Some(why))) {
         Ok(fetched) => Ok(resolver.binary(fetched.installed)),
         Err(error) => {
             let error = error.context(format!("cannot install {wanted}"));
             let Some(binary) = resolver.substitute(&want) else { return Err(error) };
-            ui::note(format_args!("warning: {error:#}\nrunning {}, which matches", ui::path(&binary.path)));
+            let path = ui::path(&binary.path);
+            ui::note(format_args!(
+                "warning: {error:#}\nrunning {path}, which matches; to do so at once, set install.auto = false"
+            ));
             Ok(binary)
         }
     }
@@ -118,7 +152,7 @@ pub fn fetch(resolver: &Resolver, want: &Want, tell: &dyn Fn(&Version, Step)) ->
 }
 
 /// The mirror's best match, from its listing.
-fn best_release(resolver: &Resolver, want: &Want) -> Result<Version> {
+pub fn best_release(resolver: &Resolver, want: &Want) -> Result<Version> {
     let releases = Mirror::new(resolver.ctx, resolver.flavor)?.releases()?;
     if let Want::Oldest(_) = want {
         resolver.store.remember_releases(&releases);

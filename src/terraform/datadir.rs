@@ -13,6 +13,9 @@ pub fn path(ctx: &Context) -> PathBuf {
     ctx.dir.join(ctx.env.get("TF_DATA_DIR").unwrap_or(".terraform".as_ref()))
 }
 
+/// The directory in it where `init` puts the modules that it downloads.
+pub const MODULES: &str = "modules";
+
 pub fn workspace(ctx: &Context) -> String {
     if let Some(name) = ctx.env.get("TF_WORKSPACE") {
         return name.to_string_lossy().into_owned();

@@ -13,6 +13,7 @@ pub mod lockfile;
 pub mod module;
 pub mod output;
 pub mod plan;
+pub mod platform;
 pub mod schema;
 pub mod state;
 pub mod version;

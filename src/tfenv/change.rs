@@ -109,7 +109,7 @@ impl Tfenv<'_> {
         self.require_any_installed()?;
         let version = self.version_name()?;
         let file = self.resolver.ctx.dir.join(pin::file_name(Flavor::Terraform));
-        pin::write(&file, &version)?;
+        pin::write(&file, Flavor::Terraform, &version)?;
         self.log.info(format_args!("Pinned version by writing \"{version}\" to {}", ui::path(&file)));
         Ok(())
     }

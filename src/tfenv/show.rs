@@ -1,7 +1,5 @@
 //! The tfenv commands that report, in tfenv's formats.
 
-use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
@@ -9,7 +7,7 @@ use anyhow::{Context, Result, bail};
 use super::Tfenv;
 use crate::install::Mirror;
 use crate::shim::select;
-use crate::terraform::{Flavor, Version};
+use crate::terraform::{Flavor, Version, platform};
 use crate::ui;
 use crate::version::{Choice, Reason, Resolution, Spec, Want, pin};
 
@@ -21,7 +19,7 @@ impl Tfenv<'_> {
             _ => None,
         });
         for installed in self.resolver.store.list() {
-            let (version, arch) = (&installed.version, architecture(&installed.path).unwrap_or("unknown"));
+            let (version, arch) = (&installed.version, architecture(&installed.path));
             match active.as_ref().filter(|(active, _)| active == version) {
                 Some((_, source)) => ui::print(format_args!("* {version} ({arch}) (set by {source})")),
                 None => ui::print(format_args!("  {version} ({arch})")),
@@ -91,15 +89,7 @@ fn set_by(resolution: &Resolution) -> Option<String> {
     }
 }
 
-/// From the machine field of an ELF or Mach-O header.
-fn architecture(executable: &Path) -> Option<&'static str> {
-    let mut header = [0; 20];
-    File::open(executable).ok()?.read_exact(&mut header).ok()?;
-    match header {
-        [0x7f, b'E', b'L', b'F', .., 0x3e, 0] | [0xcf, 0xfa, 0xed, 0xfe, 7, ..] => Some("amd64"),
-        [0x7f, b'E', b'L', b'F', .., 0xb7, 0] | [0xcf, 0xfa, 0xed, 0xfe, 12, ..] => Some("arm64"),
-        [0x7f, b'E', b'L', b'F', .., 0x03, 0] => Some("386"),
-        [0x7f, b'E', b'L', b'F', .., 0x28, 0] => Some("arm"),
-        _ => None,
-    }
+fn architecture(executable: &Path) -> String {
+    let platform = platform::of_executable(executable).unwrap_or_default();
+    platform.split_once('_').map_or("unknown", |(_, arch)| arch).to_owned()
 }

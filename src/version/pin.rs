@@ -125,7 +125,11 @@ pub fn read(path: &Path, flavor: Flavor) -> Result<Option<Pin>> {
 }
 
 /// Writes a pin file, keeping the comments of the one that is there.
-pub fn write(path: &Path, version: &Version) -> Result<()> {
+pub fn write(path: &Path, flavor: Flavor, version: &Version) -> Result<()> {
+    // A cloned repository can hold a link to any file of the user's, so only one to a pin is followed.
+    if path.is_symlink() && !matches!(read(path, flavor), Ok(Some(_))) {
+        return fs::replace_user_file(path, format!("{version}\n").as_bytes());
+    }
     let old = fs::read_text(path, SIZE_LIMIT)?.unwrap_or_default();
     let text = match values(&old).collect::<Vec<_>>()[..] {
         [value] => {

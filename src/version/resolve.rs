@@ -43,17 +43,31 @@ pub struct Resolver<'a> {
     pub store: Store,
     pub handoff: Handoff,
     may_write: bool,
+    /// The mirror has no release that satisfies the downloaded modules too.
+    is_known_unsatisfiable: bool,
 }
 
 impl<'a> Resolver<'a> {
     pub fn new(ctx: &'a Context, flavor: Flavor) -> Self {
         let handoff = Handoff::inherited(ctx);
-        Self { ctx, flavor, store: Store::new(ctx, flavor), may_write: !handoff.is_for_helper(), handoff }
+        Self {
+            ctx,
+            flavor,
+            store: Store::new(ctx, flavor),
+            may_write: !handoff.is_for_helper(),
+            is_known_unsatisfiable: false,
+            handoff,
+        }
     }
 
     /// One that leaves even the caches alone.
     pub fn read_only(ctx: &'a Context, flavor: Flavor) -> Self {
         Self { may_write: false, ..Self::new(ctx, flavor) }
+    }
+
+    /// One that warns of the downloaded modules' constraints and leaves them out.
+    pub fn without_downloaded_modules(self) -> Self {
+        Self { is_known_unsatisfiable: true, ..self }
     }
 
     pub fn resolve(&self) -> Result<Resolution> {
@@ -204,7 +218,7 @@ impl<'a> Resolver<'a> {
         let is_satisfiable = |requirements: &[Requirement]| filter(requirements).constraints.floor().is_some();
         let cache = if self.may_write { Cache::Update } else { Cache::ReadOnly };
         let mut requirements = module::requirements(self.ctx, self.flavor, cache);
-        if is_satisfiable(&requirements) {
+        if is_satisfiable(&requirements) && !self.is_known_unsatisfiable {
             return Ok(requirements);
         }
         let lines: String = requirements.iter().map(|requirement| format!("\n{requirement}")).collect();

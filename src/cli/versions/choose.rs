@@ -7,7 +7,7 @@ use crate::cli::Session;
 use crate::shim::select;
 use crate::terraform::{Version, module};
 use crate::ui;
-use crate::version::{Choice, Resolver, Spec, pin};
+use crate::version::{Choice, Resolver, Spec, Want, pin};
 
 pub fn set_default(session: &Session, argument: &str) -> Result<()> {
     let resolver = Resolver::new(&session.ctx, session.flavor);
@@ -44,9 +44,14 @@ pub fn pin(session: &Session, argument: Option<&str>) -> Result<()> {
         Some(text) => resolver.choose(&Spec::from_argument(text)?)?,
         None => resolver.resolve()?.choice,
     };
-    let version = select::version_of(&resolver, &choice)?;
+    // The lower bound of a constraint need not be a release.
+    let listed = match &choice {
+        Choice::Missing(want @ Want::Oldest(_)) => select::best_release(&resolver, want).ok(),
+        _ => None,
+    };
+    let version = listed.map_or_else(|| select::version_of(&resolver, &choice), Ok)?;
     let file = ctx.dir.join(pin::file_name(flavor));
-    pin::write(&file, &version)?;
+    pin::write(&file, flavor, &version)?;
     ui::note(format_args!("pinned {} {version} in {}", flavor.product(), ui::path(&file)));
     if let Ok(Some(variable)) = pin::from_variables(ctx, flavor) {
         ui::note(format_args!("it is overridden by {} for as long as that is set", variable.source));

@@ -73,8 +73,12 @@ pub fn uninstall(session: &Session, arguments: &[String], unused_for: Option<u32
 }
 
 fn find(resolver: &Resolver, text: &str) -> Result<Installed> {
-    let want = resolver.want(&Spec::from_argument(text)?)?;
-    match resolver.look_up(want) {
+    let spec = Spec::from_argument(text)?;
+    match resolver.look_up(resolver.want(&spec)?) {
+        Choice::Installed(installed) if installed.is_inherited && !matches!(spec, Spec::Exact(_)) => {
+            let (dir, flag) = (ui::path(installed.dir()), resolver.flavor.flag());
+            bail!("{dir} belongs to another manager; to remove it, run: tfshim uninstall{flag} {}", installed.version)
+        }
         Choice::Installed(installed) => Ok(installed),
         _ => {
             let flavor = resolver.flavor;

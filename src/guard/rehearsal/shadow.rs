@@ -62,7 +62,7 @@ impl Shadow {
         for link in fs::list(&self.data_dir()).into_iter().filter(|entry| entry.is_symlink()) {
             let target = fs_err::read_link(&link)?;
             fs::remove(&link)?;
-            if name(&link) == "modules" {
+            if name(&link) == datadir::MODULES {
                 Copier { budget: u64::MAX, skipped: [&link, &link] }.copy_entries(&target, &link)?;
             }
         }

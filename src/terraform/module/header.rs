@@ -24,6 +24,8 @@ pub struct Header {
     compatible: Vec<Setting>,
     /// Each call's name, and its source if that is a local path. Any other source may hold a token.
     pub calls: BTreeMap<String, Option<String>>,
+    /// For the calls of other sources that name one, the directory after `//`.
+    pub subdirs: BTreeMap<String, String>,
 }
 
 #[derive(Deserialize, Serialize)]
@@ -71,7 +73,14 @@ impl Header {
             }
             settings.extend(more);
         }
+        self.subdirs.retain(|name, _| !other.calls.contains_key(name));
+        self.subdirs.extend(other.subdirs);
         self.calls.extend(other.calls);
+    }
+
+    fn add_call(&mut self, name: &str, source: Option<String>) {
+        self.subdirs.extend(source.as_deref().and_then(subdir).map(|subdir| (name.to_owned(), subdir.to_owned())));
+        self.calls.insert(name.to_owned(), local_path(source));
     }
 
     fn from_native(file: &Path, text: &str) -> Self {
@@ -85,7 +94,7 @@ impl Header {
             header.required.extend(value(&block.body, "required_version").map(setting));
             header.compatible.extend(block.body.blocks().filter_map(|it| value(&it.body, "opentofu")).map(setting));
             if let ([name], Some(source)) = (block.labels.as_slice(), value(&block.body, "source")) {
-                header.calls.insert(name.as_str().to_owned(), local_path(source));
+                header.add_call(name.as_str(), source);
             }
         }
         header
@@ -100,16 +109,23 @@ impl Header {
             let setting = |value: &Json| Setting { file: file.to_owned(), line: None, text: value.text() };
             json.find(keys).into_iter().map(setting).collect()
         };
-        let calls = json.find(&["module"]).into_iter().flat_map(Json::members);
-        Self {
-            is_complete: true,
+        let mut header = Self {
             required: settings(&["terraform", "required_version"]),
             compatible: settings(&["language", "compatible_with", "opentofu"]),
-            calls: calls
-                .filter_map(|(name, call)| Some((name.into(), local_path(call.find(&["source"]).pop()?.text()))))
-                .collect(),
+            ..Self::default()
+        };
+        for (name, call) in json.find(&["module"]).into_iter().flat_map(Json::members) {
+            call.find(&["source"]).pop().inspect(|source| header.add_call(name, source.text()));
         }
+        header
     }
+}
+
+fn subdir(source: &str) -> Option<&str> {
+    let address = source.split('?').next()?;
+    let (_, subdir) = address.split_once("://").map_or(address, |(_, rest)| rest).split_once("//")?;
+    // An `@` would mean that the slashes were in a password.
+    Some(subdir.trim_start_matches('/')).filter(|subdir| !subdir.contains('@'))
 }
 
 fn local_path(source: Option<String>) -> Option<String> {

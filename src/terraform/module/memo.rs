@@ -50,10 +50,7 @@ pub fn header(ctx: &Context, dir: &Path, flavor: Flavor, cache: Cache) -> Header
 
 /// Not synced: a torn entry does not parse, and is replaced.
 fn write(store: &Path, entry: &Path, content: &(u64, &Header)) -> anyhow::Result<()> {
-    let is_old = |path: &PathBuf| {
-        path.metadata().and_then(|it| it.modified()).is_ok_and(|time| time.elapsed().is_ok_and(|age| age > LIFETIME))
-    };
-    fs::list(store).into_iter().filter(is_old).try_for_each(|path| fs::remove(&path))?;
+    fs::list(store).into_iter().filter(|path| fs::is_idle(path, LIFETIME)).try_for_each(|path| fs::remove(&path))?;
     let mut staged = fs::stage(store)?;
     staged.write_all(&serde_json::to_vec(content)?)?;
     staged.persist(entry)?;

@@ -87,10 +87,14 @@ fn walk(ctx: &Context, flavor: Flavor, cache: Cache) -> (Vec<Module>, BTreeMap<P
             let key = if module.key.is_empty() { name.clone() } else { format!("{}.{name}", module.key) };
             let local = source.as_ref().map(|path| module.dir.join(path));
             let is_installed = module.is_installed || local.is_none();
-            let dir = local.or_else(|| installed.get(&key).map(|dir| ctx.dir.join(dir)));
-            let dir =
-                dir.map(|dir| resolved.entry(dir.into()).or_insert_with_key(|dir| std::fs::canonicalize(dir).ok()));
-            if let Some(dir) = dir.and_then(|dir| dir.clone()) {
+            // Terraform 1.15 keeps a module whose `required_version` it fails, but writes no record of it.
+            let unrecorded = || {
+                let subdir = header.subdirs.get(name).map_or("", String::as_str);
+                datadir::path(ctx).join(datadir::MODULES).join(&key).join(subdir)
+            };
+            let dir = local.unwrap_or_else(|| installed.get(&key).map_or_else(unrecorded, |dir| ctx.dir.join(dir)));
+            let dir = resolved.entry(dir.into()).or_insert_with_key(|dir| std::fs::canonicalize(dir).ok());
+            if let Some(dir) = dir.clone() {
                 queue.push_back(Module { key, dir, parent: Some(modules.len()), is_installed });
             }
         }
@@ -112,6 +116,7 @@ fn installed_dirs(ctx: &Context) -> BTreeMap<String, PathBuf> {
         key: String,
         dir: PathBuf,
     }
-    let manifest = fs::read_json::<Manifest>(&datadir::path(ctx).join("modules/modules.json")).ok().flatten();
+    let manifest =
+        fs::read_json::<Manifest>(&datadir::path(ctx).join(datadir::MODULES).join("modules.json")).ok().flatten();
     manifest.into_iter().flat_map(|manifest| manifest.modules).map(|record| (record.key, record.dir)).collect()
 }

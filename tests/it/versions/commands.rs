@@ -113,3 +113,30 @@ fn in_tfenv_s_own_directory_only_what_the_shim_has_run_can_be_unused() {
     }
     assert_eq!(column(&sandbox, "uninstall --unused-for 0", "version"), json!(["1.2.0"]));
 }
+
+#[test]
+fn pin_follows_a_link_only_to_another_pin() {
+    let sandbox = having(&["1.5.7"]);
+    for (before, after) in [("1.3.9\n", "1.5.7\n"), ("# mine\nalias a=b\n", "# mine\nalias a=b\n"), ("", "")] {
+        let target = sandbox.write(sandbox.home.join("target"), before);
+        tfshim::fs::link(&target, &sandbox.project.join(".terraform-version")).unwrap();
+        sandbox.tfshim("pin 1.5.7").run().ok();
+        assert_eq!([sandbox.read(target), sandbox.read(".terraform-version")], [after, "1.5.7\n"]);
+    }
+}
+
+#[test]
+fn pin_writes_a_minimum_that_the_mirror_has() {
+    let (sandbox, _mirror) = offering(&["1.5.7", "1.9.8"]);
+    require(&sandbox, "main.tf", ">= 1.5");
+    sandbox.tfshim("pin min-required").run().ok();
+    assert_eq!(sandbox.read(".terraform-version"), "1.5.7\n");
+}
+
+#[test]
+fn a_release_of_tfenv_s_is_uninstalled_only_by_its_full_name() {
+    let sandbox = Sandbox::empty();
+    place(&sandbox, &sandbox.home.join(".tfenv"), "terraform", "1.5.7");
+    sandbox.tfshim("uninstall latest").run().exits(1).says("tfshim uninstall 1.5.7");
+    assert_eq!(column(&sandbox, "uninstall 1.5.7", "version"), json!(["1.5.7"]));
+}

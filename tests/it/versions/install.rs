@@ -293,3 +293,11 @@ fn releases_are_installed_and_removed_where_their_directory_is_a_mount() {
     command.args(["--user", "--map-root-user", "--mount", "bash", "-c", script]).arg(store(&sandbox).join("versions"));
     assert_eq!(command.run().ok().stdout, "Terraform v1.9.8\n1.9.8\n");
 }
+
+#[test]
+fn an_install_tells_of_the_untrusted_settings_that_it_ignores() {
+    let (sandbox, _mirror) = pinned();
+    sandbox.write(".tfshim.toml", "install.auto = false");
+    sandbox.tf("version").run().ok().says("tfshim trust");
+    sandbox.tf("version").run().ok().silent();
+}

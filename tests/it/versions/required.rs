@@ -233,3 +233,30 @@ fn a_large_module_is_read_again_only_when_it_changes() {
     file.set_modified(modified).unwrap();
     assert!(reads("v1.9.8"));
 }
+
+#[test]
+fn a_module_that_init_downloads_decides_the_next_call() {
+    use crate::support::parts::{TF_1_5, TF_1_9, TF_1_15};
+    for (real, subdir) in [(TF_1_9, ""), (TF_1_15, ""), (TF_1_15, "//inner")] {
+        let sandbox = Sandbox::new(real);
+        std::fs::create_dir_all(store(&sandbox).join("versions/1.5.7")).unwrap();
+        std::os::unix::fs::symlink(TF_1_5.path(), store(&sandbox).join("versions/1.5.7/terraform")).unwrap();
+        require(&sandbox, &format!("../upstream{subdir}/main.tf"), "< 1.6");
+        let commit = "cd ../upstream && git init -q && git add . && git -c user.name=t -c user.email=t@t commit -qm a";
+        sandbox.bash(commit).run().ok();
+        let source = format!("git::file://{}/upstream{subdir}", sandbox.root.display());
+        sandbox.write("main.tf", format!("module \"m\" {{\n  source = \"{source}\"\n}}\n"));
+        sandbox.tf("init").run().exits(1).says("requires \"< 1.6\"").says("run again: terraform init");
+        sandbox.tf("init").run().ok().silent();
+        assert_eq!(running(&sandbox), "1.5.7");
+    }
+}
+
+#[test]
+fn a_downloaded_module_that_no_release_satisfies_does_not_block_its_upgrade() {
+    let (sandbox, _mirror) = offering(&["1.5.7", "1.9.8"]);
+    require(&sandbox, "versions.tf", "> 1.5.7");
+    sandbox.write("main.tf", "module \"m\" {\n  source = \"o/n/p\"\n}\n");
+    require(&sandbox, ".terraform/modules/m/main.tf", "< 1.6");
+    sandbox.tf("version").run().ok().prints("1.9.8").says("terraform init -upgrade");
+}
