@@ -193,7 +193,7 @@ impl Config {
             return;
         }
         let is_harmless = match key {
-            "providers.platforms" => true,
+            "providers.platforms" | "providers.unsupported" => true,
             "guard.mode" => trial.guard.mode >= self.guard.mode,
             "backups.required" => trial.backups.required >= self.backups.required,
             _ => false,

@@ -7,7 +7,7 @@ use toml::de::DeValue;
 
 use crate::env::parse_switch;
 
-pub const KEYS: [&str; 16] = [
+pub const KEYS: [&str; 17] = [
     "install.auto",
     "install.terraform_mirror",
     "install.tofu_mirror",
@@ -15,6 +15,7 @@ pub const KEYS: [&str; 16] = [
     "install.trusted_keys",
     "providers.cache",
     "providers.platforms",
+    "providers.unsupported",
     "backups.enabled",
     "backups.required",
     "backups.keep_last",
@@ -49,6 +50,8 @@ pub enum Verify {
 pub struct Providers {
     pub cache: CacheMode,
     pub platforms: Vec<String>,
+    /// Each as `PROVIDER:OS_ARCH`.
+    pub unsupported: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -154,6 +157,7 @@ impl super::Config {
                 }
             }
             "providers.platforms" => self.providers.platforms = value.platforms()?,
+            "providers.unsupported" => self.providers.unsupported = value.provider_platforms()?,
             "backups.enabled" => self.backups.enabled = value.switch()?,
             "backups.required" => self.backups.required = value.switch()?,
             "backups.keep_last" => self.backups.keep_last = value.number()?,
@@ -233,6 +237,14 @@ impl Value<'_> {
             }
         }
         Ok(platforms)
+    }
+
+    fn provider_platforms(&self) -> Result<Vec<String>, Expected> {
+        let is_pair = |entry: &String| {
+            entry.rsplit_once(':').is_some_and(|(provider, platform)| provider.contains('/') && is_platform(platform))
+        };
+        let list = self.list().ok().filter(|list| list.iter().all(is_pair));
+        list.ok_or(r#"a list of PROVIDER:OS_ARCH pairs, such as ["hashicorp/template:darwin_arm64"]"#)
     }
 
     fn size(&self) -> Result<u64, Expected> {

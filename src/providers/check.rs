@@ -4,12 +4,12 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::project::{Project, native_platform};
-use super::store::{Record, Slot, Store};
+use super::project::Project;
+use super::store::{Record, Slot, Store, Terms};
 use crate::context::Context;
-use crate::terraform::Flavor;
 use crate::terraform::cli_config::{CliConfig, Source};
 use crate::terraform::lockfile::{self, Address, Entry, LockFile};
+use crate::terraform::{Flavor, platform};
 use crate::{fs, ui};
 
 #[derive(Clone, Debug, Serialize)]
@@ -84,7 +84,7 @@ pub fn findings(ctx: &Context, flavor: Flavor) -> Vec<Finding> {
     };
     let flavor = if file.is_tofus { Flavor::Tofu } else { flavor };
     let (cli, store) = (CliConfig::load(ctx, flavor).unwrap_or_default(), Store::open(ctx));
-    let platforms = platforms(ctx, &native_platform());
+    let platforms = platforms(ctx, &platform::native());
     let mut findings = Vec::new();
     for (address, entry) in file.providers.iter().filter(|(address, _)| !is_in_house(&cli, address)) {
         let label = format!("{} {}", address.short(), entry.version);
@@ -98,10 +98,10 @@ pub fn findings(ctx: &Context, flavor: Flavor) -> Vec<Finding> {
             let message = format!("{label} has no zh: hashes, so init fails on any platform that it does not list");
             findings.push(Finding { kind: Kind::NoZhHashes, message, ..about.clone() });
         }
-        let slot = |platform: &String| {
-            store.slot(flavor, cli.registry_override(&address.host), address, &entry.version, platform)
-        };
-        if let Some((platforms, lack)) = missing_platforms(entry, &platforms.iter().map(slot).collect::<Vec<_>>()) {
+        let terms = Terms { env: &ctx.env, flavor, cli: Some(&cli) };
+        let slots = platforms.iter().map(|platform| store.slot(terms, address, &entry.version, platform));
+        let slots: Vec<Slot> = slots.filter(|slot| !is_excused(ctx, slot)).collect();
+        if let Some((platforms, lack)) = missing_platforms(entry, &slots) {
             findings.push(Finding {
                 kind: Kind::MissingPlatforms,
                 platforms,
@@ -138,6 +138,12 @@ fn missing_platforms(entry: &Entry, slots: &[Slot]) -> Option<(Vec<String>, Stri
     }
     let lack = format!("has h1: hashes for only {spare} of {}", unknown.join(", "));
     (spare < unknown.len()).then_some((unknown, lack))
+}
+
+/// Whether `providers.unsupported` says that the provider has no package for this platform.
+pub(super) fn is_excused(ctx: &Context, slot: &Slot) -> bool {
+    let names = [slot.address.short(), slot.address.to_string()].map(|name| format!("{name}:{}", slot.platform));
+    ctx.config.providers.unsupported.iter().any(|entry| names.iter().any(|name| name.eq_ignore_ascii_case(entry)))
 }
 
 /// A private provider that is installed from disk may have no registry to be locked against.

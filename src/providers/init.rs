@@ -118,6 +118,7 @@ impl<'a> Init<'a> {
         };
         let mut file = self.original.clone();
         self.supply(&mut file, &selected);
+        let is_changing = file != self.original;
         // What only the state still needs is served too, but nothing is fetched on a guess.
         for (address, entry) in locked.iter().filter(|(address, _)| !selected.contains_key(address)) {
             let slot = project.slot(address, &entry.version, &project.platform);
@@ -125,6 +126,10 @@ impl<'a> Init<'a> {
             let package = slot.package().filter(|package| is_stale && entry.hashes.contains(package.h1()));
             if let Some(package) = package.filter(|_| project.comes_from_origin(address)) {
                 self.place(slot, &package);
+                // The configuration no longer constrains it, which Terraform notes only as it installs.
+                if let Some(entry) = file.providers.get_mut(address).filter(|_| is_changing) {
+                    entry.constraints = None;
+                }
             }
         }
         if file != self.original && !self.is_readonly {
@@ -139,7 +144,7 @@ impl<'a> Init<'a> {
         let project = self.project;
         let jobs: Vec<(Slot, Entry)> = (selected.iter().filter(|(address, _)| project.comes_from_origin(address)))
             .map(|(address, chosen)| {
-                let prior = file.providers.get(address).filter(|entry| entry.version == chosen.version);
+                let prior = file.entry(address, &chosen.version);
                 (project.slot(address, &chosen.version, &project.platform), prior.unwrap_or(chosen).clone())
             })
             .collect();
@@ -244,7 +249,10 @@ impl<'a> Init<'a> {
         for (slot, record) in lock::add_hashes(self.project, entries, &self.platforms, self.is_upgrade) {
             let warning = match record {
                 Ok(Record::Hashes(_)) => continue,
-                Ok(Record::Unsupported) => lock::lacks_platform(&slot),
+                Ok(Record::Unsupported) => match lock::lacks_platform(self.project.ctx, &slot) {
+                    Some(warning) => warning,
+                    None => continue,
+                },
                 Err(error) if error.is::<Refused>() => {
                     format!("{error}; complete the lock file later with: tfshim providers fix")
                 }
@@ -288,7 +296,7 @@ impl<'a> Init<'a> {
             return Ok(());
         };
         for (slot, target) in std::mem::take(&mut self.placed) {
-            if left.providers.get(&slot.address).is_none_or(|entry| entry.version != slot.version) {
+            if left.entry(&slot.address, &slot.version).is_none() {
                 fs::remove(&target)?;
             } else if target.is_symlink() {
                 replace_rejected(&slot, &target)?;
@@ -307,6 +315,8 @@ impl<'a> Init<'a> {
         // Terraform announces only the changes that it made itself.
         if !terraform_wrote && file != self.original {
             lock::announce(project, &self.original, &file);
+        } else if self.uses_store {
+            lock::signers(project, &self.original, &file).iter().for_each(ui::note);
         }
         Ok(())
     }
@@ -314,14 +324,13 @@ impl<'a> Init<'a> {
     /// Covers what could not be known beforehand, such as providers that upgraded modules brought.
     fn revise(&mut self, file: &mut LockFile, terraform_wrote: bool) -> Result<()> {
         let project = self.project;
-        for (address, entry) in file.providers.iter_mut().filter(|_| self.written.is_some()) {
-            let before = self.original.providers.get(address).filter(|before| before.version == entry.version);
-            entry.hashes.extend(before.into_iter().flat_map(|before| before.hashes.clone()));
+        if self.written.is_some() {
+            lock::keep_hashes(&mut file.providers, &self.original);
         }
         if !self.uses_store {
             let mut short = file.providers.clone();
             short.retain(|address, entry| {
-                let is_new = self.original.providers.get(address).is_none_or(|before| before.version != entry.version);
+                let is_new = self.original.entry(address, &entry.version).is_none();
                 project.comes_from_origin(address) && (is_new || entry.h1_count() < self.platforms.len())
             });
             // Terraform has just locked this machine's package.

@@ -12,9 +12,10 @@ use super::project::{Answer, Project, flag};
 use super::shadow::Shadow;
 use super::store::{Record, Slot};
 use super::{Launch, check, hide, selection};
-use crate::config::{CacheMode, is_platform};
+use crate::config::{CacheMode, PROJECT_FILE, is_platform};
 use crate::context::Context;
 use crate::process::Outcome;
+use crate::terraform::cli_config::CliConfig;
 use crate::terraform::lockfile::{self, Address, Entries, LockFile};
 use crate::terraform::{Binary, Call, module};
 use crate::ui;
@@ -46,8 +47,12 @@ pub fn run(project: &Project, call: &Call, launch: Launch) -> Result<Outcome> {
     let (ctx, flavor) = (project.ctx, project.binary.flavor);
     let typed: Vec<String> = call.values("platform").map(|value| value.to_string_lossy().into_owned()).collect();
     let named = call.positionals.iter().map(|name| Address::complete(name.to_str()?, flavor));
-    // Terraform reports a broken lock file or a bad argument itself.
-    let (Ok(original), Some(providers)) = (LockFile::read(&ctx.dir), named.collect()) else {
+    // Terraform reports a broken lock file or a bad argument itself, unless it would stumble on `-upgrade` first.
+    let original = match LockFile::read(&ctx.dir) {
+        Err(error) if call.switch("upgrade").is_some() => return Err(error),
+        original => original,
+    };
+    let (Ok(original), Some(providers)) = (original, named.collect()) else {
         return hide::launch(project, project.binary.command(&call.args), false, launch);
     };
     let original = original.unwrap_or_default();
@@ -58,7 +63,8 @@ pub fn run(project: &Project, call: &Call, launch: Launch) -> Result<Outcome> {
         .flags
         .iter()
         .all(|(name, value)| KNOWN_FLAGS.contains(&name.as_str()) && (value.is_some() || name != "platform"))
-        && typed.iter().all(|platform| is_platform(platform));
+        && typed.iter().all(|platform| is_platform(platform))
+        && !project.cli.as_ref().is_some_and(CliConfig::has_cache_server);
     if is_plain && ctx.config.providers.cache == CacheMode::Store {
         let resolved = resolve(project, &request, &original).or_else(|error| {
             ui::debug(|| format!("{error:#}"));
@@ -69,7 +75,9 @@ pub fn run(project: &Project, call: &Call, launch: Launch) -> Result<Outcome> {
             if let Some(slot) = lacking.first().filter(|_| !typed.is_empty()) {
                 bail!("{} has no package for {}; run this again without that -platform", slot.label(), slot.platform);
             }
-            lacking.iter().for_each(|slot| ui::note(format_args!("warning: {}", lacks_platform(slot))));
+            for warning in lacking.iter().filter_map(|slot| lacks_platform(ctx, slot)) {
+                ui::note(format_args!("warning: {warning}"));
+            }
             save(project, &original, &file)?;
             announce(project, &original, &file);
             return Ok(ExitStatus::default().into());
@@ -121,7 +129,7 @@ pub fn fix(ctx: &Context, binary: &Binary, upgrade: bool) -> Result<(bool, Vec<S
         let slots = request.platforms.iter().map(|platform| project.slot(address, &entry.version, platform));
         let signed: BTreeSet<String> =
             slots.filter_map(|slot| slot.hashes()).flatten().filter(|hash| lockfile::is_zh(hash)).collect();
-        let is_kept = file.providers.get(address).is_some_and(|new| new.version == entry.version);
+        let is_kept = file.entry(address, &entry.version).is_some();
         ensure!(
             !is_kept || !entry.has_zh() || signed.is_empty() || !signed.is_disjoint(&entry.hashes),
             "the locked checksums of {} {} are not those of its registry, so nothing was changed; \
@@ -132,7 +140,8 @@ pub fn fix(ctx: &Context, binary: &Binary, upgrade: bool) -> Result<(bool, Vec<S
         );
     }
     save(project, &original, &file)?;
-    Ok((file != original, lacking.iter().map(lacks_platform).collect()))
+    let warnings = lacking.iter().filter_map(|slot| lacks_platform(ctx, slot));
+    Ok((file != original, warnings.chain(signers(project, &original, &file)).collect()))
 }
 
 /// The new lock file and the platforms that it must do without; `None` if only Terraform can tell.
@@ -224,9 +233,9 @@ fn run_quietly(project: &Project, mut command: Command) -> Result<Outcome> {
     Ok(ExitStatus::default().into())
 }
 
-fn keep_hashes(entries: &mut Entries, original: &LockFile) {
+pub fn keep_hashes(entries: &mut Entries, original: &LockFile) {
     for (address, entry) in entries {
-        let before = original.providers.get(address).filter(|before| before.version == entry.version);
+        let before = original.entry(address, &entry.version);
         entry.hashes.extend(before.into_iter().flat_map(|before| before.hashes.clone()));
     }
 }
@@ -245,13 +254,27 @@ pub fn announce(project: &Project, original: &LockFile, file: &LockFile) {
     if changed.is_empty() {
         ui::note(format_args!("{path} needs no changes"));
     } else {
-        let signers = project.signers.lock().map(|signers| signers.clone()).unwrap_or_default();
-        let signers: String =
-            signers.iter().map(|(address, signer)| format!(" ({}: {})", address.short(), ui::inline(signer))).collect();
+        let signers: String = signers(project, original, file).iter().map(|signer| format!(" ({signer})")).collect();
         ui::note(format_args!("locked {} in {path}; review the change and commit it{signers}", changed.join(", ")));
     }
 }
 
-pub fn lacks_platform(slot: &Slot) -> String {
-    format!("{} has no package for {}, so that platform is not locked", slot.label(), slot.platform)
+/// Who signed each newly locked version, where HashiCorp did not. Terraform says so only of its own downloads.
+pub fn signers(project: &Project, original: &LockFile, file: &LockFile) -> Vec<String> {
+    let new = file.providers.iter().filter(|(address, entry)| original.entry(address, &entry.version).is_none());
+    let slots = new.map(|(address, entry)| project.slot(address, &entry.version, &project.platform));
+    slots.filter_map(|slot| Some(format!("{}: {}", slot.address.short(), ui::inline(&slot.signer()?)))).collect()
+}
+
+/// The warning, unless the user has said that they know.
+pub fn lacks_platform(ctx: &Context, slot: &Slot) -> Option<String> {
+    (!check::is_excused(ctx, slot)).then(|| {
+        format!(
+            "{} has no package for {1}, so that platform is not locked; to accept that, add \"{2}:{1}\" to \
+             providers.unsupported in {PROJECT_FILE}",
+            slot.label(),
+            slot.platform,
+            ui::inline(&slot.address.short()),
+        )
+    })
 }

@@ -70,9 +70,7 @@ pub fn fetch(project: &Project, slot: &Slot, held: &Held) -> Result<Record> {
         return Ok(Record::Unsupported);
     }
 
-    if let (Some(signer), Ok(mut signers)) = (said::signer(&answer.words()), project.signers.lock()) {
-        signers.insert(address.clone(), signer);
-    }
+    held.set_signer(said::signer(&answer.words()).as_deref())?;
     let entry = LockFile::read(&dir)?.and_then(|mut file| file.providers.remove(address));
     let entry = entry.filter(|entry| entry.version == *version).with_context(|| refused("it was not locked"))?;
     let record = Record::Hashes(entry.hashes.clone());

@@ -1,24 +1,21 @@
 //! A configuration being worked on, and the helper calls made on its behalf.
 
-use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
-use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::Mutex;
 use std::time::Duration;
 
 use anyhow::Result;
 
 use super::installed;
 use super::scratch::Scratch;
-use super::store::{Slot, Store};
+use super::store::{Slot, Store, Terms};
 use crate::config::CacheMode;
 use crate::context::Context;
 use crate::process::helper;
 use crate::terraform::cli_config::{CACHE_VARIABLE, CliConfig, FILE_VARIABLES, Source};
 use crate::terraform::lockfile::Address;
-use crate::terraform::{Binary, Call, Flavor, datadir, output};
+use crate::terraform::{Binary, Call, Flavor, datadir, output, platform};
 use crate::{fs, ui};
 
 pub struct Project<'a> {
@@ -35,8 +32,6 @@ pub struct Project<'a> {
     pub may_get_modules: bool,
     /// Whether downloads get a spinner; the management commands have a progress bar of their own.
     pub shows_progress: bool,
-    /// How Terraform described the signatures of what it fetched in this run, where HashiCorp did not sign.
-    pub signers: Mutex<BTreeMap<Address, String>>,
     store: Store,
 }
 
@@ -54,11 +49,10 @@ impl<'a> Project<'a> {
             data_dir,
             scratch,
             cli: ui::tolerate("not using the provider store", CliConfig::load(ctx, binary.flavor)),
-            platform: platform_of(&binary.path).unwrap_or_else(native_platform),
+            platform: platform::of_executable(&binary.path).unwrap_or_else(platform::native),
             module_flags: call.map_or(Some(Vec::new()), |call| module_flags(ctx, binary, call)),
             may_get_modules: call.is_none_or(|call| call.switch("get") != Some(false)),
             shows_progress: call.is_some(),
-            signers: Mutex::default(),
             store,
         })
     }
@@ -68,18 +62,8 @@ impl<'a> Project<'a> {
     }
 
     pub fn slot(&self, address: &Address, version: &str, platform: &str) -> Slot {
-        let registry = self.cli.as_ref().and_then(|cli| cli.registry_override(&address.host));
-        // What OpenTofu verified under laxer rules is not served to a run that asks for stricter ones.
-        let rules = ["OPENTOFU_ENFORCE_GPG_VALIDATION", "OPENTOFU_ENFORCE_GPG_EXPIRATION"];
-        let rules = rules.into_iter().filter(|name| self.binary.flavor == Flavor::Tofu && self.ctx.env.is_on(name));
-        let terms = registry.into_iter().chain(rules).collect::<Vec<_>>().join(" ");
-        self.store.slot(
-            self.binary.flavor,
-            Some(terms.as_str()).filter(|terms| !terms.is_empty()),
-            address,
-            version,
-            platform,
-        )
+        let terms = Terms { env: &self.ctx.env, flavor: self.binary.flavor, cli: self.cli.as_ref() };
+        self.store.slot(terms, address, version, platform)
     }
 
     pub fn installed_path(&self, address: &Address, version: &str) -> PathBuf {
@@ -189,23 +173,4 @@ fn module_flags(ctx: &Context, binary: &Binary, call: &Call) -> Option<Vec<OsStr
         }
     }
     Some(flags)
-}
-
-pub fn native_platform() -> String {
-    use std::env::consts::{ARCH, OS};
-    format!("{}_{}", OS.replace("macos", "darwin"), ARCH.replace("x86_64", "amd64").replace("aarch64", "arm64"))
-}
-
-/// From the executable's header, because an Intel build may be running on an ARM machine.
-fn platform_of(binary: &Path) -> Option<String> {
-    let mut header = [0; 20];
-    std::fs::File::open(binary).and_then(|mut file| file.read_exact(&mut header)).ok()?;
-    let platform = match header {
-        [0x7f, b'E', b'L', b'F', .., 0x3e, 0] => "linux_amd64",
-        [0x7f, b'E', b'L', b'F', .., 0xb7, 0] => "linux_arm64",
-        [0xcf, 0xfa, 0xed, 0xfe, 0x07, ..] => "darwin_amd64",
-        [0xcf, 0xfa, 0xed, 0xfe, 0x0c, ..] => "darwin_arm64",
-        _ => return None,
-    };
-    Some(platform.to_owned())
 }

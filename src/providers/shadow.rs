@@ -9,7 +9,7 @@ use anyhow::Result;
 use super::project::{Own, Project};
 use crate::fs;
 use crate::terraform::lockfile::{Entries, LockFile};
-use crate::terraform::module;
+use crate::terraform::{datadir, module};
 
 pub struct Shadow {
     pub own: Own,
@@ -30,9 +30,9 @@ impl Shadow {
         let dir = fs::stand_in_for(real, height, &own.join("tree"))?;
         fs::link_entries(real, &dir, &LockFile::path(real))?;
         fs::create_private_dir(&own.data())?;
-        let modules = project.data_dir.join("modules");
+        let modules = project.data_dir.join(datadir::MODULES);
         if modules.exists() {
-            fs_err::os::unix::fs::symlink(modules, own.data().join("modules"))?;
+            fs_err::os::unix::fs::symlink(modules, own.data().join(datadir::MODULES))?;
         }
         if !locked.is_empty() {
             fs_err::write(LockFile::path(&dir), LockFile::from(locked.clone()).render(project.binary.flavor))?;

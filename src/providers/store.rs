@@ -3,6 +3,7 @@
 //! ```text
 //! slots/FLAVOR/ORIGIN/NAMESPACE/NAME/VERSION/PLATFORM/record.json   the hashes that locking it yields
 //!                                                     package/      the files, for this machine's platform
+//!                                                     signer.json   who signed it, unless HashiCorp did
 //! locks/DIGEST                                                      held while a slot is changed
 //! ```
 //!
@@ -21,8 +22,10 @@ use serde::{Deserialize, Serialize};
 
 use super::package::Package;
 use crate::context::Context;
+use crate::env::Env;
 use crate::fs::{self, Lock};
 use crate::terraform::Flavor;
+use crate::terraform::cli_config::CliConfig;
 use crate::terraform::lockfile::{self, Address};
 use crate::ui;
 
@@ -30,8 +33,18 @@ use crate::ui;
 const QUIET_WAIT: Duration = Duration::from_secs(30);
 const LONGEST_WAIT: Duration = Duration::from_mins(15);
 
+const SIGNER: &str = "signer.json";
+
 pub struct Store {
     root: PathBuf,
+}
+
+/// What decides where a provider comes from, and how strictly it is verified.
+#[derive(Clone, Copy)]
+pub struct Terms<'a> {
+    pub env: &'a Env,
+    pub flavor: Flavor,
+    pub cli: Option<&'a CliConfig>,
 }
 
 /// One version of one provider, for one platform, from one origin.
@@ -95,17 +108,15 @@ impl Store {
         &self.root
     }
 
-    pub fn slot(
-        &self,
-        flavor: Flavor,
-        registry: Option<&str>,
-        address: &Address,
-        version: &str,
-        platform: &str,
-    ) -> Slot {
-        let origin = match registry {
-            Some(url) => format!("{}+{}", address.host, &fs::sha256_hex(url.as_bytes())[..16]),
-            None => address.host.clone(),
+    pub fn slot(&self, terms: Terms, address: &Address, version: &str, platform: &str) -> Slot {
+        let Terms { env, flavor, cli } = terms;
+        // What OpenTofu verified under laxer rules is not served to a run that asks for stricter ones.
+        let rules = ["OPENTOFU_ENFORCE_GPG_VALIDATION", "OPENTOFU_ENFORCE_GPG_EXPIRATION"];
+        let rules = rules.into_iter().filter(|name| flavor == Flavor::Tofu && env.is_on(name));
+        let registry = cli.and_then(|cli| cli.registry_override(&address.host));
+        let origin = match registry.into_iter().chain(rules).collect::<Vec<_>>().join(" ").as_str() {
+            "" => address.host.clone(),
+            terms => format!("{}+{}", address.host, &fs::sha256_hex(terms.as_bytes())[..16]),
         };
         self.slot_at([flavor.command(), &origin, &address.namespace, &address.name, version, platform])
     }
@@ -159,6 +170,7 @@ impl Store {
             fs::sweep_staged(&slot.dir, Duration::ZERO);
             if prune.all || slot.has_damaged_record() {
                 fs::remove(&slot.record_path())?;
+                fs::remove(&slot.dir.join(SIGNER))?;
             }
             let _ = std::fs::remove_dir(&slot.dir);
         }
@@ -176,6 +188,11 @@ impl Slot {
     pub fn record(&self) -> Option<Record> {
         let sealed: Sealed = fs::read_json(&self.record_path()).ok()??;
         (sealed.digest == sealed.record.digest()).then_some(sealed.record).filter(Record::is_writable)
+    }
+
+    /// As Terraform described it. One signature covers every platform of a version.
+    pub fn signer(&self) -> Option<String> {
+        fs::list(self.dir.parent()?).iter().find_map(|dir| fs::read_json(&dir.join(SIGNER)).ok()?)
     }
 
     pub fn has_damaged_record(&self) -> bool {
@@ -250,6 +267,11 @@ pub(super) struct Held<'a> {
 impl Held<'_> {
     pub fn set_record(&self, record: &Record) -> Result<()> {
         fs::write_json(&self.slot.record_path(), &Sealed { record: record.clone(), digest: record.digest() })
+    }
+
+    pub fn set_signer(&self, signer: Option<&str>) -> Result<()> {
+        let path = self.slot.dir.join(SIGNER);
+        signer.map_or_else(|| fs::remove(&path), |signer| fs::write_json(&path, &signer))
     }
 
     /// Stores the files in `source` if their hash is `wanted`. They are hashed unless `h1` is known.

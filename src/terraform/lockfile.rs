@@ -128,6 +128,11 @@ impl From<Entries> for LockFile {
 }
 
 impl LockFile {
+    /// The provider's entry, if it locks this version.
+    pub fn entry(&self, address: &Address, version: &str) -> Option<&Entry> {
+        self.providers.get(address).filter(|entry| entry.version == version)
+    }
+
     pub fn path(dir: &Path) -> PathBuf {
         dir.join(FILE_NAME)
     }

@@ -147,7 +147,17 @@ impl CliConfig {
 
     /// Whether any provider at all can come from its origin.
     pub fn reaches_origins(&self) -> bool {
-        self.methods.as_ref().is_none_or(|methods| methods.iter().any(|method| method.location == Location::Direct))
+        let is_direct = |method: &Method| method.location == Location::Direct;
+        self.methods.as_ref().is_none_or(|methods| methods.iter().any(is_direct)) && !self.has_cache_server()
+    }
+
+    /// Whether Terragrunt's provider cache server stands in for the registries. It takes any question
+    /// for an order, and fails the whole run over one that it cannot fill.
+    pub fn has_cache_server(&self) -> bool {
+        self.registries.iter().any(|(host, url)| {
+            let request = url.strip_suffix(&format!("/{host}/")).and_then(|rest| rest.rsplit_once('/'));
+            request.is_some_and(|(server, _)| server.ends_with("/v1/providers"))
+        })
     }
 }
 

@@ -32,6 +32,22 @@ fn terragrunt_applies_several_units() {
 }
 
 #[test]
+fn terragrunt_s_own_provider_cache_server_is_left_to_work() {
+    let mut world = World::new(TF_1_15, &[NULL]);
+    std::fs::remove_file(world.root.join("shims/tofu")).unwrap();
+    world.three_platforms();
+    world.project("unit", &null());
+    world.write("unit/terragrunt.hcl", "");
+    // Not `providers lock`: for that the server would go to the public registry.
+    for line in ["init", "apply -auto-approve"] {
+        let mut terragrunt = world.in_dir(world.command(parts::tool("terragrunt")), "unit");
+        terragrunt.args(["run", "--provider-cache", "--provider-cache-hostname", "127.0.0.1", "--"]);
+        terragrunt.args(line.split(' ')).run().ok().silent().never("unreachable");
+    }
+    assert_eq!(world.stored("record.json"), [] as [PathBuf; 0]);
+}
+
+#[test]
 fn a_makefile_upgrades_and_locks_every_project() {
     for real in KINDS {
         let world = World::new(real, &[NULL]);

@@ -107,3 +107,12 @@ fn providers_lock_asks_the_origin_unless_given_a_mirror() {
     world.shim("b", "providers lock").ok();
     assert_eq!(world.lock("b"), official);
 }
+
+#[test]
+fn upgrade_names_a_broken_lock_file() {
+    let world = World::new(TF_1_15, &[NULL]);
+    world.project("a", &null());
+    world.set_lock("a", "<<<<<<< ours\n");
+    world.shim("a", "providers lock -upgrade").exits(1).says(LOCK).never("flag provided but not defined");
+    assert_eq!(world.lock("a"), "<<<<<<< ours\n");
+}

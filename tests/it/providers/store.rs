@@ -160,7 +160,46 @@ fn a_platform_that_a_provider_lacks_is_a_warning() {
         world.shim("a", "init").ok().says("warning: hashicorp/null 3.2.4 has no package for solaris_amd64");
         assert_eq!(world.lock("a"), expected);
         world.tfshim("providers check a").run().ok();
+
+        // A machine with an empty store cannot know, unless the project says so.
+        world.set("TFSHIM_PROVIDERS_PLATFORMS", three().join(",") + ",solaris_amd64");
+        let elsewhere = || world.tfshim("providers check a").env("TFSHIM_HOME", world.root.join("new")).run();
+        elsewhere().exits(3);
+        world.write(".tfshim.toml", "providers.unsupported = [\"hashicorp/null:solaris_amd64\"]");
+        elsewhere().ok();
+        world.shim("a", "init").ok().silent();
     }
+}
+
+#[test]
+fn a_provider_that_only_the_state_needs_loses_its_constraint_as_in_terraform() {
+    for real in KINDS {
+        let world = World::new(real, &[NULL, RANDOM]);
+        for (dir, run) in [("bare", World::real as fn(&World, &str, &str) -> Ran), ("shim", World::shim)] {
+            world.project(dir, &null());
+            run(&world, dir, "init").ok();
+            run(&world, dir, "apply -auto-approve").ok();
+            world.project(dir, "resource \"random_id\" \"a\" { byte_length = 1 }\n");
+            std::fs::remove_dir_all(world.project.join(dir).join(".terraform")).unwrap();
+            run(&world, dir, "init").ok();
+        }
+        assert_eq!(world.lock("shim"), world.lock("bare"));
+    }
+}
+
+#[test]
+fn the_signing_key_is_shown_whenever_a_version_is_first_locked() {
+    let world = World::new(TF_1_15, &[NULL, RANDOM]);
+    let key = "hashicorp/null: self-signed, key ID";
+    world.project("retried", &null());
+    world.shim("retried", "init -backend-config=absent.hcl -lock-timeout=never").exits(1);
+    world.shim("retried", "init").ok().says(key);
+    world.shim("retried", "init -upgrade").ok().silent();
+
+    // With one provider from a mirror it is Terraform that writes the lock file.
+    world.mirror_provider("random", "3.8.1");
+    world.project("mixed", &requiring(&[("null", "~> 3.0"), ("random", "~> 3.0")]));
+    world.shim("mixed", "init").ok().says(key);
 }
 
 #[test]
@@ -335,7 +374,7 @@ fn variables_that_an_old_init_ignores_do_not_turn_the_store_off() {
         world.project(dir, &null());
         let ran = world.shim(dir, "init -var a=b").ok();
         assert_eq!(world.downloads().len(), downloads);
-        assert_eq!(ran.stderr.contains("hashicorp/null: self-signed, key ID"), downloads == 1, "{}", ran.stderr);
+        ran.says("hashicorp/null: self-signed, key ID");
     }
 }
 

@@ -344,4 +344,8 @@ fn what_opentofu_verified_laxly_is_not_served_under_stricter_rules() {
         world.shim(dir, "init").ok();
         assert_eq!(world.downloads(), downloads, "{dir}");
     }
+    // `check` looks where `init` has recorded.
+    world.set("TFSHIM_PROVIDERS_PLATFORMS", format!("{},solaris_amd64", own_platform()));
+    world.shim("again", "init").ok();
+    world.tfshim("providers check again").run().ok();
 }
