@@ -1,5 +1,6 @@
 //! `guard.mode = "strict"`: only saved plans are applied, and a risky one only once it is accepted.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
@@ -9,21 +10,26 @@ use crate::context::Context;
 use crate::terraform::{Binary, Call};
 use crate::{fs, ui};
 
-/// The options that shape a plan and cannot hold a secret.
-const REPEATED_FLAGS: [&str; 7] = ["destroy", "refresh-only", "refresh", "target", "replace", "var-file", "state"];
+/// Every other option is repeated for the plan, because one that is dropped could widen a destroy.
+/// A `-var` may hold a secret.
+const NOT_FOR_PLAN: [&str; 6] = ["var", "auto-approve", "backup", "state-out", "json", "json-into"];
+const FOR_APPLY: [&str; 6] = ["state", "state-out", "backup", "lock", "lock-timeout", "parallelism"];
 
 pub fn refuse_unsaved(ctx: &Context, binary: &Binary, call: &Call) -> anyhow::Error {
-    let mut options = String::from(if call.command == "destroy" { " -destroy" } else { "" });
-    for (name, value) in call.flags.iter().filter(|(name, _)| REPEATED_FLAGS.contains(&name.as_str())) {
-        options +=
-            &format!(" -{name}{}", value.as_ref().map(|value| format!("={}", ui::quote(value))).unwrap_or_default());
-    }
+    let options = |is_wanted: fn(&str) -> bool| -> String {
+        let spell = |(name, value): &(String, Option<OsString>)| match value {
+            Some(value) => format!(" {}={}", ui::quote(format!("-{name}")), ui::quote(value)),
+            None => format!(" {}", ui::quote(format!("-{name}"))),
+        };
+        call.flags.iter().filter(|(name, _)| is_wanted(name)).map(spell).collect()
+    };
+    let mode = if call.command == "destroy" { " -destroy" } else { "" };
     let variables = if call.value("var").is_some() { ", adding your -var options to the first" } else { "" };
     anyhow::anyhow!(
         "guard.mode is \"strict\" ({}), which applies only saved plans; run these{variables}:\n{}\n{}",
         ctx.config.source("guard.mode"),
-        binary.flavor.advice(ctx, &format!("plan{options} -out=tfplan")),
-        binary.flavor.advice(ctx, "apply tfplan")
+        binary.flavor.advice(ctx, &format!("plan{mode}{} -out=tfplan", options(|name| !NOT_FOR_PLAN.contains(&name)))),
+        binary.flavor.advice(ctx, &format!("apply{} tfplan", options(|name| FOR_APPLY.contains(&name))))
     )
 }
 

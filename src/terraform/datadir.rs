@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::{Flavor, module};
 use crate::context::Context;
-use crate::fs;
+use crate::{fs, ui};
 
 pub const DEFAULT_WORKSPACE: &str = "default";
 
@@ -23,6 +23,14 @@ pub fn workspace(ctx: &Context) -> String {
     let selected = fs::read_text(&path(ctx).join("environment"), 4096).ok().flatten();
     let name = selected.as_deref().map(str::trim).filter(|name| !name.is_empty());
     name.unwrap_or(DEFAULT_WORKSPACE).to_owned()
+}
+
+/// What to put before a suggested command, so that it reaches this workspace from a shell that lacks
+/// this call's variables.
+pub fn variables(ctx: &Context, wanted: &str) -> String {
+    let plain = Context { env: ctx.env.clone().with("TF_WORKSPACE", ""), ..ctx.clone() };
+    let chosen = (workspace(&plain) != wanted).then(|| format!("TF_WORKSPACE={} ", ui::quote(wanted)));
+    chosen.into_iter().chain(ctx.env.get("TF_DATA_DIR").map(|dir| format!("TF_DATA_DIR={} ", ui::quote(dir)))).collect()
 }
 
 /// Whether OpenTofu encrypts this project's state, in which case `state pull` prints it decrypted.

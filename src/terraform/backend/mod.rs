@@ -114,15 +114,12 @@ impl StateRef {
 
     /// A `tfshim` command that reaches this state, even from a shell without this call's variables.
     pub fn tfshim(&self, ctx: &Context, arguments: &str) -> String {
-        let plain = ctx.env.clone().with("TF_WORKSPACE", "");
-        let is_selected = datadir::workspace(&Context { env: plain, ..ctx.clone() }) == self.workspace;
-        let mut prefix = String::new();
-        if !is_selected {
-            prefix += &format!("TF_WORKSPACE={} ", ui::quote(&self.workspace));
-        }
-        prefix.extend(ctx.env.get("TF_DATA_DIR").map(|dir| format!("TF_DATA_DIR={} ", ui::quote(dir))));
-        let usual = Self::new(ctx, Backend::recorded(ctx).ok().flatten().as_ref(), &self.workspace);
-        let file = self.path().filter(|_| usual.key != self.key).map(|path| format!(" --state={}", ui::quote(path)));
+        let prefix = datadir::variables(ctx, &self.workspace);
+        let recorded = Backend::recorded(ctx).ok().flatten();
+        // Until a new backend is initialised, the old local state is reached only by its name.
+        let is_usual = Self::new(ctx, recorded.as_ref(), &self.workspace).key == self.key
+            && (recorded.is_some() || module::backend_block(&ctx.dir, Flavor::Tofu).is_none());
+        let file = self.path().filter(|_| !is_usual).map(|path| format!(" --state={}", ui::quote(path)));
         format!("{prefix}{}{}", ctx.tfshim(arguments), file.unwrap_or_default())
     }
 

@@ -12,8 +12,8 @@ use std::sync::OnceLock;
 pub use handoff::Handoff;
 pub use nature::Nature;
 
-use super::Version;
 use super::args::is_args_variable;
+use super::{Version, datadir};
 use crate::context::Context;
 use crate::ui;
 
@@ -42,7 +42,7 @@ impl Flavor {
     /// A command for the user to paste where they are.
     pub fn advice(self, ctx: &Context, arguments: &str) -> String {
         let chdir = if ctx.dir == ctx.env.cwd() { String::new() } else { format!(" -chdir={}", ui::quote(&ctx.dir)) };
-        format!("{}{chdir} {arguments}", self.command())
+        format!("{}{}{chdir} {arguments}", datadir::variables(ctx, &datadir::workspace(ctx)), self.command())
     }
 
     /// What follows a `tfshim` command to choose this flavor.
