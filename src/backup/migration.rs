@@ -3,6 +3,7 @@
 use anyhow::{Context as _, Result};
 
 use crate::context::Context;
+use crate::journal::Journal;
 use crate::terraform::backend::{Backend, Workdir, local_workspaces};
 use crate::terraform::{Binary, Call, StateRef, datadir, module};
 use crate::ui;
@@ -19,9 +20,10 @@ pub fn states_at_risk(ctx: &Context, binary: &Binary, init: &Call) -> Result<Vec
         // A first `init` offers to move the local states without being asked to.
         None => {
             let has_state = |name: &String| {
-                StateRef::new(ctx, None, name)
-                    .path()
-                    .is_some_and(|path| path.metadata().is_ok_and(|file| file.len() > 0))
+                let state = StateRef::new(ctx, None, name);
+                // An empty file is nothing to Terraform, but after a crash it is a state to be mended first.
+                let has_crashed = || !Journal::of(&ctx.paths, &state.key).open_runs().is_empty();
+                state.path().is_some_and(|path| path.metadata().is_ok_and(|file| file.len() > 0 || has_crashed()))
             };
             local().iter().any(has_state) && destination().is_some()
         }

@@ -42,7 +42,7 @@ impl Transition<'_> {
         let id = |address: &str| self.before.instances.get(address)?.id.as_deref();
         let names: Vec<String> = vanished.iter().map(|address| with_id(address, id(address))).collect();
         // Without a plan or the output, a replacement that stopped half-way looks just the same.
-        let is_unsure = self.could_destroy() && self.plan.is_none() && self.log().is_none();
+        let is_unsure = self.could_destroy() && self.plan.is_none() && !self.has_whole_log();
         let mut message = format!(
             "warning: {} left the state without being asked to{}:{}",
             ui::count(vanished.len(), "resource"),
@@ -81,11 +81,12 @@ impl Transition<'_> {
             let is_planned = |address: &str| plan.change(address).is_some_and(|change| change.action != Action::Create);
             gone.retain(|address| !is_planned(address) && !plan.moved.contains(*address));
         }
-        let log = self.log();
+        let (log, may_be_unseen) = (self.log(), self.could_destroy() && !self.has_whole_log());
         let configuration = Configuration::load(self.ctx, self.flavor);
         gone.retain(|address| {
             let was_tainted = self.before.instances.get(*address).is_some_and(|instance| instance.is_tainted);
-            let was_destroyed = log.as_ref().map_or(was_tainted && self.could_destroy(), |log| log.destroyed(address));
+            let was_destroyed =
+                log.as_ref().is_some_and(|log| log.destroyed(address)) || (was_tainted && may_be_unseen);
             !was_destroyed && configuration.still_wants(address)
         });
         gone
@@ -93,6 +94,10 @@ impl Transition<'_> {
 
     fn could_destroy(&self) -> bool {
         self.call.applies() && !self.call.only_refreshes()
+    }
+
+    fn has_whole_log(&self) -> bool {
+        self.log().is_some() && !self.outcome.may_lack_start()
     }
 
     /// The output, if the part that tells of each change went through the shim.
@@ -120,8 +125,8 @@ impl Configuration {
         let (mut key, mut relative) = (String::new(), text);
         for depth in 0..=address.modules.len() {
             let Some(Some(declared)) = self.0.get(&key) else { return true };
-            let mut sources = declared.moved.iter().map(|(from, _)| from).chain(&declared.removed);
-            if sources.any(|source| address::covers(source, relative)) {
+            let is_moved = declared.moved.iter().any(|(from, to)| address::moves(from, to, relative));
+            if is_moved || declared.removed.iter().any(|source| address::covers(source, relative)) {
                 return false;
             }
             let (names, name, block, step): (&BTreeSet<String>, _, _, _) = match address.modules.get(depth) {

@@ -62,14 +62,18 @@ impl Versions {
         if last.as_ref().is_some_and(|last| last.version == self.version) {
             return;
         }
+        let is_same_product = last.as_ref().is_none_or(|last| last.product == self.product);
         let writer = file.and_then(|file| file.terraform_version.clone()).or(last.and_then(|last| last.version));
         let parse = |version: &Option<String>| version.as_deref().and_then(Version::parse);
         if let Some((old, new)) = parse(&writer).zip(parse(&self.version)).filter(|(old, new)| old < new) {
+            // OpenTofu's releases start at 1.6.
+            let can_stay = is_same_product && (flavor == Flavor::Terraform || old >= Version::new(1, 6, 0));
+            let advice = can_stay.then(|| format!("; to stay on {old}, run: tfshim pin{} {old}", flavor.flag()));
             ui::note(format_args!(
                 "warning: {} {new} is about to write a state that {old} last wrote, and older versions may not read \
-                 it afterwards; to stay on {old}, run: tfshim pin{} {old}",
+                 it afterwards{}",
                 self.product,
-                flavor.flag()
+                advice.unwrap_or_default()
             ));
         }
     }

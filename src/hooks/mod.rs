@@ -8,7 +8,7 @@ use anyhow::{Result, bail};
 use crate::config::{Hook, When};
 use crate::context::Context;
 use crate::process::{self, Protection};
-use crate::terraform::args::Kind;
+use crate::terraform::args::{self, Kind};
 use crate::terraform::{Binary, Call, datadir};
 use crate::ui;
 
@@ -36,6 +36,9 @@ impl<'a> Hooks<'a> {
                 "skipped the hooks in {file}, which is not trusted; read it, then run: {}",
                 ctx.tfshim("trust")
             ));
+        }
+        if call.kind() == Kind::WritesState && !is_nested {
+            ctx.config.hooks.iter().for_each(warn_of_misspelling);
         }
         Self { ctx, call, binary, due: ctx.config.hooks.iter().filter(applies).collect() }
     }
@@ -86,6 +89,17 @@ impl<'a> Hooks<'a> {
             Ok(outcome) => bail!("{name} failed ({})", outcome.status),
             Err(error) => bail!("{name} failed ({error:#})"),
         }
+    }
+}
+
+/// A hook that is meant to stand in the way of a command must not go unnoticed for a typing mistake.
+fn warn_of_misspelling(hook: &Hook) {
+    let names = hook.commands.iter().map(|name| name.split_whitespace().collect::<Vec<_>>().join(" "));
+    for name in names.filter(|name| name != "*" && !args::is_known_command(name)) {
+        let (place, name) = (format!("{}:{}", ui::path(&hook.file), hook.line), ui::inline(&name));
+        ui::note(format_args!(
+            "warning: the hook at {place} is for `{name}`, which is no known command; check its spelling"
+        ));
     }
 }
 

@@ -32,6 +32,8 @@ pub struct Run {
     /// Snapshot IDs.
     pub before: Option<String>,
     pub after: Option<String>,
+    /// There was a whole state at its start, with a snapshot or without.
+    pub found_state: bool,
     pub writes_state: bool,
     pub takes_lock: bool,
     /// Terraform ended by itself, and so saved and unlocked.

@@ -8,7 +8,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{Finding, Holder, Lock, Verdict, breaking};
 use crate::context::Context;
-use crate::journal::{Journal, Liveness, OpenRun};
+use crate::journal::{Journal, Liveness, OpenRun, Run};
 use crate::process::identity::{self, Process};
 use crate::terraform::backend::Backend;
 use crate::terraform::lock_info::{LockError, LockInfo};
@@ -100,10 +100,10 @@ pub fn remote(lock: &Lock, backend: &Backend, error: LockError) -> Finding {
             let cause = "the holder is unknown: with this backend and version, any Lock Info shown is your own";
             std::iter::once(cause.to_owned()).chain(last_death).collect()
         }
-        (_, Some(true)) => vec![
+        (_, Some(true)) => vec![own_but_ended(lock, &info).unwrap_or_else(|| {
             "it has your user and host name, but no run on record here accounts for it: it may be another machine's"
-                .to_owned(),
-        ],
+                .to_owned()
+        })],
         (_, Some(false)) => vec!["it is someone else's, and their run may still be going".to_owned()],
     };
     let command = lock.state.tfshim(lock.ctx, &format!("lock break --id={}", ui::quote(breaking::token(&info))));
@@ -146,14 +146,29 @@ fn live_candidate(lock: &Lock, runs: &[OpenRun], info: &LockInfo) -> Option<(u32
     Some((pid, "it may be a live run on this machine: that process is using this state".to_owned()))
 }
 
+/// A run that ended by itself may have met a namesake's lock instead, so this is never proof.
+fn own_but_ended(lock: &Lock, info: &LockInfo) -> Option<String> {
+    let runs = Journal::of(&lock.ctx.paths, &lock.state.key).runs();
+    let run = runs.iter().rfind(|run| run.takes_lock && matches(run, run.finished, info))?;
+    Some(format!(
+        "it matches your {} in {}, started {}, which has ended: probably its unlock failed, as when a login expires",
+        run.command,
+        run.dir,
+        ui::ago(run.started)
+    ))
+}
+
 fn accounts_for(open: &OpenRun, info: &LockInfo) -> bool {
-    let run = &open.run;
-    let end = open.last_seen.checked_add(if run.finished.is_some() { SignedDuration::ZERO } else { HEARTBEAT_SLACK });
+    let slack = if open.run.finished.is_some() { SignedDuration::ZERO } else { HEARTBEAT_SLACK };
+    matches(&open.run, open.last_seen.checked_add(slack).ok(), info)
+}
+
+fn matches(run: &Run, end: Option<Timestamp>, info: &LockInfo) -> bool {
     info.who.as_ref() == Some(&run.who)
         && info.version.is_some()
         && info.version == run.version
         && info.is_taken_by(&run.command)
-        && info.created.zip(end.ok()).is_some_and(|(created, end)| (run.started..=end).contains(&created))
+        && info.created.zip(end).is_some_and(|(created, end)| (run.started..=end).contains(&created))
 }
 
 fn death(open: &OpenRun) -> String {

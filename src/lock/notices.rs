@@ -4,8 +4,8 @@
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::{Finding, Lock, judge};
-use crate::journal::{Journal, Liveness};
+use super::{Finding, Holder, Lock, judge};
+use crate::journal::{Journal, Liveness, Run};
 use crate::process::Outcome;
 use crate::terraform::Call;
 use crate::terraform::lock_info::LockError;
@@ -48,7 +48,7 @@ impl Lock<'_> {
     }
 
     /// Explains the failure if a lock caused it, and returns whether one did.
-    pub fn after_run(&self, call: &Call, outcome: &Outcome, lasted: SignedDuration) -> bool {
+    pub fn after_run(&self, call: &Call, outcome: &Outcome, run: &Run) -> bool {
         if !call.takes_lock() || self.state.is_hosted() {
             return false;
         }
@@ -59,9 +59,10 @@ impl Lock<'_> {
         let error = outcome.output.as_deref().and_then(LockError::parse);
         // On a terminal the output is Terraform's alone, and with `-json` the error goes to stdout.
         let is_unread = outcome.output.is_none() || call.is_on("json");
+        let ended = run.finished.unwrap_or(run.started);
         let could_be_the_lock = outcome.status.code() == Some(1)
             && outcome.interrupts == 0
-            && (lasted < LONGEST_LOCK_FAILURE || call.waits_for_lock());
+            && (ended.duration_since(run.started) < LONGEST_LOCK_FAILURE || call.waits_for_lock());
         let (finding, lead) = match (error, self.state.backend()) {
             (Some(error), Some(backend)) => (judge::remote(self, backend, error), ""),
             (Some(_), None) => (self.status(), ""),
@@ -69,10 +70,17 @@ impl Lock<'_> {
             (None, _) => return false,
         };
         self.remember(Some(&finding));
-        if finding.is_locked() {
+        // Someone who came during this run, as while its prompt stood, was waiting for it and did not stop it.
+        let came_later = |Holder { info, .. }: &Holder| {
+            info.who.as_ref().is_some_and(|who| *who != run.who)
+                && info.created.is_some_and(|created| (run.started..=Timestamp::now()).contains(&created))
+        };
+        let is_bystander = !lead.is_empty() && run.locks_at_once && finding.holder.as_ref().is_some_and(came_later);
+        let is_cause = finding.is_locked() && !is_bystander;
+        if is_cause {
             ui::note(format_args!("{lead}{}", finding.describe(self.state)));
         }
-        finding.is_locked()
+        is_cause
     }
 
     /// Notes what is now known of a remote lock; `None` means that it is free.

@@ -11,6 +11,7 @@ mod witness;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitCode, ExitStatus};
 
+pub use signals::Deferral;
 pub use supervise::{Event, Outcome, Protection, supervise};
 
 use crate::ui;
@@ -19,6 +20,11 @@ use crate::ui;
 pub fn exec(mut command: Command) -> anyhow::Error {
     let error = command.exec();
     anyhow::Error::new(error).context(format!("cannot run {}", ui::path(command.get_program().as_ref())))
+}
+
+/// As under `nohup`, for this process and for what it starts.
+pub fn ignore_hang_up() {
+    signals::ignore(nix::sys::signal::Signal::SIGHUP);
 }
 
 /// Ends as the child ended: with its code, or by the signal that killed it.

@@ -119,6 +119,22 @@ impl Drop for Catcher {
     }
 }
 
+/// Holds back the signals that would end this process, so that it can clean up first.
+pub struct Deferral {
+    _catcher: Catcher,
+}
+
+impl Deferral {
+    pub fn start() -> io::Result<Self> {
+        Ok(Self { _catcher: Catcher::install()? })
+    }
+
+    /// Whether one has come since the last supervised command.
+    pub fn is_due(&self) -> bool {
+        CAUGHT.load(SeqCst) != 0
+    }
+}
+
 /// Async-signal-safe.
 pub fn ignore(signal: Signal) {
     set(signal, &SigAction::new(SigHandler::SigIgn, SaFlags::empty(), SigSet::empty()));

@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-use super::relay::Relays;
+use super::relay::{Relays, TAIL};
 use super::signals::{self, Catcher, FORWARDED, INTERRUPTS, bit};
 use super::transcript::Transcript;
 use super::witness::Witness;
@@ -34,6 +34,13 @@ pub struct Outcome {
     pub interrupts: u32,
     /// The end of its output, if stderr went through a relay or to a file. It may hold secrets.
     pub output: Option<String>,
+}
+
+impl Outcome {
+    /// Whether the output was so long that only its end may have been kept.
+    pub fn may_lack_start(&self) -> bool {
+        self.output.as_ref().is_some_and(|output| output.len() >= TAIL)
+    }
 }
 
 impl From<ExitStatus> for Outcome {

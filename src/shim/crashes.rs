@@ -1,12 +1,14 @@
 //! Earlier runs on a state that did not end cleanly, and what follows from them.
 
+use std::path::Path;
+
 use anyhow::Result;
 
 use crate::backup::{History, time_of};
 use crate::context::Context;
 use crate::journal::{Journal, OpenRun};
 use crate::terraform::StateRef;
-use crate::terraform::state::Content;
+use crate::terraform::state::{self, Content};
 use crate::ui;
 
 pub struct Crashes<'a> {
@@ -14,6 +16,13 @@ pub struct Crashes<'a> {
     state: &'a StateRef,
     /// Oldest first.
     runs: Vec<OpenRun>,
+}
+
+pub struct Damage {
+    pub text: String,
+    /// What the command does, as words that lead up to it.
+    pub remedy: &'static str,
+    pub command: String,
 }
 
 impl<'a> Crashes<'a> {
@@ -53,13 +62,19 @@ impl<'a> Crashes<'a> {
         Ok(self.history().previous()?.max(before_a_crash))
     }
 
-    /// If a crash left the local file empty or torn: what happened, and the restore command.
-    pub fn damage(&self, content: &Content) -> Option<(String, String)> {
+    /// If a crash left the local file empty or torn: what happened, and how to mend it.
+    pub fn damage(&self, content: &Content) -> Option<Damage> {
         let run = &self.last_writer().filter(|_| content.is_damaged())?.run;
         // An older snapshot may be of a project that was deleted since.
         let is_of_this_run =
             |id: &String| Some(id) == run.before.as_ref() || time_of(id).is_some_and(|time| time >= run.started);
-        let id = self.history().ids().pop().filter(is_of_this_run)?;
+        let (remedy, command) = match self.history().ids().pop().filter(is_of_this_run) {
+            Some(id) => {
+                ("put back the last whole state with", self.state.tfshim(self.ctx, &format!("backup restore {id}")))
+            }
+            None if run.found_state => remedy_without_snapshot(self.state.path()?),
+            None => return None,
+        };
         let text = format!(
             "{} is {}: {}, started {}, died while writing it, and Terraform would now forget every resource",
             self.state.label,
@@ -67,12 +82,12 @@ impl<'a> Crashes<'a> {
             ui::inline(&run.command),
             ui::ago(run.started),
         );
-        Some((text, self.state.tfshim(self.ctx, &format!("backup restore {id}"))))
+        Some(Damage { text, remedy, command })
     }
 
     /// `damage` as one message.
     pub fn damage_report(&self, content: &Content) -> Option<String> {
-        self.damage(content).map(|(text, restore)| format!("{text}\nput back the last whole state with: {restore}"))
+        self.damage(content).map(|Damage { text, remedy, command }| format!("{text}\n{remedy}: {command}"))
     }
 
     pub fn any(&self) -> bool {
@@ -90,5 +105,15 @@ impl<'a> Crashes<'a> {
 
     fn history(&self) -> History {
         History::of(&self.ctx.paths, &self.state.key)
+    }
+}
+
+fn remedy_without_snapshot(path: &Path) -> (&'static str, String) {
+    let (backup, file) = (state::backup_path(path), ui::quote(path));
+    if Content::of_file(&backup).is_ok_and(|content| content.summary().is_some()) {
+        ("there is no snapshot; put back Terraform's own, older copy with", format!("cp {} {file}", ui::quote(&backup)))
+    } else {
+        let aside = ui::quote(path.with_added_extension("damaged"));
+        ("there is no snapshot; put back a copy of your own, or start from nothing with", format!("mv {file} {aside}"))
     }
 }

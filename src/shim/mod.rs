@@ -5,6 +5,7 @@ pub mod select;
 mod watch;
 
 use std::ffi::OsString;
+use std::io::IsTerminal;
 use std::process::{ExitCode, ExitStatus};
 
 use anyhow::Result;
@@ -58,6 +59,10 @@ fn run(flavor: Flavor, env: Env, args: Vec<OsString>) -> Result<ExitStatus> {
     let backup = watch.backup_id();
     hooks.before(backup.as_deref())?;
 
+    // A console holds the lock, ignores interrupts, and unlocks when it reads the end of its terminal.
+    if call.command == "console" && std::io::stdin().is_terminal() {
+        process::ignore_hang_up();
+    }
     let installs =
         matches!(call.kind(), Kind::Init | Kind::ProvidersLock) && ctx.config.providers.cache != CacheMode::Off;
     if !installs && !watch.has_steps_after() && !hooks.any_after() {

@@ -42,6 +42,13 @@ pub fn covers(target: &str, address: &str) -> bool {
     target.len() <= address.len() && target.iter().zip(&address).all(matches)
 }
 
+/// Whether a `moved` block takes `address` away. With a key in `to`, a `from` without one means only the
+/// instance that has none, as when `count` is added.
+pub fn moves(from: &str, to: &str, address: &str) -> bool {
+    let is_other_instance = to.ends_with(']') && address.strip_prefix(from).is_some_and(|rest| rest.starts_with('['));
+    covers(from, address) && !is_other_instance
+}
+
 pub fn is_data(address: &str) -> bool {
     steps(address).is_some_and(|steps| steps.len() % 2 == 1)
 }

@@ -255,6 +255,25 @@ pub fn is_args_variable(name: &OsStr) -> bool {
     name.as_bytes().starts_with(b"TF_CLI_ARGS")
 }
 
+/// The value of each `-var-file` among these options, with the index of the word that holds it.
+pub fn var_files(words: &[OsString]) -> Vec<(usize, &OsStr)> {
+    let value = |(at, word): (usize, &'_ OsString)| {
+        let flag = word.as_bytes().strip_prefix(b"-")?;
+        match flag.strip_prefix(b"-").unwrap_or(flag).strip_prefix(b"var-file")? {
+            [] => Some((at + 1, 0)),
+            [b'=', value @ ..] => Some((at, word.len() - value.len())),
+            _ => None,
+        }
+    };
+    let found = words.iter().enumerate().filter_map(value);
+    found.filter_map(|(at, start)| Some((at, OsStr::from_bytes(&words.get(at)?.as_bytes()[start..])))).collect()
+}
+
+/// Whether these words name a command, or a group of them, that is known here.
+pub fn is_known_command(words: &str) -> bool {
+    [PASS_THROUGH, WRITES_STATE, &["init", "plan", "providers lock"]].concat().contains(&words)
+}
+
 fn is_dashed(word: &OsStr) -> bool {
     word.as_bytes().starts_with(b"-")
 }

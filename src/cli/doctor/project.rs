@@ -32,8 +32,8 @@ pub fn runs(session: &Session, report: &mut Report) {
     let at_rest =
         state.path().filter(|path| crashes.any() && local_lock::holder(path).is_ok_and(|holder| holder.is_none()));
     let content = at_rest.and_then(|path| Content::of_file(path).ok());
-    if let Some((damage, restore)) = content.and_then(|content| crashes.damage(&content)) {
-        report.add(Level::Problem, damage, restore);
+    if let Some(damage) = content.and_then(|content| crashes.damage(&content)) {
+        report.add(Level::Problem, format!("{}; {} the command below", damage.text, damage.remedy), damage.command);
     } else if let Some((notice, command)) = crashes.notice() {
         report.add(Level::Problem, notice, format!("{command}; a plan that succeeds then clears this"));
     }

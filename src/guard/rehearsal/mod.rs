@@ -4,6 +4,8 @@ mod shadow;
 
 use std::ffi::OsString;
 use std::fs::File;
+use std::io::Read;
+use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
@@ -11,16 +13,20 @@ use anyhow::{Result, ensure};
 use serde::Serialize;
 
 use crate::context::Context;
-use crate::process::{self, Outcome, Protection, helper};
-use crate::terraform::args::is_args_variable;
+use crate::process::{self, Deferral, Outcome, Protection, helper};
+use crate::terraform::args::{self, is_args_variable};
 use crate::terraform::plan::{Action, Change, Plan};
-use crate::terraform::{Binary, output};
+use crate::terraform::{Binary, hcl, output};
 use crate::{fs, ui};
 use shadow::Shadow;
 
-pub struct Rehearsal<'a> {
+const INTERRUPTED: &str = "the rehearsal was interrupted";
+
+pub struct Rehearsal {
     shadow: Shadow,
-    plan_args: &'a [OsString],
+    plan_args: Vec<OsString>,
+    /// Last, so that it outlasts the copy, which holds a plan and a state.
+    interrupts: Deferral,
 }
 
 /// What one version makes of the project.
@@ -46,9 +52,25 @@ pub struct NewChange {
     pub vanished: bool,
 }
 
-impl<'a> Rehearsal<'a> {
-    pub fn prepare(ctx: &Context, plan_args: &'a [OsString]) -> Result<Self> {
-        Ok(Self { shadow: Shadow::of(ctx)?, plan_args })
+impl Rehearsal {
+    pub fn prepare(ctx: &Context, plan_args: &[OsString]) -> Result<Self> {
+        // The first plan would drain a pipe, and leave the second without those variables.
+        let mut piped = Vec::new();
+        for (at, name) in args::var_files(plan_args) {
+            let path = ctx.dir.join(name);
+            if path.exists() && !path.is_file() && !path.is_dir() {
+                piped.push((at, read_pipe(&path)?));
+            }
+        }
+        let interrupts = Deferral::start()?;
+        let (shadow, mut plan_args) = (Shadow::of(ctx)?, plan_args.to_vec());
+        for (at, variables) in piped {
+            let copy = shadow.file(&format!("variables-{at}"));
+            fs::write_private(&copy, &variables)?;
+            plan_args[at] = if plan_args[at].as_encoded_bytes().starts_with(b"-") { "-var-file=" } else { "" }.into();
+            plan_args[at].push(copy);
+        }
+        Ok(Self { shadow, plan_args, interrupts })
     }
 
     pub fn ctx(&self) -> &Context {
@@ -62,7 +84,7 @@ impl<'a> Rehearsal<'a> {
         out.push(&file);
         // Ours come last, and so win. Nothing is written, so no lock is needed and none can be stranded.
         let ours = ["-input=false".into(), "-lock=false".into(), "-no-color".into(), out];
-        let mut command = binary.command(&[&["plan".into()], self.plan_args, &ours].concat());
+        let mut command = binary.command(&[&["plan".into()], &self.plan_args[..], &ours].concat());
         // `TF_CLI_ARGS_plan` belongs to the user's way of planning, so it stays.
         command.env("TF_DATA_DIR", self.shadow.data_dir());
         let (outcome, errors) = self.run(command)?;
@@ -72,6 +94,7 @@ impl<'a> Rehearsal<'a> {
         let mut show = binary.helper(self.ctx(), &self.ctx().dir);
         show.env("TF_DATA_DIR", self.shadow.data_dir()).args(["show", "-json"]).arg(&file);
         let plan = Plan::from_show(helper::start(&mut show, Duration::from_secs(600))?);
+        ensure!(!self.interrupts.is_due(), INTERRUPTED);
         fs::remove(&file)?;
         Ok(Trial { plan: Some(plan?), errors: Vec::new() })
     }
@@ -98,18 +121,25 @@ impl<'a> Rehearsal<'a> {
         Ok(fs_err::write(self.ctx().dir.join("zzz_tfshim_override.tf"), text)?)
     }
 
-    /// Supervised, so that after Ctrl-C this process is still there to remove the copy.
     fn run(&self, mut command: Command) -> Result<(Outcome, Vec<String>)> {
+        ensure!(!self.interrupts.is_due(), INTERRUPTED);
         let log = self.shadow.file("errors");
         command.current_dir(&self.ctx().dir).stdin(Stdio::null()).stdout(Stdio::null()).stderr(File::create(&log)?);
         let outcome = process::supervise(command, Protection::None, |_| ())?;
-        ensure!(outcome.interrupts == 0, "the rehearsal was interrupted");
+        ensure!(outcome.interrupts == 0, INTERRUPTED);
         let mut errors = output::errors(&fs::read_text(&log, 256 * fs::MIB)?.unwrap_or_default());
         if errors.is_empty() && !matches!(outcome.status.code(), Some(0 | 2)) {
             errors.push(format!("it ended with {}", outcome.status));
         }
         Ok((outcome, errors.iter().map(|error| ui::inline(error).into_owned()).collect()))
     }
+}
+
+fn read_pipe(path: &Path) -> Result<Vec<u8>> {
+    let (mut bytes, limit) = (Vec::new(), hcl::SIZE_LIMIT);
+    fs_err::File::open(path)?.take(limit + 1).read_to_end(&mut bytes)?;
+    ensure!(bytes.len() as u64 <= limit, "{} holds more than {}; pass a file instead", ui::path(path), ui::size(limit));
+    Ok(bytes)
 }
 
 impl Difference {

@@ -39,8 +39,7 @@ impl Watch<'_> {
         }
         ui::tolerate("the journal was not updated", self.record(&watched.state, &run, outcome, after.as_ref()));
 
-        let lasted = run.finished.map(|finished| finished.duration_since(run.started)).unwrap_or_default();
-        let was_locked_out = self.lock(&watched.state).after_run(self.call, outcome, lasted);
+        let was_locked_out = self.lock(&watched.state).after_run(self.call, outcome, &run);
         self.report_errored(&watched.state, outcome);
         if self.guards() && !was_locked_out {
             self.guard(watched, after.as_ref(), outcome);
@@ -73,13 +72,13 @@ impl Watch<'_> {
 
     fn record(&self, state: &StateRef, run: &Run, outcome: &Outcome, after: Option<&Seen>) -> Result<()> {
         let journal = self.journal(state);
-        let was_whole = self.states.first().and_then(|watched| watched.before.as_ref()?.content.summary()).is_some();
         let is_damaged = || match after {
             Some(after) => after.content.is_damaged(),
             None => state.path().is_some_and(|path| Content::of_file(path).is_ok_and(|content| content.is_damaged())),
         };
         let succeeded = self.call.succeeded(outcome.status);
-        let has_broken_it = !succeeded && !self.is_shared && (was_whole || self.checkpoint.is_some()) && is_damaged();
+        let has_broken_it =
+            !succeeded && !self.is_shared && (run.found_state || self.checkpoint.is_some()) && is_damaged();
         if !run.is_clean || has_broken_it {
             journal.open(&Run { is_clean: false, ..run.clone() })?;
             let damage = after
@@ -122,8 +121,10 @@ impl Watch<'_> {
         if !succeeded {
             failure::report_panic(&self.ctx.dir, self.binary.flavor, outcome, self.crash_log);
         }
-        if let Some(out) = self.call.value("out").filter(|_| succeeded && !watched.state.is_hosted()) {
-            ui::tolerate("the plan was not checked", self.read_plan(&self.ctx.dir.join(out)));
+        // A plan that went to a pipe or a device cannot be read back.
+        let out = self.call.value("out").map(|out| self.ctx.dir.join(out)).filter(|out| out.is_file());
+        if let Some(out) = out.filter(|_| succeeded && !watched.state.is_hosted()) {
+            ui::tolerate("the plan was not checked", self.read_plan(&out));
         }
         let Some((before_summary, after_summary)) = summaries(watched, after).filter(|_| !self.is_shared) else {
             return;

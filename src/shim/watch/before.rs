@@ -62,7 +62,7 @@ impl<'a> Watch<'a> {
         let backups = &self.ctx.config.backups;
         let states = match self.call.kind() {
             Kind::PassThrough | Kind::ProvidersLock => return Ok(Vec::new()),
-            Kind::Init if !backups.enabled && !backups.required => return Ok(Vec::new()),
+            Kind::Init if !backups.enabled && !backups.required && !self.guards() => return Ok(Vec::new()),
             Kind::Init => migration::states_at_risk(self.ctx, self.binary, self.call),
             Kind::Plan | Kind::WritesState | Kind::Unknown => StateRef::of_call(self.ctx, self.call),
         };
@@ -77,8 +77,8 @@ impl<'a> Watch<'a> {
         ui::tolerate("part of the journal is lost", self.journal(state).tidy());
         let content = before.as_ref().map(|before| &before.content);
         let is_shared = self.lock(state).before_run(self.call);
-        if !is_shared {
-            self.check_crashes(state, content)?;
+        for Watched { state, before, .. } in self.states.iter().skip(usize::from(is_shared)) {
+            self.check_crashes(state, before.as_ref().map(|before| &before.content))?;
         }
         let errored = Errored::find(self.ctx);
         if let Some(errored) = errored.as_ref().filter(|errored| self.surely_uses_state() && !self.pushes(errored)) {

@@ -133,12 +133,17 @@ impl<'a> Watch<'a> {
             providers: self.versions.providers.clone(),
             git_commit: journal::git_commit(&self.ctx.dir),
             before: self.states.first().and_then(|watched| watched.before.as_ref()?.id.clone()),
+            found_state: self.found_state(),
             writes_state: self.writes(),
             takes_lock: self.call.takes_lock(),
             locks_at_once: self.call.takes_lock() && !self.call.waits_for_lock(),
             who: identity::who(&self.ctx.env),
             ..Run::starting_now()
         }
+    }
+
+    fn found_state(&self) -> bool {
+        self.states.first().and_then(|watched| watched.before.as_ref()?.content.summary()).is_some()
     }
 
     fn writes(&self) -> bool {

@@ -3,6 +3,8 @@
 pub mod diff;
 mod summary;
 
+use std::path::{Path, PathBuf};
+
 use anyhow::{Context, Result};
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -26,6 +28,11 @@ pub fn with_serial(state: &[u8], serial: u64) -> Result<Vec<u8>> {
     let old = header.serial.get();
     let start = old.as_ptr() as usize - state.as_ptr() as usize;
     Ok([&state[..start], serial.to_string().as_bytes(), &state[start + old.len()..]].concat())
+}
+
+/// Where Terraform copies a local state before it first rewrites it.
+pub fn backup_path(state: &Path) -> PathBuf {
+    state.with_added_extension("backup")
 }
 
 #[cfg(test)]

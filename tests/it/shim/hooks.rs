@@ -79,3 +79,11 @@ fn a_project_s_hooks_need_trust_in_its_path_and_content() {
     sandbox.tfshim("untrust").run().ok();
     apply().never("checked");
 }
+
+#[test]
+fn a_misspelt_command_name_is_pointed_out() {
+    let sandbox = Sandbox::new(TF_1_15);
+    sandbox.user_config(&hook("pre", r#""aply", "state", "state  rm", "providers lock", "*""#, "'true'"));
+    let said = sandbox.apply("locals {}").says("config.toml:1 is for `aply`").stderr;
+    assert_eq!(said.lines().count(), 1, "{said}");
+}

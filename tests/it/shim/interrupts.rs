@@ -274,3 +274,17 @@ fn an_interrupted_apply_that_exits_0_is_not_the_last_successful_one() {
     sandbox.tf("apply").run().ok();
     assert!(is_on_record());
 }
+
+#[test]
+fn a_closed_terminal_strands_no_console_s_lock() {
+    for (real, locks) in [(TF_0_13, true), (TOFU, true), (TF_1_15, false)] {
+        let (sandbox, http) = remote(real);
+        let mut terminal = Terminal::start(sandbox.tf("console"));
+        terminal.send("40 + 2\n");
+        terminal.expect("42");
+        assert_eq!(http.is_locked(), locks);
+        terminal.hang_up();
+        terminal.wait();
+        assert!(!http.is_locked());
+    }
+}

@@ -144,3 +144,30 @@ fn previous_is_the_state_before_a_killed_run_until_another_command_changes_it() 
     sandbox.tf("state rm null_resource.old").run().ok();
     assert!(sandbox.snapshot("previous").contains("\"first\""));
 }
+
+#[test]
+fn an_emptied_state_is_refused_without_a_snapshot_too() {
+    let mut sandbox = Sandbox::project(TF_1_15, SLOW);
+    sandbox.set("TFSHIM_BACKUPS_ENABLED", "false");
+    sandbox.apply(&nulls(&["old"]));
+    sandbox.write("main.tf", nulls(&["old"]) + SLOW);
+    sandbox.crash(APPLY);
+    sandbox.write("terraform.tfstate", "");
+    let said = sandbox.tf(APPLY).run().exits(1).says("there is no snapshot").stderr;
+    sandbox.bash(said.split_once("copy with: ").unwrap().1.lines().next().unwrap()).run().ok();
+    assert_eq!(sandbox.addresses(), ["null_resource.old"]);
+    sandbox.tf(APPLY).run().ok();
+}
+
+#[test]
+fn an_emptied_state_is_not_left_behind_by_a_migration() {
+    let sandbox = killed_after_a_checkpoint();
+    sandbox.write("terraform.tfstate", "");
+    sandbox.tf("init").run().ok();
+    let http = crate::support::backends::Http::start(&sandbox);
+    let said = sandbox.tf("init -migrate-state -force-copy").run().exits(1).stderr;
+    let restore = said.split_once("whole state with: ").unwrap().1.lines().next().unwrap();
+    sandbox.bash(&format!("{restore} --yes")).run().ok();
+    sandbox.tf("init -migrate-state -force-copy").run().ok();
+    assert!(http.state().contains("\"old\""));
+}

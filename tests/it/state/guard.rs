@@ -315,3 +315,77 @@ fn an_unknown_format_falls_back_on_show_and_an_unreadable_plan_never_blocks() {
     sandbox.tf("apply garbage").env("TFSHIM_GUARD_MODE", "strict").run().exits(1).says("cannot be checked");
     sandbox.tf("apply saved").env("TFSHIM_GUARD_MODE", "off").run().ok().silent();
 }
+
+#[test]
+fn the_commands_that_strict_mode_suggests_do_what_was_asked_and_no_more() {
+    let sandbox = Sandbox::project(TOFU, &nulls(&["a", "db"]));
+    sandbox.bash("tofu workspace new dev && tofu workspace select default; echo null_resource.a > targets").run().ok();
+    let left = |workspace: &str, flag: &str| {
+        sandbox.bare(&format!("state list {flag}")).env("TF_WORKSPACE", workspace).run().ok().stdout
+    };
+    sandbox.tf(APPLY).run().ok();
+    for (flag, state) in
+        [("-exclude=null_resource.db", ""), ("-target-file targets", ""), ("-target=null_resource.a", "-state=o")]
+    {
+        sandbox.bash(&format!("TF_WORKSPACE=dev tofu {APPLY} {state}")).run().ok();
+        let destroy = format!("TFSHIM_GUARD_MODE=strict TF_WORKSPACE=dev tofu destroy -auto-approve {flag} {state}");
+        let said = sandbox.bash(&destroy).run().exits(1).stderr;
+        sandbox.bash(&format!("set -e\n{}", said.split_once('\n').unwrap().1)).run().ok();
+        assert_eq!(
+            [left("dev", state), left("default", "")],
+            ["null_resource.db\n", "null_resource.a\nnull_resource.db\n"]
+        );
+    }
+}
+
+#[test]
+fn a_moved_block_that_was_kept_hides_no_later_loss() {
+    let file =
+        |more: &str| format!("resource \"local_file\" \"a\" {{\n filename = \"f\"\n content = \"x\"\n{more}}}\n");
+    let sandbox = Sandbox::project(TF_1_15, &file(""));
+    sandbox.apply(&file(""));
+    sandbox.apply(&(file(" count = 1\n") + "moved {\n from = local_file.a\n to = local_file.a[0]\n}\n")).silent();
+    std::fs::remove_file(sandbox.project.join("f")).unwrap();
+    sandbox.tf("refresh").run().ok().says("without being asked to").says("local_file.a[0]");
+}
+
+#[test]
+fn a_destruction_that_long_output_has_pushed_out_of_sight_is_not_flatly_called_a_loss() {
+    let main = |n: u32| {
+        format!(
+            r#"resource "null_resource" "noisy" {{
+              triggers = {{ n = {n} }}
+              provisioner "local-exec" {{ command = "test {n} = 1 || yes $(printf %0999d 0) | head -700" }}
+            }}
+            resource "null_resource" "failing" {{
+              triggers = {{ n = {n}, after = null_resource.noisy.id }}
+              provisioner "local-exec" {{ command = "test {n} = 1" }}
+            }}
+            resource "null_resource" "app" {{ triggers = {{ after = null_resource.failing.id }} }}"#
+        )
+    };
+    let sandbox = Sandbox::project(TF_1_15, &main(1));
+    sandbox.apply(&main(1));
+    sandbox.write("main.tf", main(2));
+    sandbox.tf(APPLY).run().exits(1).says("(unless the output above shows them being destroyed)");
+}
+
+#[test]
+fn a_plan_that_goes_to_a_pipe_or_a_device_is_not_read_back() {
+    let sandbox = Sandbox::project(TF_1_15, &nulls(&["a"]));
+    for out in ["/dev/null", "/dev/stdout"] {
+        sandbox
+            .start(sandbox.bash(&format!("set -o pipefail; terraform plan -out={out} | wc -c")))
+            .wait()
+            .ok()
+            .silent();
+    }
+}
+
+#[test]
+fn a_move_to_opentofu_gets_no_advice_to_pin_a_terraform_version() {
+    let mut sandbox = Sandbox::new(TF_1_5);
+    sandbox.apply("output \"o\" { value = 1 }");
+    sandbox.use_real(TOFU);
+    sandbox.apply("output \"o\" { value = 2 }").says("a state that 1.5.7 last wrote").never("tfshim pin");
+}

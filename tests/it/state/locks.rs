@@ -271,3 +271,26 @@ fn an_error_in_a_log_file_is_read_instead_of_probing() {
     sandbox.start(sandbox.tf("plan")).wait().exits(1).says("tfshim: the lock on");
     assert_eq!(http.held().lock_requests, requests + 2);
 }
+
+#[test]
+fn a_failed_unlock_is_traced_to_its_run_but_not_called_stale() {
+    let (sandbox, http) = on_http(TF_1_15, SLOW);
+    let mut job = sandbox.start_slow(sandbox.tf(APPLY));
+    http.held().fails = true;
+    sandbox.write("go", "");
+    job.wait().exits(1);
+    http.held().fails = false;
+    assert!(lock_status(&sandbox, "held")["evidence"].to_string().contains("probably its unlock failed"));
+}
+
+#[test]
+fn a_declined_prompt_gets_no_word_about_a_teammate_who_was_waiting() {
+    let (sandbox, http) = on_http(TF_1_15, &nulls(&["a"]));
+    let mut terminal = Terminal::start(sandbox.tf("apply -no-color"));
+    terminal.expect("Enter a value:");
+    let theirs = json!({"ID": "their-id", "Who": "teammate@desk", "Created": jiff::Timestamp::now()});
+    http.held().next_lock = Some(theirs.to_string().into_bytes());
+    terminal.send("no\n");
+    assert_eq!(terminal.wait().code(), Some(1));
+    assert!(!terminal.screen().contains("tfshim:") && http.is_locked(), "{}", terminal.screen());
+}

@@ -100,3 +100,30 @@ fn an_interrupted_rehearsal_leaves_nothing_behind() {
     job.wait().exits(1).says("interrupted");
     assert_no_scratch(&sandbox);
 }
+
+#[test]
+fn an_interrupt_while_the_plan_is_read_leaves_nothing_behind() {
+    let sandbox = Sandbox::new(TF_1_15);
+    sandbox.write("main.tf", "resource \"terraform_data\" \"a\" {}");
+    std::fs::remove_file(sandbox.root.join("real/terraform")).unwrap();
+    let wrapper = format!("if [ \"$1\" = show ]; then kill -INT 0; fi\nexec {} \"$@\"", TF_1_15.path().display());
+    sandbox.script("../real/terraform", &wrapper);
+    sandbox.start(sandbox.tfshim("rehearse --upgrade-providers")).wait().exits(1).says("interrupted");
+    assert_no_scratch(&sandbox);
+}
+
+#[test]
+fn variables_from_a_pipe_reach_both_plans() {
+    let sandbox = Sandbox::new(TF_1_15);
+    offer(&sandbox, TF_1_15);
+    let main = "variable \"n\" { default = \"dev\" }\nresource \"terraform_data\" \"a\" { triggers_replace = var.n }";
+    sandbox.write("main.tf", main);
+    sandbox.bare("apply -auto-approve -var n=prod").run().ok();
+    for flag in ["-var-file=", "--var-file "] {
+        sandbox
+            .bash(&format!("tfshim rehearse 1.15.5 -- {flag}<(echo 'n = \"prod\"')"))
+            .run()
+            .ok()
+            .prints("add nothing");
+    }
+}

@@ -16,6 +16,8 @@ pub struct Held {
     pub state: Vec<u8>,
     /// The holder's JSON.
     pub lock: Option<Vec<u8>>,
+    /// That of someone who is waiting, and gets the lock the moment it is released.
+    pub next_lock: Option<Vec<u8>>,
     pub reads: usize,
     pub lock_requests: usize,
     pub refuses_writes: bool,
@@ -108,7 +110,7 @@ impl Held {
                 self.state = racer.map_or(std::mem::take(&mut self.state), |(_, state)| state);
                 self.lock = Some(body);
             }
-            "UNLOCK" => self.lock = None,
+            "UNLOCK" => self.lock = self.next_lock.take(),
             _ => return (405, Vec::new()),
         }
         (200, Vec::new())
