@@ -1,12 +1,16 @@
 //! The states that an `init` may move: it can replace those at the destination and empty the sources.
 
 use anyhow::{Context as _, Result};
+use jiff::{SignedDuration, Timestamp};
 
 use crate::context::Context;
 use crate::journal::Journal;
 use crate::terraform::backend::{Backend, Workdir, local_workspaces};
 use crate::terraform::{Binary, Call, StateRef, datadir, module};
 use crate::ui;
+
+/// How long after its last heartbeat a killed run may still have written.
+const LAST_MOMENTS: SignedDuration = SignedDuration::from_secs(2);
 
 /// Empty for an `init` that cannot migrate. The selected workspace at the destination comes first.
 pub fn states_at_risk(ctx: &Context, binary: &Binary, init: &Call) -> Result<Vec<StateRef>> {
@@ -21,9 +25,8 @@ pub fn states_at_risk(ctx: &Context, binary: &Binary, init: &Call) -> Result<Vec
         None => {
             let has_state = |name: &String| {
                 let state = StateRef::new(ctx, None, name);
-                // An empty file is nothing to Terraform, but after a crash it is a state to be mended first.
-                let has_crashed = || !Journal::of(&ctx.paths, &state.key).open_runs().is_empty();
-                state.path().is_some_and(|path| path.metadata().is_ok_and(|file| file.len() > 0 || has_crashed()))
+                state.path().is_some_and(|path| path.metadata().is_ok_and(|file| file.len() > 0))
+                    || was_written_by_a_crash(ctx, &state)
             };
             local().iter().any(has_state) && destination().is_some()
         }
@@ -36,6 +39,11 @@ pub fn states_at_risk(ctx: &Context, binary: &Binary, init: &Call) -> Result<Vec
     };
     if !may_migrate {
         return Ok(Vec::new());
+    }
+
+    if !ctx.config.backups.enabled && !ctx.config.backups.required {
+        let sources = local().into_iter().map(|name| StateRef::new(ctx, source.as_ref(), &name));
+        return Ok(sources.filter(|state| was_written_by_a_crash(ctx, state)).collect());
     }
 
     let selected = datadir::workspace(ctx);
@@ -73,4 +81,13 @@ pub fn states_at_risk(ctx: &Context, binary: &Binary, init: &Call) -> Result<Vec
         }
     }
     Ok(states)
+}
+
+/// An empty file is nothing to Terraform, but after a crash it is a state to be mended first. A migration
+/// empties its source too, so the time of the last write has to tell the two apart.
+fn was_written_by_a_crash(ctx: &Context, state: &StateRef) -> bool {
+    let written = state.path().and_then(|path| Timestamp::try_from(path.metadata().ok()?.modified().ok()?).ok());
+    let Some(written) = written else { return false };
+    let runs = Journal::of(&ctx.paths, &state.key).open_runs();
+    runs.iter().any(|open| open.run.writes_state && written.duration_since(open.last_seen) < LAST_MOMENTS)
 }

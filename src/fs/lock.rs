@@ -38,6 +38,7 @@ impl Lock {
             if lock.is_some() || started.elapsed() > limit {
                 return Ok(lock);
             }
+            crate::process::check_interrupt()?;
             std::thread::sleep(Duration::from_millis(10));
         }
     }

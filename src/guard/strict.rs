@@ -7,19 +7,35 @@ use anyhow::{Result, bail};
 
 use super::risks::Risks;
 use crate::context::Context;
-use crate::terraform::{Binary, Call};
+use crate::terraform::{Binary, Call, args};
 use crate::{fs, ui};
 
 /// Every other option is repeated for the plan, because one that is dropped could widen a destroy.
-/// A `-var` may hold a secret.
-const NOT_FOR_PLAN: [&str; 6] = ["var", "auto-approve", "backup", "state-out", "json", "json-into"];
+const NOT_FOR_PLAN: [&str; 7] = ["var", "auto-approve", "force", "backup", "state-out", "json", "json-into"];
+/// Any other value, but for a switch's, may be a secret.
+const SHOWN_VALUES: [&str; 12] = [
+    "target",
+    "target-file",
+    "exclude",
+    "exclude-file",
+    "replace",
+    "invoke",
+    "var-file",
+    "state",
+    "state-out",
+    "backup",
+    "lock-timeout",
+    "parallelism",
+];
 const FOR_APPLY: [&str; 6] = ["state", "state-out", "backup", "lock", "lock-timeout", "parallelism"];
 
 pub fn refuse_unsaved(ctx: &Context, binary: &Binary, call: &Call) -> anyhow::Error {
     let options = |is_wanted: fn(&str) -> bool| -> String {
-        let spell = |(name, value): &(String, Option<OsString>)| match value {
-            Some(value) => format!(" {}={}", ui::quote(format!("-{name}")), ui::quote(value)),
-            None => format!(" {}", ui::quote(format!("-{name}"))),
+        let spell = |(name, value): &(String, Option<OsString>)| {
+            let is_shown =
+                |value: &OsString| SHOWN_VALUES.contains(&name.as_str()) || args::parse_switch(value).is_some();
+            let value = value.as_ref().map(|value| if is_shown(value) { ui::quote(value) } else { "VALUE".to_owned() });
+            format!(" {}{}", ui::quote(format!("-{name}")), value.map(|value| format!("={value}")).unwrap_or_default())
         };
         call.flags.iter().filter(|(name, _)| is_wanted(name)).map(spell).collect()
     };

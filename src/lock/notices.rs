@@ -47,7 +47,7 @@ impl Lock<'_> {
         is_live
     }
 
-    /// Explains the failure if a lock caused it, and returns whether one did.
+    /// Explains the failure if a lock caused it, and returns whether one may have.
     pub fn after_run(&self, call: &Call, outcome: &Outcome, run: &Run) -> bool {
         if !call.takes_lock() || self.state.is_hosted() {
             return false;
@@ -75,12 +75,11 @@ impl Lock<'_> {
             info.who.as_ref().is_some_and(|who| *who != run.who)
                 && info.created.is_some_and(|created| (run.started..=Timestamp::now()).contains(&created))
         };
-        let is_bystander = !lead.is_empty() && run.locks_at_once && finding.holder.as_ref().is_some_and(came_later);
-        let is_cause = finding.is_locked() && !is_bystander;
-        if is_cause {
+        let may_have_declined = !lead.is_empty() && run.locks_at_once && call.asks_for_approval();
+        if finding.is_locked() && !(may_have_declined && finding.holder.as_ref().is_some_and(came_later)) {
             ui::note(format_args!("{lead}{}", finding.describe(self.state)));
         }
-        is_cause
+        finding.is_locked()
     }
 
     /// Notes what is now known of a remote lock; `None` means that it is free.

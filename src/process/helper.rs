@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail};
 use nix::poll::{PollFd, PollFlags, poll};
 
+use super::check_interrupt;
 use crate::ui;
 
 const STDERR_LIMIT: usize = 1 << 20;
@@ -25,6 +26,7 @@ pub fn run(command: &mut Command, limit: Duration) -> Result<Output> {
 /// Starts a call whose stdout is read as a stream. Dropping it kills the process.
 pub fn start(command: &mut Command, limit: Duration) -> Result<Running> {
     let name = ui::path(command.get_program().as_ref());
+    check_interrupt()?;
     command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let mut child = command.spawn().with_context(|| format!("cannot run {name}"))?;
     Ok(Running {
@@ -78,6 +80,7 @@ impl Read for Running {
             if self.started.elapsed() > self.limit {
                 return Err(self.timed_out());
             }
+            check_interrupt()?;
             let had_exited = self.child.try_wait()?.is_some();
             match (self.ready(), &mut self.stdout, &mut self.stderr) {
                 ([true, _], Some(stdout), _) => match stdout.read(buffer)? {

@@ -11,7 +11,7 @@ mod witness;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitCode, ExitStatus};
 
-pub use signals::Deferral;
+pub use signals::{Deferral, check_interrupt};
 pub use supervise::{Event, Outcome, Protection, supervise};
 
 use crate::ui;

@@ -3,7 +3,7 @@
 use std::io::{self, Read};
 use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::net::UnixStream;
-use std::sync::atomic::{AtomicI32, AtomicU32, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, Ordering::SeqCst};
 
 use nix::errno::Errno;
 use nix::libc;
@@ -27,6 +27,7 @@ pub const FORWARDED: [Signal; 7] = [
 pub const INTERRUPTS: u32 = bit(Signal::SIGINT) | bit(Signal::SIGTERM);
 
 static CAUGHT: AtomicU32 = AtomicU32::new(0);
+static IS_DEFERRING: AtomicBool = AtomicBool::new(false);
 static EXIT_CODE: AtomicI32 = AtomicI32::new(0);
 static WAKE_FD: AtomicI32 = AtomicI32::new(-1);
 
@@ -126,13 +127,22 @@ pub struct Deferral {
 
 impl Deferral {
     pub fn start() -> io::Result<Self> {
-        Ok(Self { _catcher: Catcher::install()? })
+        let catcher = Catcher::install()?;
+        IS_DEFERRING.store(true, SeqCst);
+        Ok(Self { _catcher: catcher })
     }
+}
 
-    /// Whether one has come since the last supervised command.
-    pub fn is_due(&self) -> bool {
-        CAUGHT.load(SeqCst) != 0
+impl Drop for Deferral {
+    fn drop(&mut self) {
+        IS_DEFERRING.store(false, SeqCst);
     }
+}
+
+/// Fails once a signal is being held back. Whatever waits for long must ask.
+pub fn check_interrupt() -> io::Result<()> {
+    let is_due = IS_DEFERRING.load(SeqCst) && CAUGHT.load(SeqCst) != 0;
+    if is_due { Err(io::Error::other("it was interrupted")) } else { Ok(()) }
 }
 
 /// Async-signal-safe.

@@ -4,12 +4,12 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use crate::backup::{History, time_of};
+use crate::backup::{History, Seen, hash_of, time_of};
 use crate::context::Context;
 use crate::journal::{Journal, OpenRun};
 use crate::terraform::StateRef;
 use crate::terraform::state::{self, Content};
-use crate::ui;
+use crate::{fs, ui};
 
 pub struct Crashes<'a> {
     ctx: &'a Context,
@@ -56,8 +56,14 @@ impl<'a> Crashes<'a> {
     }
 
     /// What the ID `previous` means. A run that was killed had no chance to say that it changed the state.
-    pub fn previous_snapshot(&self) -> Result<Option<String>> {
-        let before_a_crash = self.runs.iter().filter_map(|open| open.run.before.clone()).max();
+    /// `now` is the state as it is, if that has just been read.
+    pub fn previous_snapshot(&self, now: Option<&Seen>) -> Result<Option<String>> {
+        let of_file = || fs::sha256_of(std::fs::File::open(self.state.path()?).ok()?).ok().map(hex::encode);
+        let is_unchanged = |id: &String| {
+            now.map(|now| now.sha256.clone()).or_else(of_file).is_some_and(|sha256| sha256.starts_with(hash_of(id)))
+        };
+        let before_a_crash =
+            self.runs.iter().filter_map(|open| open.run.before.clone()).filter(|id| !is_unchanged(id)).max();
         // IDs only go forward, so the greater is from before the later command.
         Ok(self.history().previous()?.max(before_a_crash))
     }
@@ -95,10 +101,10 @@ impl<'a> Crashes<'a> {
     }
 
     /// Moves them to the log, once a later run has shown the lock free and the state whole.
-    pub fn settle(&self) -> Result<()> {
+    pub fn settle(&self, now: Option<&Seen>) -> Result<()> {
         let journal = Journal::of(&self.ctx.paths, &self.state.key);
         let noted =
-            self.previous_snapshot().and_then(|id| id.map(|id| self.history().set_previous(Some(&id))).transpose());
+            self.previous_snapshot(now).and_then(|id| id.map(|id| self.history().set_previous(Some(&id))).transpose());
         self.runs.iter().try_for_each(|open| journal.close(&open.run))?;
         noted.map(drop)
     }

@@ -44,7 +44,7 @@ fn run(flavor: Flavor, env: Env, args: Vec<OsString>) -> Result<ExitStatus> {
         return shell::autocomplete(&ctx, flavor, install).map(|()| ExitStatus::default());
     }
 
-    let Selected { binary, is_bounce } = select::select(&ctx, flavor)?;
+    let Selected { binary, is_bounce, ignores_downloads } = select::select(&ctx, flavor)?;
     let hand_over = || Err(process::exec(binary.command(&call.args)));
     if is_completing || is_bounce || ctx.env.is_on("TFSHIM_DISABLE") {
         return hand_over();
@@ -76,7 +76,7 @@ fn run(flavor: Flavor, env: Env, args: Vec<OsString>) -> Result<ExitStatus> {
     outcome.iter().for_each(|outcome| process::keep_status(outcome.status));
     watch.after(outcome.as_ref().ok());
     let status = outcome?.status;
-    if call.kind() == Kind::Init && status.code() == Some(1) {
+    if call.kind() == Kind::Init && status.code() == Some(1) && !ignores_downloads {
         select::suggest_retry(&ctx, &binary);
     }
     hooks.after(backup.as_deref(), status);

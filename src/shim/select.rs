@@ -15,6 +15,8 @@ pub struct Selected {
     pub binary: Binary,
     /// Another manager's shim has handed our own call back to us, so its steps have run already.
     pub is_bounce: bool,
+    /// No binary could be had that satisfies the downloaded modules too.
+    pub ignores_downloads: bool,
 }
 
 pub fn select(ctx: &Context, flavor: Flavor) -> Result<Selected> {
@@ -23,13 +25,12 @@ pub fn select(ctx: &Context, flavor: Flavor) -> Result<Selected> {
     let resolution = resolver.resolve()?;
     let mut why = resolution.why();
     let has_downloads = resolution.requirements.iter().any(|requirement| requirement.is_installed);
-    let binary = match obtain(&resolver, resolution.choice, &why) {
-        // Constraints can overlap only in versions that were never released.
-        Err(error) if has_downloads && error.is::<NotOffered>() => {
-            let resolver = resolver.without_downloaded_modules();
-            let resolution = resolver.resolve()?;
-            why = resolution.why();
-            obtain(&resolver, resolution.choice, &why)?
+    let obtained = obtain(&resolver, resolution.choice, &why);
+    let ignores_downloads = has_downloads && obtained.is_err();
+    let binary = match obtained {
+        Err(error) if has_downloads => {
+            why = "the best without the downloaded modules".to_owned();
+            despite_downloads(resolver, error, &why)?
         }
         obtained => obtained?,
     };
@@ -40,7 +41,21 @@ pub fn select(ctx: &Context, flavor: Flavor) -> Result<Selected> {
     } else {
         ui::debug(decision);
     }
-    Ok(Selected { binary, is_bounce })
+    Ok(Selected { binary, is_bounce, ignores_downloads })
+}
+
+/// A refusal would also stop the `init` that replaces an outdated module, and Terraform enforces what still holds.
+fn despite_downloads(resolver: Resolver, error: anyhow::Error, why: &str) -> Result<Binary> {
+    let resolver = resolver.without_downloaded_modules();
+    let choice = resolver.resolve()?.choice;
+    // A mirror that has just failed is not waited for again.
+    if matches!(choice, Choice::Missing(_)) && !error.is::<NotOffered>() {
+        return Err(error);
+    }
+    let Ok(binary) = obtain(&resolver, choice, why) else { return Err(error) };
+    let fix = resolver.flavor.advice(resolver.ctx, "init -upgrade");
+    ui::note(format_args!("warning: {error:#}\nif a downloaded module is out of date, run: {fix}"));
+    Ok(binary)
 }
 
 /// After a failed `init`: a module that it has just downloaded may ask for another version.
@@ -50,10 +65,8 @@ pub fn suggest_retry(ctx: &Context, binary: &Binary) {
     let Some(unmet) = requirements.iter().filter(|it| it.is_installed).find(is_unmet) else { return };
     let Ok(next) = explain(ctx, binary.flavor) else { return };
     if next.path.as_ref() != Some(&binary.path) {
-        let again = binary.flavor.advice(ctx, "init");
-        ui::note(format_args!(
-            "a downloaded module requires {unmet}, which the next call will meet; run again: {again}"
-        ));
+        // Not spelt out, because its options choose the backend and may hold secrets.
+        ui::note(format_args!("a downloaded module requires {unmet}; to go by that, run the same command again"));
     }
 }
 

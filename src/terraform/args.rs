@@ -208,6 +208,11 @@ impl Call {
         self.command == "refresh" || (self.command == "apply" && self.is_on("refresh-only"))
     }
 
+    pub fn asks_for_approval(&self) -> bool {
+        let is_unattended = self.is_on("auto-approve") || self.is_on("json") || self.switch("input") == Some(false);
+        self.applies() && self.positionals.is_empty() && !is_unattended
+    }
+
     pub fn is_targeted(&self) -> bool {
         ["target", "target-file", "exclude", "exclude-file"].iter().any(|flag| self.value(flag).is_some())
     }
@@ -238,15 +243,20 @@ impl Call {
     /// A boolean flag in Go's spellings; `None` if it is absent or invalid.
     pub fn switch(&self, name: &str) -> Option<bool> {
         let (_, value) = self.flags.iter().rfind(|(flag, _)| flag == name)?;
-        match value.as_deref().map_or(Some("true"), OsStr::to_str)? {
-            "1" | "t" | "T" | "true" | "TRUE" | "True" => Some(true),
-            "0" | "f" | "F" | "false" | "FALSE" | "False" => Some(false),
-            _ => None,
-        }
+        value.as_deref().map_or(Some(true), parse_switch)
     }
 
     pub fn is_on(&self, name: &str) -> bool {
         self.switch(name) == Some(true)
+    }
+}
+
+/// Go's spellings.
+pub fn parse_switch(value: &OsStr) -> Option<bool> {
+    match value.to_str()? {
+        "1" | "t" | "T" | "true" | "TRUE" | "True" => Some(true),
+        "0" | "f" | "F" | "false" | "FALSE" | "False" => Some(false),
+        _ => None,
     }
 }
 

@@ -43,8 +43,7 @@ pub struct Resolver<'a> {
     pub store: Store,
     pub handoff: Handoff,
     may_write: bool,
-    /// The mirror has no release that satisfies the downloaded modules too.
-    is_known_unsatisfiable: bool,
+    counts_downloads: bool,
 }
 
 impl<'a> Resolver<'a> {
@@ -55,7 +54,7 @@ impl<'a> Resolver<'a> {
             flavor,
             store: Store::new(ctx, flavor),
             may_write: !handoff.is_for_helper(),
-            is_known_unsatisfiable: false,
+            counts_downloads: true,
             handoff,
         }
     }
@@ -65,9 +64,9 @@ impl<'a> Resolver<'a> {
         Self { may_write: false, ..Self::new(ctx, flavor) }
     }
 
-    /// One that warns of the downloaded modules' constraints and leaves them out.
+    /// One that leaves out the constraints of downloaded modules.
     pub fn without_downloaded_modules(self) -> Self {
-        Self { is_known_unsatisfiable: true, ..self }
+        Self { counts_downloads: false, ..self }
     }
 
     pub fn resolve(&self) -> Result<Resolution> {
@@ -218,7 +217,8 @@ impl<'a> Resolver<'a> {
         let is_satisfiable = |requirements: &[Requirement]| filter(requirements).constraints.floor().is_some();
         let cache = if self.may_write { Cache::Update } else { Cache::ReadOnly };
         let mut requirements = module::requirements(self.ctx, self.flavor, cache);
-        if is_satisfiable(&requirements) && !self.is_known_unsatisfiable {
+        requirements.retain(|requirement| self.counts_downloads || !requirement.is_installed);
+        if is_satisfiable(&requirements) {
             return Ok(requirements);
         }
         let lines: String = requirements.iter().map(|requirement| format!("\n{requirement}")).collect();

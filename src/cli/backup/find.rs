@@ -16,7 +16,7 @@ pub fn snapshot(session: &Session, wanted: &str) -> Result<(History, String)> {
         let ids = history.ids();
         let id = match wanted {
             "latest" => ids.last().cloned(),
-            _ => Crashes::of(&session.ctx, &state).previous_snapshot()?.filter(|id| ids.contains(id)),
+            _ => Crashes::of(&session.ctx, &state).previous_snapshot(None)?.filter(|id| ids.contains(id)),
         };
         let id =
             id.with_context(|| format!("{} has no {wanted} snapshot; see: tfshim backup list --all", state.label))?;

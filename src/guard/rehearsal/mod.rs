@@ -20,13 +20,11 @@ use crate::terraform::{Binary, hcl, output};
 use crate::{fs, ui};
 use shadow::Shadow;
 
-const INTERRUPTED: &str = "the rehearsal was interrupted";
-
 pub struct Rehearsal {
     shadow: Shadow,
     plan_args: Vec<OsString>,
     /// Last, so that it outlasts the copy, which holds a plan and a state.
-    interrupts: Deferral,
+    _interrupts: Deferral,
 }
 
 /// What one version makes of the project.
@@ -70,7 +68,7 @@ impl Rehearsal {
             plan_args[at] = if plan_args[at].as_encoded_bytes().starts_with(b"-") { "-var-file=" } else { "" }.into();
             plan_args[at].push(copy);
         }
-        Ok(Self { shadow, plan_args, interrupts })
+        Ok(Self { shadow, plan_args, _interrupts: interrupts })
     }
 
     pub fn ctx(&self) -> &Context {
@@ -94,7 +92,7 @@ impl Rehearsal {
         let mut show = binary.helper(self.ctx(), &self.ctx().dir);
         show.env("TF_DATA_DIR", self.shadow.data_dir()).args(["show", "-json"]).arg(&file);
         let plan = Plan::from_show(helper::start(&mut show, Duration::from_secs(600))?);
-        ensure!(!self.interrupts.is_due(), INTERRUPTED);
+        process::check_interrupt()?;
         fs::remove(&file)?;
         Ok(Trial { plan: Some(plan?), errors: Vec::new() })
     }
@@ -122,11 +120,11 @@ impl Rehearsal {
     }
 
     fn run(&self, mut command: Command) -> Result<(Outcome, Vec<String>)> {
-        ensure!(!self.interrupts.is_due(), INTERRUPTED);
+        process::check_interrupt()?;
         let log = self.shadow.file("errors");
         command.current_dir(&self.ctx().dir).stdin(Stdio::null()).stdout(Stdio::null()).stderr(File::create(&log)?);
         let outcome = process::supervise(command, Protection::None, |_| ())?;
-        ensure!(outcome.interrupts == 0, INTERRUPTED);
+        ensure!(outcome.interrupts == 0, "the rehearsal was interrupted");
         let mut errors = output::errors(&fs::read_text(&log, 256 * fs::MIB)?.unwrap_or_default());
         if errors.is_empty() && !matches!(outcome.status.code(), Some(0 | 2)) {
             errors.push(format!("it ended with {}", outcome.status));

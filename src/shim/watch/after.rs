@@ -12,6 +12,7 @@ use crate::guard::vanished::Transition;
 use crate::journal::Run;
 use crate::process::Outcome;
 use crate::terraform::StateRef;
+use crate::terraform::args::Kind;
 use crate::terraform::state::diff::{Diff, Document};
 use crate::terraform::state::{Content, Summary};
 use crate::ui;
@@ -88,12 +89,15 @@ impl Watch<'_> {
             return Ok(());
         }
         journal.close(run)?;
+        if succeeded && self.call.kind() == Kind::Init {
+            self.settle_migrated()?;
+        }
         if !succeeded || !self.surely_uses_state() {
             return Ok(());
         }
         let crashes = self.crashes(state);
         if crashes.any() && (self.call.takes_lock() || state.path().is_some()) && !is_damaged() {
-            crashes.settle()?;
+            crashes.settle(after)?;
         }
         // What a partial apply left out has yet to meet the new versions. 0.13 may exit 0 when interrupted.
         let is_targeted = self.call.is_targeted() || self.plan.as_ref().is_some_and(|plan| plan.is_targeted);
@@ -102,6 +106,17 @@ impl Watch<'_> {
         }
         if self.writes() {
             self.versions.record_write(&journal)?;
+        }
+        Ok(())
+    }
+
+    /// A migration empties its local sources, and no later run will use them and so settle their crashes.
+    fn settle_migrated(&self) -> Result<()> {
+        for Watched { state, before, .. } in self.states.iter().filter(|watched| watched.state.path().is_some()) {
+            let crashes = self.crashes(state);
+            if crashes.any() && before.as_ref().is_some_and(|before| before.content.summary().is_some()) {
+                crashes.settle(before.as_ref())?;
+            }
         }
         Ok(())
     }

@@ -162,12 +162,57 @@ fn an_emptied_state_is_refused_without_a_snapshot_too() {
 #[test]
 fn an_emptied_state_is_not_left_behind_by_a_migration() {
     let sandbox = killed_after_a_checkpoint();
-    sandbox.write("terraform.tfstate", "");
+    let died = sandbox.open_runs()[0].metadata().unwrap().modified().unwrap();
+    std::fs::File::create(sandbox.project.join("terraform.tfstate")).unwrap().set_modified(died).unwrap();
     sandbox.tf("init").run().ok();
     let http = crate::support::backends::Http::start(&sandbox);
+    sandbox
+        .tf("init -migrate-state -force-copy")
+        .env("TFSHIM_BACKUPS_ENABLED", "false")
+        .run()
+        .exits(1)
+        .says("is empty");
     let said = sandbox.tf("init -migrate-state -force-copy").run().exits(1).stderr;
     let restore = said.split_once("whole state with: ").unwrap().1.lines().next().unwrap();
     sandbox.bash(&format!("{restore} --yes")).run().ok();
     sandbox.tf("init -migrate-state -force-copy").run().ok();
     assert!(http.state().contains("\"old\""));
+}
+
+/// The state is whole and unchanged afterwards.
+fn killed_at_the_prompt() -> Sandbox {
+    let sandbox = Sandbox::project(TF_1_15, &nulls(&["a"]));
+    sandbox.apply(&nulls(&["a"]));
+    sandbox.apply(&nulls(&["a", "b"]));
+    sandbox.write("main.tf", nulls(&["a", "b", "c"]));
+    let mut job = sandbox.start(sandbox.bash("sleep 600 | terraform apply"));
+    wait_until("it asks", || job.output().contains("Enter a value"));
+    job.kill();
+    sandbox
+}
+
+#[test]
+fn a_source_that_a_migration_emptied_is_not_taken_for_the_work_of_an_earlier_crash() {
+    for through_shim in [true, false] {
+        let sandbox = killed_at_the_prompt();
+        let _http = crate::support::backends::Http::start(&sandbox);
+        if through_shim {
+            sandbox.tf("init -force-copy").run().ok().says("did not finish");
+        } else {
+            sandbox.bare("init -force-copy").run().ok();
+            let later = std::time::SystemTime::now() + std::time::Duration::from_secs(60);
+            std::fs::File::open(sandbox.project.join("terraform.tfstate")).unwrap().set_modified(later).unwrap();
+        }
+        assert_eq!(sandbox.read("terraform.tfstate"), "");
+        sandbox.bash("terraform init -reconfigure && rm -r .terraform && terraform init").run().ok().silent();
+    }
+}
+
+#[test]
+fn a_killed_run_that_changed_nothing_leaves_previous_as_it_was() {
+    let sandbox = killed_at_the_prompt();
+    for line in ["true", "terraform plan"] {
+        sandbox.bash(line).run().ok();
+        assert!(!sandbox.snapshot("previous").contains("\"b\""), "after {line}");
+    }
 }

@@ -235,6 +235,8 @@ fn strict_mode_applies_only_saved_plans_and_risky_ones_only_once_accepted() {
     sandbox.write(".tfshim.toml", "guard.mode = 'strict'");
     let refused =
         sandbox.tf("destroy -auto-approve -target 'a.b[\"c\"]' -var x=planted").run().exits(1).never("planted");
+    let mistyped = sandbox.tf("apply -vars=password=planted -refresh=false").run().exits(1).never("planted");
+    mistyped.says("terraform plan -vars=VALUE -refresh=false -out=tfplan");
     refused.says("terraform plan -destroy -target='a.b[\"c\"]' -out=tfplan\n  terraform apply tfplan");
     for line in ["plan -out=saved", "apply saved"] {
         sandbox.tf(line).run().ok().silent();

@@ -106,9 +106,12 @@ fn an_interrupt_while_the_plan_is_read_leaves_nothing_behind() {
     let sandbox = Sandbox::new(TF_1_15);
     sandbox.write("main.tf", "resource \"terraform_data\" \"a\" {}");
     std::fs::remove_file(sandbox.root.join("real/terraform")).unwrap();
-    let wrapper = format!("if [ \"$1\" = show ]; then kill -INT 0; fi\nexec {} \"$@\"", TF_1_15.path().display());
-    sandbox.script("../real/terraform", &wrapper);
-    sandbox.start(sandbox.tfshim("rehearse --upgrade-providers")).wait().exits(1).says("interrupted");
+    // It would go on for longer than any test waits.
+    for target in ["0", "$PPID"] {
+        let show = format!("if [ \"$1\" = show ]; then kill -INT {target}; exec sleep 500; fi");
+        sandbox.script("../real/terraform", &format!("{show}\nexec {} \"$@\"", TF_1_15.path().display()));
+        sandbox.start(sandbox.tfshim("rehearse --upgrade-providers")).wait().exits(1).says("interrupted");
+    }
     assert_no_scratch(&sandbox);
 }
 

@@ -246,7 +246,7 @@ fn a_module_that_init_downloads_decides_the_next_call() {
         sandbox.bash(commit).run().ok();
         let source = format!("git::file://{}/upstream{subdir}", sandbox.root.display());
         sandbox.write("main.tf", format!("module \"m\" {{\n  source = \"{source}\"\n}}\n"));
-        sandbox.tf("init").run().exits(1).says("requires \"< 1.6\"").says("run again: terraform init");
+        sandbox.tf("init").run().exits(1).says("requires \"< 1.6\"").says("run the same command again");
         sandbox.tf("init").run().ok().silent();
         assert_eq!(running(&sandbox), "1.5.7");
     }
@@ -259,4 +259,8 @@ fn a_downloaded_module_that_no_release_satisfies_does_not_block_its_upgrade() {
     sandbox.write("main.tf", "module \"m\" {\n  source = \"o/n/p\"\n}\n");
     require(&sandbox, ".terraform/modules/m/main.tf", "< 1.6");
     sandbox.tf("version").run().ok().prints("1.9.8").says("terraform init -upgrade");
+
+    require(&sandbox, "versions.tf", ">= 1.0");
+    let offline = sandbox.tf("version").env("TFSHIM_INSTALL_AUTO", "false").run().ok().prints("1.9.8");
+    offline.says("tfshim install").says("terraform init -upgrade");
 }
