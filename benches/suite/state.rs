@@ -109,6 +109,6 @@ fn guard(report: &mut Report) {
     // Half exist and half are to be created, so that the plan's previous state is read too.
     sandbox.write("main.tf", main(2000));
     let plan = "plan -out=saved";
-    let times = medians(9, &mut [&mut || time(&mut sandbox.bare(plan)), &mut || time(&mut sandbox.tf(plan))]);
+    let times = medians(61, &mut [&mut || time(&mut sandbox.bare(plan)), &mut || time(&mut sandbox.tf(plan))]);
     added(report, "`plan -out` of 2,000 resources", &times, 5.0);
 }
