@@ -58,7 +58,10 @@ impl Transition<'_> {
     }
 
     fn provider_crashed(&self) -> bool {
-        self.outcome.output.as_deref().is_some_and(|output| ApplyLog::new(output).provider_crashed())
+        self.outcome
+            .output
+            .as_deref()
+            .is_some_and(|output| ApplyLog::new(output).provider_crashed(self.outcome.interrupts > 0))
     }
 
     fn pending(&self, plan: &Plan, updated: Option<&BTreeSet<String>>) -> Vec<String> {

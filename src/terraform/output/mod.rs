@@ -57,10 +57,12 @@ impl ApplyLog {
         Self(plain(output))
     }
 
-    pub fn provider_crashed(&self) -> bool {
+    pub fn provider_crashed(&self, was_interrupted: bool) -> bool {
         let signs = ["Plugin did not respond", "plugin crashed!", "transport is closing", "code = Unavailable"];
         let text = unwrapped(&self.0);
-        signs.iter().any(|sign| text.contains(sign))
+        // Terraform may see the provider's exit before the broken connection, and then cancels the call itself.
+        let was_cancelled = text.contains("Error: Request cancelled") && !was_interrupted;
+        was_cancelled || signs.iter().any(|sign| text.contains(sign))
     }
 
     pub fn began_changes(&self) -> bool {
@@ -77,4 +79,16 @@ fn without_colors(line: &str) -> String {
     let first = parts.next().unwrap_or_default();
     let rest = parts.map(|part| part.split_once('m').map_or(part, |(_, text)| text));
     std::iter::once(first).chain(rest).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cancelled_request_is_a_crash_unless_the_run_was_interrupted() {
+        let log = ApplyLog::new("a.b: Creating...\n\nError: Request cancelled\n\n  with a.b,\n");
+        assert!(log.provider_crashed(false) && !log.provider_crashed(true));
+        assert!(!ApplyLog::new("Error: quota exceeded\n").provider_crashed(false));
+    }
 }
