@@ -41,7 +41,7 @@ pub fn states_at_risk(ctx: &Context, binary: &Binary, init: &Call) -> Result<Vec
         return Ok(Vec::new());
     }
 
-    if !ctx.config.backups.enabled && !ctx.config.backups.required {
+    if ctx.config.backups.are_off() {
         let sources = local().into_iter().map(|name| StateRef::new(ctx, source.as_ref(), &name));
         return Ok(sources.filter(|state| was_written_by_a_crash(ctx, state)).collect());
     }

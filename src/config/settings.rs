@@ -102,6 +102,12 @@ impl Default for Install {
     }
 }
 
+impl Backups {
+    pub fn are_off(&self) -> bool {
+        !self.enabled && !self.required
+    }
+}
+
 impl Default for Backups {
     fn default() -> Self {
         Self {

@@ -31,12 +31,6 @@ const FOR_APPLY: [&str; 6] = ["state", "state-out", "backup", "lock", "lock-time
 
 pub fn refuse_unsaved(ctx: &Context, binary: &Binary, call: &Call) -> anyhow::Error {
     let options = |is_wanted: fn(&str) -> bool| -> String {
-        let spell = |(name, value): &(String, Option<OsString>)| {
-            let is_shown =
-                |value: &OsString| SHOWN_VALUES.contains(&name.as_str()) || args::parse_switch(value).is_some();
-            let value = value.as_ref().map(|value| if is_shown(value) { ui::quote(value) } else { "VALUE".to_owned() });
-            format!(" {}{}", ui::quote(format!("-{name}")), value.map(|value| format!("={value}")).unwrap_or_default())
-        };
         call.flags.iter().filter(|(name, _)| is_wanted(name)).map(spell).collect()
     };
     let mode = if call.command == "destroy" { " -destroy" } else { "" };
@@ -47,6 +41,17 @@ pub fn refuse_unsaved(ctx: &Context, binary: &Binary, call: &Call) -> anyhow::Er
         binary.flavor.advice(ctx, &format!("plan{mode}{} -out=tfplan", options(|name| !NOT_FOR_PLAN.contains(&name)))),
         binary.flavor.advice(ctx, &format!("apply{} tfplan", options(|name| FOR_APPLY.contains(&name))))
     )
+}
+
+fn spell((name, value): &(String, Option<OsString>)) -> String {
+    let flag = ui::quote(format!("-{name}"));
+    match value {
+        None => format!(" {flag}"),
+        Some(value) if SHOWN_VALUES.contains(&name.as_str()) || args::parse_switch(value).is_some() => {
+            format!(" {flag}={}", ui::quote(value))
+        }
+        Some(_) => format!(" {flag}=VALUE"),
+    }
 }
 
 /// `risks` is `None` for a plan that could not be read.

@@ -1,6 +1,8 @@
 //! Finds the resources that left the state although nobody asked for that.
 
+use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Deref;
 
 use super::{LIST_LIMIT, listed, with_id};
 use crate::context::Context;
@@ -30,7 +32,8 @@ pub struct Transition<'a> {
 
 impl Transition<'_> {
     pub fn report_vanished(&self) {
-        let vanished = self.vanished();
+        let log = LazyCell::new(|| self.log());
+        let vanished = self.vanished(&log);
         if vanished.is_empty() {
             return;
         }
@@ -42,7 +45,7 @@ impl Transition<'_> {
         let id = |address: &str| self.before.instances.get(address)?.id.as_deref();
         let names: Vec<String> = vanished.iter().map(|address| with_id(address, id(address))).collect();
         // Without a plan or the output, a replacement that stopped half-way looks just the same.
-        let is_unsure = self.could_destroy() && self.plan.is_none() && !self.has_whole_log();
+        let is_unsure = self.plan.is_none() && self.could_destroy_unseen(log.as_ref());
         let mut message = format!(
             "warning: {} left the state without being asked to{}:{}",
             ui::count(vanished.len(), "resource"),
@@ -66,7 +69,7 @@ impl Transition<'_> {
         ui::note(message);
     }
 
-    fn vanished(&self) -> Vec<&String> {
+    fn vanished(&self, log: &impl Deref<Target = Option<ApplyLog>>) -> Vec<&String> {
         let removes_on_request = self.call.destroys()
             || self.plan.is_some_and(|plan| plan.is_destroy)
             || ["state rm", "state mv", "init"].contains(&self.call.command.as_str())
@@ -81,7 +84,7 @@ impl Transition<'_> {
             let is_planned = |address: &str| plan.change(address).is_some_and(|change| change.action != Action::Create);
             gone.retain(|address| !is_planned(address) && !plan.moved.contains(*address));
         }
-        let (log, may_be_unseen) = (self.log(), self.could_destroy() && !self.has_whole_log());
+        let may_be_unseen = self.could_destroy_unseen(log.as_ref());
         let configuration = Configuration::load(self.ctx, self.flavor);
         gone.retain(|address| {
             let was_tainted = self.before.instances.get(*address).is_some_and(|instance| instance.is_tainted);
@@ -96,8 +99,8 @@ impl Transition<'_> {
         self.call.applies() && !self.call.only_refreshes()
     }
 
-    fn has_whole_log(&self) -> bool {
-        self.log().is_some() && !self.outcome.may_lack_start()
+    fn could_destroy_unseen(&self, log: Option<&ApplyLog>) -> bool {
+        self.could_destroy() && (log.is_none() || self.outcome.may_lack_start())
     }
 
     /// The output, if the part that tells of each change went through the shim.

@@ -8,7 +8,7 @@ use anyhow::{Result, bail};
 use crate::config::{Hook, When};
 use crate::context::Context;
 use crate::process::{self, Protection};
-use crate::terraform::args::{self, Kind};
+use crate::terraform::args::Kind;
 use crate::terraform::{Binary, Call, datadir};
 use crate::ui;
 
@@ -95,7 +95,7 @@ impl<'a> Hooks<'a> {
 /// A hook that is meant to stand in the way of a command must not go unnoticed for a typing mistake.
 fn warn_of_misspelling(hook: &Hook) {
     let names = hook.commands.iter().map(|name| name.split_whitespace().collect::<Vec<_>>().join(" "));
-    for name in names.filter(|name| name != "*" && !args::is_known_command(name)) {
+    for name in names.filter(|name| name != "*" && Kind::of(name) == Kind::Unknown) {
         let (place, name) = (format!("{}:{}", ui::path(&hook.file), hook.line), ui::inline(&name));
         ui::note(format_args!(
             "warning: the hook at {place} is for `{name}`, which is no known command; check its spelling"

@@ -1,5 +1,6 @@
 //! Earlier runs on a state that did not end cleanly, and what follows from them.
 
+use std::cell::LazyCell;
 use std::path::Path;
 
 use anyhow::Result;
@@ -59,9 +60,8 @@ impl<'a> Crashes<'a> {
     /// `now` is the state as it is, if that has just been read.
     pub fn previous_snapshot(&self, now: Option<&Seen>) -> Result<Option<String>> {
         let of_file = || fs::sha256_of(std::fs::File::open(self.state.path()?).ok()?).ok().map(hex::encode);
-        let is_unchanged = |id: &String| {
-            now.map(|now| now.sha256.clone()).or_else(of_file).is_some_and(|sha256| sha256.starts_with(hash_of(id)))
-        };
+        let sha256 = LazyCell::new(|| now.map(|now| now.sha256.clone()).or_else(of_file));
+        let is_unchanged = |id: &String| sha256.as_ref().is_some_and(|sha256| sha256.starts_with(hash_of(id)));
         let before_a_crash =
             self.runs.iter().filter_map(|open| open.run.before.clone()).filter(|id| !is_unchanged(id)).max();
         // IDs only go forward, so the greater is from before the later command.

@@ -130,6 +130,20 @@ pub enum Kind {
     Unknown,
 }
 
+impl Kind {
+    /// For a command, or a group of them, without its flags.
+    pub fn of(command: &str) -> Self {
+        match command {
+            "init" => Self::Init,
+            "providers lock" => Self::ProvidersLock,
+            "plan" => Self::Plan,
+            _ if WRITES_STATE.contains(&command) => Self::WritesState,
+            _ if PASS_THROUGH.contains(&command) => Self::PassThrough,
+            _ => Self::Unknown,
+        }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Call {
     /// Exactly as given.
@@ -176,14 +190,9 @@ impl Call {
 
     pub fn kind(&self) -> Kind {
         match self.command.as_str() {
-            "init" => Kind::Init,
-            "providers lock" => Kind::ProvidersLock,
-            "plan" => Kind::Plan,
             "state rm" | "state mv" if self.is_on("dry-run") => Kind::Plan,
             "workspace select" if self.is_on("or-create") => Kind::WritesState,
-            command if WRITES_STATE.contains(&command) => Kind::WritesState,
-            command if PASS_THROUGH.contains(&command) => Kind::PassThrough,
-            _ => Kind::Unknown,
+            command => Kind::of(command),
         }
     }
 
@@ -277,11 +286,6 @@ pub fn var_files(words: &[OsString]) -> Vec<(usize, &OsStr)> {
     };
     let found = words.iter().enumerate().filter_map(value);
     found.filter_map(|(at, start)| Some((at, OsStr::from_bytes(&words.get(at)?.as_bytes()[start..])))).collect()
-}
-
-/// Whether these words name a command, or a group of them, that is known here.
-pub fn is_known_command(words: &str) -> bool {
-    [PASS_THROUGH, WRITES_STATE, &["init", "plan", "providers lock"]].concat().contains(&words)
 }
 
 fn is_dashed(word: &OsStr) -> bool {

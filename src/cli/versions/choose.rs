@@ -46,7 +46,7 @@ pub fn pin(session: &Session, argument: Option<&str>) -> Result<()> {
     };
     // The lower bound of a constraint need not be a release.
     let listed = match &choice {
-        Choice::Missing(want @ Want::Oldest(_)) => select::best_release(&resolver, want).ok(),
+        Choice::Missing(want @ Want::Oldest(_)) if want.named().is_some() => select::best_release(&resolver, want).ok(),
         _ => None,
     };
     let version = listed.map_or_else(|| select::version_of(&resolver, &choice), Ok)?;

@@ -112,10 +112,10 @@ impl Watch<'_> {
 
     /// A migration empties its local sources, and no later run will use them and so settle their crashes.
     fn settle_migrated(&self) -> Result<()> {
-        for Watched { state, before, .. } in self.states.iter().filter(|watched| watched.state.path().is_some()) {
-            let crashes = self.crashes(state);
-            if crashes.any() && before.as_ref().is_some_and(|before| before.content.summary().is_some()) {
-                crashes.settle(before.as_ref())?;
+        for watched in self.states.iter().filter(|watched| watched.state.path().is_some() && watched.was_whole()) {
+            let crashes = self.crashes(&watched.state);
+            if crashes.any() {
+                crashes.settle(watched.before.as_ref())?;
             }
         }
         Ok(())

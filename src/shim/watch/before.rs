@@ -62,7 +62,7 @@ impl<'a> Watch<'a> {
         let backups = &self.ctx.config.backups;
         let states = match self.call.kind() {
             Kind::PassThrough | Kind::ProvidersLock => return Ok(Vec::new()),
-            Kind::Init if !backups.enabled && !backups.required && !self.guards() => return Ok(Vec::new()),
+            Kind::Init if backups.are_off() && !self.guards() => return Ok(Vec::new()),
             Kind::Init => migration::states_at_risk(self.ctx, self.binary, self.call),
             Kind::Plan | Kind::WritesState | Kind::Unknown => StateRef::of_call(self.ctx, self.call),
         };

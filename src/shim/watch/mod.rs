@@ -53,6 +53,12 @@ struct Watched {
     modified: Option<SystemTime>,
 }
 
+impl Watched {
+    fn was_whole(&self) -> bool {
+        self.before.as_ref().is_some_and(|before| before.content.summary().is_some())
+    }
+}
+
 impl<'a> Watch<'a> {
     /// The ID of the snapshot from before the run.
     pub fn backup_id(&self) -> Option<String> {
@@ -133,17 +139,13 @@ impl<'a> Watch<'a> {
             providers: self.versions.providers.clone(),
             git_commit: journal::git_commit(&self.ctx.dir),
             before: self.states.first().and_then(|watched| watched.before.as_ref()?.id.clone()),
-            found_state: self.found_state(),
+            found_state: self.states.first().is_some_and(Watched::was_whole),
             writes_state: self.writes(),
             takes_lock: self.call.takes_lock(),
             locks_at_once: self.call.takes_lock() && !self.call.waits_for_lock(),
             who: identity::who(&self.ctx.env),
             ..Run::starting_now()
         }
-    }
-
-    fn found_state(&self) -> bool {
-        self.states.first().and_then(|watched| watched.before.as_ref()?.content.summary()).is_some()
     }
 
     fn writes(&self) -> bool {

@@ -22,10 +22,17 @@ pub struct Header {
     required: Vec<Setting>,
     /// OpenTofu's `language { compatible_with { opentofu = … } }`.
     compatible: Vec<Setting>,
-    /// Each call's name, and its source if that is a local path. Any other source may hold a token.
-    pub calls: BTreeMap<String, Option<String>>,
-    /// For the calls of other sources that name one, the directory after `//`.
-    pub subdirs: BTreeMap<String, String>,
+    /// By the name of the call.
+    pub calls: BTreeMap<String, Source>,
+}
+
+#[derive(Deserialize, Serialize)]
+pub enum Source {
+    Local(String),
+    /// Only the directory after `//`, which may be empty: the rest may hold a token.
+    Remote {
+        subdir: String,
+    },
 }
 
 #[derive(Deserialize, Serialize)]
@@ -73,14 +80,7 @@ impl Header {
             }
             settings.extend(more);
         }
-        self.subdirs.retain(|name, _| !other.calls.contains_key(name));
-        self.subdirs.extend(other.subdirs);
         self.calls.extend(other.calls);
-    }
-
-    fn add_call(&mut self, name: &str, source: Option<String>) {
-        self.subdirs.extend(source.as_deref().and_then(subdir).map(|subdir| (name.to_owned(), subdir.to_owned())));
-        self.calls.insert(name.to_owned(), local_path(source));
     }
 
     fn from_native(file: &Path, text: &str) -> Self {
@@ -94,7 +94,7 @@ impl Header {
             header.required.extend(value(&block.body, "required_version").map(setting));
             header.compatible.extend(block.body.blocks().filter_map(|it| value(&it.body, "opentofu")).map(setting));
             if let ([name], Some(source)) = (block.labels.as_slice(), value(&block.body, "source")) {
-                header.add_call(name.as_str(), source);
+                header.calls.insert(name.as_str().to_owned(), Source::new(source));
             }
         }
         header
@@ -109,15 +109,27 @@ impl Header {
             let setting = |value: &Json| Setting { file: file.to_owned(), line: None, text: value.text() };
             json.find(keys).into_iter().map(setting).collect()
         };
-        let mut header = Self {
+        let calls = json.find(&["module"]).into_iter().flat_map(Json::members);
+        Self {
+            is_complete: true,
             required: settings(&["terraform", "required_version"]),
             compatible: settings(&["language", "compatible_with", "opentofu"]),
-            ..Self::default()
-        };
-        for (name, call) in json.find(&["module"]).into_iter().flat_map(Json::members) {
-            call.find(&["source"]).pop().inspect(|source| header.add_call(name, source.text()));
+            calls: calls
+                .filter_map(|(name, call)| Some((name.into(), Source::new(call.find(&["source"]).pop()?.text()))))
+                .collect(),
         }
-        header
+    }
+}
+
+impl Source {
+    fn new(text: Option<String>) -> Self {
+        let text = text.unwrap_or_default();
+        let path = text.replace('\\', "/");
+        if path.starts_with("./") || path.starts_with("../") {
+            Self::Local(path)
+        } else {
+            Self::Remote { subdir: subdir(&text).unwrap_or_default().to_owned() }
+        }
     }
 }
 
@@ -126,11 +138,6 @@ fn subdir(source: &str) -> Option<&str> {
     let (_, subdir) = address.split_once("://").map_or(address, |(_, rest)| rest).split_once("//")?;
     // An `@` would mean that the slashes were in a password.
     Some(subdir.trim_start_matches('/')).filter(|subdir| !subdir.contains('@'))
-}
-
-fn local_path(source: Option<String>) -> Option<String> {
-    let path = source?.replace('\\', "/");
-    (path.starts_with("./") || path.starts_with("../")).then_some(path)
 }
 
 fn mentions(text: &str, word: &str) -> bool {

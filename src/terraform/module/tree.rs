@@ -8,7 +8,7 @@ use std::path::PathBuf;
 
 use serde::Deserialize;
 
-use super::header::Header;
+use super::header::{Header, Source};
 use super::memo::{self, Cache};
 use crate::context::Context;
 use crate::terraform::version::Constraints;
@@ -85,14 +85,15 @@ fn walk(ctx: &Context, flavor: Flavor, cache: Cache) -> (Vec<Module>, BTreeMap<P
         let header = headers.entry(module.dir.clone()).or_insert_with(|| memo::header(ctx, &module.dir, flavor, cache));
         for (name, source) in header.calls.iter().take(CALL_LIMIT.saturating_sub(modules.len() + queue.len())) {
             let key = if module.key.is_empty() { name.clone() } else { format!("{}.{name}", module.key) };
-            let local = source.as_ref().map(|path| module.dir.join(path));
-            let is_installed = module.is_installed || local.is_none();
-            // Terraform 1.15 keeps a module whose `required_version` it fails, but writes no record of it.
-            let unrecorded = || {
-                let subdir = header.subdirs.get(name).map_or("", String::as_str);
-                datadir::path(ctx).join(datadir::MODULES).join(&key).join(subdir)
+            let is_installed = module.is_installed || matches!(source, Source::Remote { .. });
+            let dir = match source {
+                Source::Local(path) => module.dir.join(path),
+                Source::Remote { subdir } => match installed.get(&key) {
+                    Some(dir) => ctx.dir.join(dir),
+                    // Terraform 1.15 keeps a module whose `required_version` it fails, but writes no record of it.
+                    None => datadir::path(ctx).join(datadir::MODULES).join(&key).join(subdir),
+                },
             };
-            let dir = local.unwrap_or_else(|| installed.get(&key).map_or_else(unrecorded, |dir| ctx.dir.join(dir)));
             let dir = resolved.entry(dir.into()).or_insert_with_key(|dir| std::fs::canonicalize(dir).ok());
             if let Some(dir) = dir.clone() {
                 queue.push_back(Module { key, dir, parent: Some(modules.len()), is_installed });
