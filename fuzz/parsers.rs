@@ -11,6 +11,7 @@ use tfshim::config::Config;
 use tfshim::context::Context;
 use tfshim::env::Env;
 use tfshim::install::{credentials, listing};
+use tfshim::project::StateRef;
 use tfshim::terraform::address::{self, Address};
 use tfshim::terraform::cli_config::CliConfig;
 use tfshim::terraform::lock_info::LockError;
@@ -19,7 +20,7 @@ use tfshim::terraform::plan::Plan;
 use tfshim::terraform::state::diff::{Diff, Document};
 use tfshim::terraform::state::{Content, with_serial};
 use tfshim::terraform::version::Constraints;
-use tfshim::terraform::{Call, Flavor, StateRef, Version, module, output, schema};
+use tfshim::terraform::{Call, Flavor, Version, module, output, schema};
 use tfshim::version::{Resolver, Spec};
 use tfshim::{fs, ui};
 
@@ -69,7 +70,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         b'h' => with_file("main.tf", bytes, configuration),
         b'i' => with_file("main.tf.json", bytes, configuration),
         b'j' => drop(Plan::from_json(bytes)),
-        b'k' => with_file("cli.tfrc", bytes, |ctx| drop(CliConfig::load(ctx, Flavor::Terraform))),
+        b'k' => with_file("cli.tfrc", bytes, |ctx| drop(CliConfig::load(&ctx.env, &ctx.dir, Flavor::Terraform))),
         b'l' => {
             if let Ok(lock) = LockFile::parse(&text) {
                 let written = lock.render(Flavor::Terraform);

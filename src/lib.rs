@@ -1,7 +1,7 @@
 //! tfshim's internals, as a library so that tests, benchmarks and fuzz targets can reach them.
 //! The command line is the public interface; nothing here is a stable API.
 //!
-//! Imports point down this list only, and features do not import each other.
+//! Imports point down this list only, with no circles inside a group.
 
 // Entry points
 pub mod cli;
@@ -18,15 +18,25 @@ pub mod providers;
 pub mod shell;
 pub mod version;
 
+// One run, as the features see it
+pub mod run;
+
+// Whatever starts a Terraform binary
+pub mod driver;
+
+// What a directory's files say
+pub mod project;
+
 // Terraform's own formats
 pub mod terraform;
+
+// Signals, supervision and relays
+pub mod process;
 
 // Foundations
 pub mod config;
 pub mod context;
 pub mod env;
 pub mod fs;
-pub mod journal;
 pub mod paths;
-pub mod process;
 pub mod ui;

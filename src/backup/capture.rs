@@ -6,12 +6,12 @@ use std::io::{self, Read, Write};
 use anyhow::Result;
 use sha2::{Digest, Sha256};
 
-use super::Seen;
 use super::codec::Writer;
+use crate::run::Reading;
 use crate::terraform::state::Content;
 
 pub struct Capture {
-    pub seen: Seen,
+    pub reading: Reading,
     pub size: u64,
     pub writer: Option<Result<Writer>>,
 }
@@ -21,8 +21,8 @@ impl Capture {
         let mut tee = Tee { source, hasher: Sha256::new(), size: 0, writer };
         let content = Content::read(&mut tee)?;
         io::copy(&mut tee, &mut io::sink())?;
-        let seen = Seen { content, sha256: hex::encode(tee.hasher.finalize()), id: None };
-        Ok(Self { seen, size: tee.size, writer: tee.writer })
+        let reading = Reading { content, sha256: hex::encode(tee.hasher.finalize()) };
+        Ok(Self { reading, size: tee.size, writer: tee.writer })
     }
 }
 

@@ -8,15 +8,22 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 
 use super::source::{Stamp, copy_between_writes};
-use super::{Keeper, Phase, Seen};
-use crate::{fs, ui};
+use super::{Phase, StateBackup};
+use crate::fs;
+use crate::run::{Backup, Notices, SnapshotId};
 
 const IDLE_PAUSE: Duration = Duration::from_millis(20);
 const SHORTEST_REST: Duration = Duration::from_millis(100);
 const LONGEST_REST: Duration = Duration::from_millis(700);
 
 /// Runs until `stop` is closed, and returns the checkpoint that is left: each replaces the one before.
-pub fn follow(keeper: &Keeper, path: &Path, before: &Seen, stop: &Receiver<()>) -> Option<String> {
+pub fn follow(
+    backup: &StateBackup,
+    path: &Path,
+    before: &Backup,
+    stop: &Receiver<()>,
+    notices: &mut Notices,
+) -> Option<SnapshotId> {
     let (mut stored, mut kept, mut pause) = (Stamp::of(path), None, IDLE_PAUSE);
     while stop.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
         let (stamp, started) = (Stamp::of(path), Instant::now());
@@ -26,7 +33,8 @@ pub fn follow(keeper: &Keeper, path: &Path, before: &Seen, stop: &Receiver<()>) 
         }
         // A fast apply leaves the file whole only for moments, so a miss is tried again at once.
         pause = Duration::ZERO;
-        match ui::tolerate("no backup of the state during this run", catch(keeper, path, before, &mut kept)) {
+        let caught = catch(backup, path, before, &mut kept, notices);
+        match notices.tolerate("no backup of the state during this run", caught) {
             Some(true) => {
                 stored = stamp;
                 pause = (started.elapsed() * 4).clamp(SHORTEST_REST, LONGEST_REST);
@@ -46,32 +54,37 @@ fn is_at_rest(path: &Path) -> bool {
 }
 
 /// Whether this version of the file has been dealt with.
-fn catch(keeper: &Keeper, path: &Path, before: &Seen, kept: &mut Option<String>) -> Result<bool> {
+fn catch(
+    backup: &StateBackup,
+    path: &Path,
+    before: &Backup,
+    kept: &mut Option<SnapshotId>,
+    notices: &mut Notices,
+) -> Result<bool> {
     let Some(mut copy) = copy_between_writes(path)? else { return Ok(false) };
     // An apply without changes writes the same bytes again.
-    if hex::encode(fs::sha256_of(&mut copy)?) == before.sha256 {
+    let sha256 = hex::encode(fs::sha256_of(&mut copy)?);
+    if before.reading().is_some_and(|before| before.sha256 == sha256) {
         return Ok(true);
     }
     copy.rewind()?;
-    let taken = keeper.store(Some(keeper.capture(&mut copy)?), Phase::Checkpoint);
-    taken.stored?;
     // A file caught in mid-write has a new stamp by now, so it is looked at again.
-    let Some(id) = taken.seen.id else { return Ok(true) };
-    let history = keeper.history();
+    let Some(id) = backup.keep(&mut copy, Phase::Checkpoint, notices)? else { return Ok(true) };
+    let history = backup.history();
     match kept.replace(id.clone()) {
-        None => history.set_previous(before.id.as_deref())?,
-        Some(older) if older != id => discard(keeper, &older)?,
+        None => history.set_previous(before.id())?,
+        Some(older) if older != id => discard(backup, &older)?,
         Some(_) => {}
     }
     Ok(true)
 }
 
 /// Removes a checkpoint that a later snapshot has overtaken.
-pub fn discard(keeper: &Keeper, id: &str) -> Result<()> {
-    let history = keeper.history();
+pub fn discard(backup: &StateBackup, id: &SnapshotId) -> Result<()> {
+    let history = backup.history();
     // A version that matched the newest snapshot got that snapshot's ID, which is not ours to remove.
-    if history.describe(id, &keeper.ctx.config).phase != Phase::Checkpoint {
+    if history.describe(id, &backup.ctx.config).phase != Phase::Checkpoint {
         return Ok(());
     }
-    history.remove(&[id.to_owned()])
+    history.remove(std::slice::from_ref(id))
 }

@@ -17,7 +17,6 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
-use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
@@ -25,11 +24,10 @@ use super::capture::Capture;
 use super::codec::{self, Object};
 use crate::config::Config;
 use crate::paths::Paths;
+use crate::process::check_interrupt;
+use crate::run::SnapshotId;
 use crate::terraform::state::Summary;
 use crate::{fs, ui};
-
-const TIME_FORMAT: &str = "%Y%m%dT%H%M%S%3f";
-const SHORT_HASH: usize = 8;
 
 #[derive(Clone, Debug)]
 pub struct History {
@@ -39,7 +37,7 @@ pub struct History {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Snapshot {
-    pub id: String,
+    pub id: SnapshotId,
     pub created: Timestamp,
     pub command: String,
     pub phase: Phase,
@@ -113,14 +111,16 @@ impl History {
     }
 
     /// Oldest first.
-    pub fn ids(&self) -> Vec<String> {
+    pub fn ids(&self) -> Vec<SnapshotId> {
         let described = fs::list(&self.dir.join("snapshots"));
         let described = described.iter().filter_map(|path| fs::file_name(path).strip_suffix(".json"));
-        let mut ids: Vec<String> = described.filter(|id| time_of(id).is_some()).map(str::to_owned).collect();
-        let known: BTreeSet<&str> = ids.iter().map(|id| hash_of(id)).collect();
+        let mut ids: Vec<SnapshotId> = described.filter_map(SnapshotId::parse).collect();
+        let known: BTreeSet<&str> = ids.iter().map(SnapshotId::hash).collect();
         let orphans = self.object_files().into_iter().filter(|(hash, _)| !known.contains(hash.as_str()));
-        let orphans: Vec<String> = orphans
-            .filter_map(|(hash, path)| Some(id_for(path.metadata().ok()?.modified().ok()?.try_into().ok()?, &hash)))
+        let orphans: Vec<SnapshotId> = orphans
+            .filter_map(|(hash, path)| {
+                Some(SnapshotId::new(path.metadata().ok()?.modified().ok()?.try_into().ok()?, &hash))
+            })
             .collect();
         ids.extend(orphans);
         ids.sort();
@@ -131,23 +131,25 @@ impl History {
     pub fn object_files(&self) -> BTreeMap<String, PathBuf> {
         let is_object = |name: &str| [codec::CLEAR, codec::ENCRYPTED].iter().any(|end| name.get(64..) == Some(end));
         let objects = fs::list(&self.objects()).into_iter().rev().filter(|path| is_object(fs::file_name(path)));
-        objects.filter_map(|path| Some((fs::file_name(&path).get(..SHORT_HASH)?.to_owned(), path))).collect()
+        objects
+            .filter_map(|path| Some((fs::file_name(&path).get(..SnapshotId::HASH_LENGTH)?.to_owned(), path)))
+            .collect()
     }
 
     /// The stored description, or one made again from the content.
-    pub fn describe(&self, id: &str, config: &Config) -> Snapshot {
+    pub fn describe(&self, id: &SnapshotId, config: &Config) -> Snapshot {
         let stored = fs::read_json::<Snapshot>(&self.description(id)).ok().flatten();
-        stored.filter(|snapshot| snapshot.id == id).unwrap_or_else(|| {
+        stored.filter(|snapshot| snapshot.id == *id).unwrap_or_else(|| {
             let capture = self.open(id, config).and_then(|mut reader| Capture::read(&mut reader, None)).ok();
-            let described = capture.and_then(|Capture { seen, size, .. }| {
-                Some(Snapshot::describing(seen.content.summary()?, &seen.sha256, size))
+            let described = capture.and_then(|Capture { reading, size, .. }| {
+                Some(Snapshot::describing(reading.content.summary()?, &reading.sha256, size))
             });
-            Snapshot { id: id.to_owned(), created: time_of(id).unwrap_or_default(), ..described.unwrap_or_default() }
+            Snapshot { id: id.to_owned(), created: id.time().unwrap_or_default(), ..described.unwrap_or_default() }
         })
     }
 
     /// Reads the snapshot through once, and fails unless it has the checksum that it was stored under.
-    pub fn verify(&self, id: &str, config: &Config) -> Result<()> {
+    pub fn verify(&self, id: &SnapshotId, config: &Config) -> Result<()> {
         let object = self.object(id)?;
         let hash = fs::sha256_of(codec::open(&object, config)?).map(hex::encode);
         if !hash.is_ok_and(|hash| fs::file_name(&object).starts_with(&hash)) {
@@ -156,31 +158,31 @@ impl History {
         Ok(())
     }
 
-    pub fn open(&self, id: &str, config: &Config) -> Result<Box<dyn Read>> {
+    pub fn open(&self, id: &SnapshotId, config: &Config) -> Result<Box<dyn Read>> {
         codec::open(&self.object(id)?, config)
     }
 
-    pub fn read(&self, id: &str, config: &Config) -> Result<Vec<u8>> {
+    pub fn read(&self, id: &SnapshotId, config: &Config) -> Result<Vec<u8>> {
         self.verify(id, config)?;
         super::source::to_memory(&mut self.open(id, config)?)
     }
 
     /// Whether reading the snapshot needs an identity that is not configured.
-    pub fn is_sealed(&self, id: &str, config: &Config) -> bool {
+    pub fn is_sealed(&self, id: &SnapshotId, config: &Config) -> bool {
         config.backups.identity.is_none() && self.object(id).is_ok_and(|object| codec::is_encrypted(&object))
     }
 
     /// The state before the last command that changed it.
-    pub fn previous(&self) -> Result<Option<String>> {
-        Ok(fs::read_json::<Option<String>>(&self.dir.join("previous.json"))?.flatten())
+    pub fn previous(&self) -> Result<Option<SnapshotId>> {
+        Ok(fs::read_json::<Option<SnapshotId>>(&self.dir.join("previous.json"))?.flatten())
     }
 
-    pub fn set_previous(&self, id: Option<&str>) -> Result<()> {
+    pub fn set_previous(&self, id: Option<&SnapshotId>) -> Result<()> {
         fs::write_json(&self.dir.join("previous.json"), &id)
     }
 
     /// Returns the ID, which is the newest one's if that has the same content.
-    pub(super) fn add(&self, object: Object, mut snapshot: Snapshot) -> Result<String> {
+    pub(super) fn add(&self, object: Object, mut snapshot: Snapshot) -> Result<SnapshotId> {
         let _lock = self.lock()?;
         let ids = self.ids();
         let path = |extension: &str| self.objects().join(format!("{}{extension}", snapshot.sha256));
@@ -189,7 +191,7 @@ impl History {
         if object.extension == codec::ENCRYPTED {
             fs::remove(&path(codec::CLEAR))?;
         }
-        if let Some(newest) = ids.last().filter(|id| snapshot.sha256.starts_with(hash_of(id)))
+        if let Some(newest) = ids.last().filter(|id| id.holds(&snapshot.sha256))
             && let Ok(Some(described)) = fs::read_json::<Snapshot>(&self.description(newest))
             && described.sha256 == snapshot.sha256
             // A checkpoint is soon discarded, so nothing else may rely on it.
@@ -198,21 +200,21 @@ impl History {
             return Ok(newest.clone());
         }
         // IDs give the order, so they go forward even when the clock does not.
-        let next = ids.last().and_then(|id| time_of(id)?.checked_add(SignedDuration::from_millis(1)).ok());
-        snapshot.id = id_for(snapshot.created.max(next.unwrap_or_default()), &snapshot.sha256[..SHORT_HASH]);
+        let next = ids.last().and_then(|id| id.time()?.checked_add(SignedDuration::from_millis(1)).ok());
+        snapshot.id = SnapshotId::new(snapshot.created.max(next.unwrap_or_default()), &snapshot.sha256);
         fs::write_json(&self.description(&snapshot.id), &snapshot)?;
         Ok(snapshot.id)
     }
 
     /// Removes these snapshots, and the objects that no other needs.
-    pub fn remove(&self, doomed: &[String]) -> Result<()> {
+    pub fn remove(&self, doomed: &[SnapshotId]) -> Result<()> {
         let _lock = self.lock()?;
-        let doomed: BTreeSet<&String> = doomed.iter().collect();
+        let doomed: BTreeSet<&SnapshotId> = doomed.iter().collect();
         let ids = self.ids();
-        let needed: BTreeSet<&str> = ids.iter().filter(|id| !doomed.contains(id)).map(|id| hash_of(id)).collect();
+        let needed: BTreeSet<&str> = ids.iter().filter(|id| !doomed.contains(id)).map(SnapshotId::hash).collect();
         doomed.iter().try_for_each(|id| fs::remove(&self.description(id)))?;
         for object in fs::list(&self.objects()) {
-            let hash = fs::file_name(&object).get(..SHORT_HASH).unwrap_or_default();
+            let hash = fs::file_name(&object).get(..SnapshotId::HASH_LENGTH).unwrap_or_default();
             if hash.bytes().all(|byte| byte.is_ascii_hexdigit()) && !needed.contains(hash) {
                 fs::remove(&object)?;
             }
@@ -237,32 +239,19 @@ impl History {
         self.dir.join("objects")
     }
 
-    fn object(&self, id: &str) -> Result<PathBuf> {
-        let found = self.object_files().remove(hash_of(id));
+    fn object(&self, id: &SnapshotId) -> Result<PathBuf> {
+        let found = self.object_files().remove(id.hash());
         Ok(found.ok_or_else(|| Damaged(format!("the content of snapshot {id} is missing")))?)
     }
 
-    fn description(&self, id: &str) -> PathBuf {
+    fn description(&self, id: &SnapshotId) -> PathBuf {
         self.dir.join("snapshots").join(format!("{id}.json"))
     }
 
     /// Bounded, because a run that was suspended while it held the lock must not hang another.
     fn lock(&self) -> Result<fs::Lock> {
         let path = self.dir.join("lock");
-        fs::Lock::within(&path, Duration::from_secs(10))?
+        fs::Lock::within(&path, Duration::from_secs(10), check_interrupt)?
             .ok_or_else(|| anyhow!("another tfshim has held {} for ten seconds; resume or end it", ui::path(&path)))
     }
-}
-
-fn id_for(time: Timestamp, short_hash: &str) -> String {
-    format!("{}-{short_hash}", time.strftime(TIME_FORMAT))
-}
-
-pub fn hash_of(id: &str) -> &str {
-    id.rsplit('-').next().unwrap_or_default()
-}
-
-pub fn time_of(id: &str) -> Option<Timestamp> {
-    let (time, _) = id.split_once('-').filter(|(_, hash)| hash.len() == SHORT_HASH)?;
-    TimeZone::UTC.to_timestamp(jiff::civil::DateTime::strptime(TIME_FORMAT, time).ok()?).ok()
 }

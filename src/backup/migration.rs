@@ -4,16 +4,17 @@ use anyhow::{Context as _, Result};
 use jiff::{SignedDuration, Timestamp};
 
 use crate::context::Context;
-use crate::journal::Journal;
-use crate::terraform::backend::{Backend, Workdir, local_workspaces};
-use crate::terraform::{Binary, Call, StateRef, datadir, module};
-use crate::ui;
+use crate::driver::{Binary, Workdir};
+use crate::project::{Backend, StateRef, datadir, local_workspaces};
+use crate::run::Notices;
+use crate::run::journal::Journal;
+use crate::terraform::{Call, module};
 
 /// How long after its last heartbeat a killed run may still have written.
 const LAST_MOMENTS: SignedDuration = SignedDuration::from_secs(2);
 
 /// Empty for an `init` that cannot migrate. The selected workspace at the destination comes first.
-pub fn states_at_risk(ctx: &Context, binary: &Binary, init: &Call) -> Result<Vec<StateRef>> {
+pub fn states_at_risk(ctx: &Context, binary: &Binary, init: &Call, notices: &mut Notices) -> Result<Vec<StateRef>> {
     if init.switch("backend") == Some(false) {
         return Ok(Vec::new());
     }
@@ -67,7 +68,7 @@ pub fn states_at_risk(ctx: &Context, binary: &Binary, init: &Call) -> Result<Vec
                 declared.resolve(ctx, binary, init).context("what this init may replace there is not backed up");
             if ctx.config.backups.required {
                 backends.insert(0, Some(resolved?));
-            } else if let Some(backend) = ui::tolerate("no backup of the destination", resolved) {
+            } else if let Some(backend) = notices.tolerate("no backup of the destination", resolved) {
                 backends.insert(0, Some(backend));
             }
         }

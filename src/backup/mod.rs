@@ -3,6 +3,7 @@
 mod capture;
 pub mod checkpoint;
 mod codec;
+mod crashes;
 pub mod errored;
 mod history;
 pub mod migration;
@@ -15,40 +16,28 @@ use std::io::Read;
 use anyhow::{Result, anyhow};
 
 pub use codec::{is_encrypted, recipients};
-pub use history::{Damaged, History, Phase, Snapshot, hash_of, time_of};
+pub use crashes::Crashes;
+pub use history::{Damaged, History, Phase, Snapshot};
 
 use crate::config::Config;
 use crate::context::Context;
+use crate::driver::Binary;
+use crate::project::{StateRef, advice, datadir};
+use crate::run::{Backup, Notice, Notices, Reading, SnapshotId};
 use crate::terraform::state::Content;
-use crate::terraform::{Binary, StateRef, datadir};
 use crate::ui;
 use capture::Capture;
 
 /// Takes the snapshots of one state for one command.
 #[derive(Clone, Copy)]
-pub struct Keeper<'a> {
+pub struct StateBackup<'a> {
     pub ctx: &'a Context,
     pub binary: &'a Binary,
     pub state: &'a StateRef,
     pub command: &'a str,
 }
 
-/// What a state held at one moment.
-#[derive(Clone, Debug)]
-pub struct Seen {
-    pub content: Content,
-    pub sha256: String,
-    /// The snapshot that holds it, if one does.
-    pub id: Option<String>,
-}
-
-/// Reading a state and storing it fail separately: on a full disk its content is still known.
-pub struct Taken {
-    pub seen: Seen,
-    pub stored: Result<()>,
-}
-
-impl Keeper<'_> {
+impl StateBackup<'_> {
     pub fn history(&self) -> History {
         History::of(&self.ctx.paths, &self.state.key)
     }
@@ -76,9 +65,9 @@ impl Keeper<'_> {
             && datadir::is_encrypted(self.ctx, self.binary.flavor)
     }
 
-    /// The snapshot around a run, as the settings ask for it. `None` if the state was not read.
+    /// The snapshot around a run, as the settings ask for it.
     /// It fails only where `backups.required` says that the run must not go on.
-    pub fn automatic(&self, phase: Phase, earlier: Option<&Seen>) -> Result<Option<Seen>> {
+    pub fn automatic(&self, phase: Phase, earlier: &Backup, notices: &mut Notices) -> Result<Backup> {
         let settings = &self.ctx.config.backups;
         let is_required = settings.required && phase == Phase::Before;
         let refuse = |cause: String| {
@@ -89,7 +78,7 @@ impl Keeper<'_> {
             )
         };
         if self.state.is_hosted() {
-            return Ok(None);
+            return Ok(Backup::NotRead);
         }
         let objection = if settings.enabled { self.objection() } else { Some("backups.enabled is false".to_owned()) };
         if let Some(objection) = objection {
@@ -99,48 +88,59 @@ impl Keeper<'_> {
             let message = || format!("no snapshots of {}: {objection}", self.state.label);
             let is_news = settings.enabled && settings.remote && self.would_be_decrypted();
             if is_news && self.history().say_once("told-encrypted") {
-                ui::note(message())
+                notices.push(Notice::note(message()))
             } else {
                 ui::debug(message)
             }
-            return Ok(self.state.path().and_then(|_| self.look().ok()));
+            return Ok(match self.state.path() {
+                Some(_) => self.look().map_or(Backup::NotRead, Backup::NotStored),
+                None => Backup::NotRead,
+            });
         }
-        if let Some(earlier) =
-            earlier.filter(|earlier| earlier.id.is_some() && source::is_unchanged(self.state, earlier))
+        if let Backup::Stored(_, reading) = earlier
+            && source::is_unchanged(self.state, reading)
         {
-            return Ok(Some(earlier.clone()));
+            return Ok(earlier.clone());
         }
-        let (seen, stored) = match self.take(phase) {
+        let (backup, error) = match source::read(self, &mut |reader| self.capture(reader)) {
+            Ok(None) => return Ok(Backup::NotStored(Reading::absent())),
             // Terraform itself reports a torn local file, and so does the check for crashes.
-            Ok(Taken { seen, .. })
-                if matches!(seen.content, Content::Torn) && (is_required || self.state.path().is_none()) =>
+            Ok(Some(Capture { reading, .. }))
+                if matches!(reading.content, Content::Torn) && (is_required || self.state.path().is_none()) =>
             {
-                let pull = self.binary.flavor.advice(self.ctx, "state pull");
-                (Some(seen), Err(anyhow!("what was read is not a whole state; to see it, run: {pull}")))
+                let pull = advice::terraform(self.ctx, self.binary.flavor, "state pull");
+                (Backup::NotStored(reading), anyhow!("what was read is not a whole state; to see it, run: {pull}"))
             }
-            Ok(Taken { seen, stored }) => (Some(seen), stored),
-            Err(error) => (None, Err(error)),
+            // On a full disk the content is still known.
+            Ok(Some(mut capture)) => match self.store(&mut capture, phase, notices) {
+                Ok(id) => return Ok(Backup::new(capture.reading, id)),
+                Err(error) => (Backup::NotStored(capture.reading), error),
+            },
+            Err(error) => (Backup::NotRead, error),
         };
-        match stored {
-            Err(error) if is_required => return Err(refuse(format!("{error:#}"))),
-            _ => ui::tolerate(&format!("no backup of {}", self.state.label), stored),
-        };
-        Ok(seen)
+        if is_required {
+            return Err(refuse(format!("{error:#}")));
+        }
+        notices.push(Notice::failed(&format!("no backup of {}", self.state.label), &error));
+        Ok(backup)
     }
 
     /// Reads the state and stores it if it is whole.
-    pub fn take(&self, phase: Phase) -> Result<Taken> {
+    pub fn take(&self, phase: Phase, notices: &mut Notices) -> Result<Backup> {
         if let Some(objection) = self.objection() {
             return Err(anyhow!(objection));
         }
-        let capture = source::read(self, &mut |reader| self.capture(reader))?;
-        Ok(self.store(capture, phase))
+        let Some(mut capture) = source::read(self, &mut |reader| self.capture(reader))? else {
+            return Ok(Backup::NotStored(Reading::absent()));
+        };
+        let id = self.store(&mut capture, phase, notices)?;
+        Ok(Backup::new(capture.reading, id))
     }
 
     /// Reads the state and stores nothing.
-    pub fn look(&self) -> Result<Seen> {
+    pub fn look(&self) -> Result<Reading> {
         Ok(source::read(self, &mut |reader| Capture::read(reader, None))?
-            .map_or_else(Seen::absent, |capture| capture.seen))
+            .map_or_else(Reading::absent, |capture| capture.reading))
     }
 
     /// The whole state in memory; empty if there is none.
@@ -152,13 +152,15 @@ impl Keeper<'_> {
         Capture::read(reader, Some(codec::Writer::new(&self.history().objects(), &self.ctx.config)))
     }
 
-    fn store(&self, capture: Option<Capture>, phase: Phase) -> Taken {
-        let Some(Capture { mut seen, size, writer }) = capture else {
-            return Taken { seen: Seen::absent(), stored: Ok(()) };
-        };
-        let (Some(summary), Some(writer)) = (seen.content.summary(), writer) else {
+    /// Stores these bytes as a version of the state, if they are a whole one.
+    fn keep(&self, bytes: &mut dyn Read, phase: Phase, notices: &mut Notices) -> Result<Option<SnapshotId>> {
+        self.store(&mut self.capture(bytes)?, phase, notices)
+    }
+
+    fn store(&self, capture: &mut Capture, phase: Phase, notices: &mut Notices) -> Result<Option<SnapshotId>> {
+        let (Some(summary), Some(writer)) = (capture.reading.content.summary(), capture.writer.take()) else {
             ui::debug(|| format!("{} holds no whole state to back up", self.state.label));
-            return Taken { seen, stored: Ok(()) };
+            return Ok(None);
         };
         let history = self.history();
         let is_first = self.state.path().is_none() && history.ids().is_empty();
@@ -168,39 +170,22 @@ impl Keeper<'_> {
             state: self.state.label.clone(),
             workspace: self.state.workspace.clone(),
             dir: self.ctx.dir.to_string_lossy().into_owned(),
-            ..Snapshot::describing(summary, &seen.sha256, size)
+            ..Snapshot::describing(summary, &capture.reading.sha256, capture.size)
         };
-        let stored =
-            writer.and_then(codec::Writer::finish).and_then(|object| history.add(object, snapshot)).map(|id| {
-                ui::debug(|| format!("snapshot {id} holds {}", self.state.label));
-                seen.id = Some(id);
-                if is_first {
-                    announce_remote_copies(self.state, &history, &self.ctx.config);
-                }
-            });
-        Taken { seen, stored }
+        let id = history.add(writer?.finish()?, snapshot)?;
+        ui::debug(|| format!("snapshot {id} holds {}", self.state.label));
+        if is_first {
+            notices.push(remote_copies_notice(self.state, &history, &self.ctx.config));
+        }
+        Ok(Some(id))
     }
 }
 
-impl Seen {
-    fn absent() -> Self {
-        Self { content: Content::Absent, sha256: String::new(), id: None }
-    }
-
-    pub fn differs_from(&self, other: &Self) -> bool {
-        // Where there is no state, each pull prints a stub of its own.
-        self.sha256 != other.sha256 && !matches!((&self.content, &other.content), (Content::Absent, Content::Absent))
-    }
-}
-
-fn announce_remote_copies(state: &StateRef, history: &History, config: &Config) {
+fn remote_copies_notice(state: &StateRef, history: &History, config: &Config) -> Notice {
     let (form, remedy) = match config.backups.recipients[..] {
         [] => ("readable only by you, secrets included", "To encrypt them set backups.recipients; to keep none"),
         _ => ("encrypted", "To keep none"),
     };
-    ui::note(format_args!(
-        "keeping copies of {} in {}, {form}\n{remedy} set backups.remote = false and run: tfshim backup purge",
-        state.label,
-        ui::path(history.dir())
-    ));
+    Notice::note(format!("keeping copies of {} in {}, {form}", state.label, ui::path(history.dir())))
+        .with_remedy(format!("{remedy} set backups.remote = false and run: tfshim backup purge"))
 }

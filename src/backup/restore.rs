@@ -8,9 +8,11 @@ use anyhow::{Context, Result, bail, ensure};
 use jiff::Timestamp;
 
 use super::capture::Capture;
-use super::{Keeper, Phase, Seen};
+use super::{Phase, StateBackup};
+use crate::driver::{Workdir, helper_limit};
 use crate::process::helper;
-use crate::terraform::backend::{Backend, Place, Workdir, helper_limit};
+use crate::project::{Backend, Place};
+use crate::run::{Backup, Notice, Notices, Reading, SnapshotId};
 use crate::terraform::lock_info::LockError;
 use crate::terraform::state::diff::{Diff, Document};
 use crate::terraform::state::{Content, with_serial};
@@ -19,9 +21,9 @@ use crate::{fs, ui};
 
 /// A restore that has been worked out and checked, but not begun.
 pub struct Restore<'a> {
-    keeper: Keeper<'a>,
+    backup: StateBackup<'a>,
     current_bytes: Vec<u8>,
-    pub current: Seen,
+    pub current: Reading,
     wanted: Vec<u8>,
     replaces_lineage: bool,
     /// `None` for a state that OpenTofu encrypted.
@@ -29,13 +31,13 @@ pub struct Restore<'a> {
 }
 
 impl<'a> Restore<'a> {
-    pub fn prepare(keeper: Keeper<'a>, snapshot: Vec<u8>, may_replace_lineage: bool) -> Result<Self> {
-        if let Some(objection) = keeper.objection() {
+    pub fn prepare(backup: StateBackup<'a>, snapshot: Vec<u8>, may_replace_lineage: bool) -> Result<Self> {
+        if let Some(objection) = backup.objection() {
             bail!("a restore could not be undone: {objection}");
         }
         let Content::Whole(old) = Content::read(&snapshot[..])? else { bail!("the snapshot holds no whole state") };
-        let current_bytes = keeper.fetch()?;
-        let current = Capture::read(&mut &current_bytes[..], None)?.seen;
+        let current_bytes = backup.fetch()?;
+        let current = Capture::read(&mut &current_bytes[..], None)?.reading;
         let now = current.content.summary();
         // A state that holds nothing, such as a new workspace's, has nothing to lose.
         let at_stake = now.filter(|now| now.is_encrypted || now.has_outputs || !now.instances.is_empty());
@@ -45,18 +47,18 @@ impl<'a> Restore<'a> {
                 "the snapshot has lineage {} and {} has {}: they are different states\n\
                  check the directory and workspace; to replace the state all the same, add --force",
                 ui::inline(&old.lineage),
-                keeper.state.label,
+                backup.state.label,
                 ui::inline(&now.lineage)
             );
         }
         let serial = match now {
-            Some(now) if now.lineage == old.lineage && keeper.state.path().is_none() => now.serial,
+            Some(now) if now.lineage == old.lineage && backup.state.path().is_none() => now.serial,
             Some(now) => now.serial.max(old.serial),
             // The file no longer says how far it had come, but the history does.
             None => {
-                let history = keeper.history();
+                let history = backup.history();
                 let serials =
-                    history.ids().into_iter().filter_map(|id| history.describe(&id, &keeper.ctx.config).serial);
+                    history.ids().into_iter().filter_map(|id| history.describe(&id, &backup.ctx.config).serial);
                 serials.fold(old.serial, u64::max)
             }
         };
@@ -64,31 +66,30 @@ impl<'a> Restore<'a> {
         let diff = before.and_then(|before| Ok(Diff::between(&before, &Document::parse(&snapshot)?, None))).ok();
         // The serial that counts in an encrypted state is inside the ciphertext.
         let wanted = if old.is_encrypted { snapshot } else { with_serial(&snapshot, serial.saturating_add(1))? };
-        Ok(Self { keeper, replaces_lineage: foreign.is_some(), current_bytes, current, wanted, diff })
+        Ok(Self { backup, replaces_lineage: foreign.is_some(), current_bytes, current, wanted, diff })
     }
 
     /// Stores the state that is about to be replaced, and returns that snapshot's ID.
-    pub fn keep_current(&self) -> Result<Option<String>> {
-        if let (Content::Torn, Some(path)) = (&self.current.content, self.keeper.state.path()) {
+    pub fn keep_current(&self, notices: &mut Notices) -> Result<Option<SnapshotId>> {
+        if let (Content::Torn, Some(path)) = (&self.current.content, self.backup.state.path()) {
             // It cannot be a snapshot, but it may be someone's edit with one typing error.
             let copy = path.with_extension(format!("tfstate.damaged-{}", Timestamp::now().as_second()));
             fs::write_private(&copy, &self.current_bytes)?;
-            ui::note(format_args!("kept the damaged file as {}", ui::path(&copy)));
+            notices.push(Notice::note(format!("kept the damaged file as {}", ui::path(&copy))));
         }
-        let taken = self.keeper.store(Some(self.keeper.capture(&mut &self.current_bytes[..])?), Phase::Before);
-        taken.stored.context("the current state could not be backed up, so nothing was restored")?;
-        Ok(taken.seen.id)
+        let kept = self.backup.keep(&mut &self.current_bytes[..], Phase::Before, notices);
+        kept.context("the current state could not be backed up, so nothing was restored")
     }
 
     /// Writes the state and reads it back.
-    pub fn carry_out(&self) -> Result<Seen> {
-        let written = match &self.keeper.state.place {
+    pub fn carry_out(&self, notices: &mut Notices) -> Result<Backup> {
+        let written = match &self.backup.state.place {
             Place::File(path) => self.rewrite(path)?,
             Place::Remote(backend) => self.push(backend)?,
         };
-        let taken = self.keeper.store(Some(self.keeper.capture(&mut &written[..])?), Phase::After);
-        ui::tolerate("no snapshot of the restored state", taken.stored);
-        Ok(taken.seen)
+        let mut capture = self.backup.capture(&mut &written[..])?;
+        let stored = self.backup.store(&mut capture, Phase::After, notices);
+        Ok(Backup::new(capture.reading, notices.tolerate("no snapshot of the restored state", stored).flatten()))
     }
 
     /// In place: a Terraform that is waiting for the lock has this very file open, and after a rename
@@ -119,9 +120,9 @@ impl<'a> Restore<'a> {
     /// With a serial just one ahead and no `-force`, Terraform itself rejects the push, under its
     /// lock, if anyone has written since the state was read.
     fn push(&self, backend: &Backend) -> Result<Vec<u8>> {
-        let Keeper { ctx, binary, state, .. } = self.keeper;
+        let StateBackup { ctx, binary, state, .. } = self.backup;
         // Terraform checks nothing when the destination is empty or `-force` is given.
-        ensure!(!self.keeper.look()?.differs_from(&self.current) || self.current_bytes.is_empty(), self.lost_race());
+        ensure!(!self.backup.look()?.differs_from(&self.current) || self.current_bytes.is_empty(), self.lost_race());
         let scratch = ctx.paths.scratch_dir()?;
         let file = scratch.path().join("restored.tfstate");
         fs::write_private(&file, &self.wanted)?;
@@ -138,23 +139,23 @@ impl<'a> Restore<'a> {
         pushed.with_context(|| {
             format!("`{tool} state push` failed; check that `{tool} state pull` works and that you may write the state")
         })?;
-        let written = self.keeper.fetch()?;
+        let written = self.backup.fetch()?;
         let diff = Diff::between(&Document::parse(&self.wanted)?, &Document::parse(&written)?, None);
         ensure!(diff.is_empty(), self.reads_back_wrong());
         Ok(written)
     }
 
     fn is_locked(&self) -> String {
-        let status = self.keeper.state.tfshim(self.keeper.ctx, "lock status");
-        format!("{} is locked, so nothing was restored; see who holds it with: {status}", self.keeper.state.label)
+        let status = self.backup.state.tfshim(self.backup.ctx, "lock status");
+        format!("{} is locked, so nothing was restored; see who holds it with: {status}", self.backup.state.label)
     }
 
     fn lost_race(&self) -> String {
-        format!("{} changed meanwhile, so nothing was restored; run the command again", self.keeper.state.label)
+        format!("{} changed meanwhile, so nothing was restored; run the command again", self.backup.state.label)
     }
 
     fn reads_back_wrong(&self) -> String {
-        let diff = self.keeper.state.tfshim(self.keeper.ctx, "backup diff latest");
-        format!("{} does not read back as it was written; see what it holds with: {diff}", self.keeper.state.label)
+        let diff = self.backup.state.tfshim(self.backup.ctx, "backup diff latest");
+        format!("{} does not read back as it was written; see what it holds with: {diff}", self.backup.state.label)
     }
 }

@@ -7,10 +7,11 @@ use anyhow::Result;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::history::{History, hash_of, time_of};
+use super::History;
 use crate::config::Config;
 use crate::context::Context;
 use crate::fs;
+use crate::run::SnapshotId;
 
 /// A state always keeps this many, so that its last change can be undone.
 const ALWAYS_KEPT: usize = 2;
@@ -45,7 +46,7 @@ pub fn prune(ctx: &Context, histories: &[History]) -> Result<Pruned> {
 }
 
 impl Pruned {
-    pub fn remove(&mut self, history: &History, ids: &[String]) -> Result<()> {
+    pub fn remove(&mut self, history: &History, ids: &[SnapshotId]) -> Result<()> {
         if !ids.is_empty() {
             let size = fs::disk_use(&history.objects());
             history.remove(ids)?;
@@ -62,10 +63,10 @@ pub fn purge(history: &History, pruned: &mut Pruned) -> Result<()> {
     fs::list(history.dir()).iter().filter(|path| fs::file_name(path) != "lock").try_for_each(|path| fs::remove(path))
 }
 
-fn expired(history: &History, config: &Config) -> Vec<String> {
+fn expired(history: &History, config: &Config) -> Vec<SnapshotId> {
     let now = Timestamp::now().as_second();
-    let is_old = |id: &String| {
-        let days = time_of(id).map_or(0, |time| (now - time.as_second()).max(0) as u64 / 86_400);
+    let is_old = |id: &SnapshotId| {
+        let days = id.time().map_or(0, |time| (now - time.as_second()).max(0) as u64 / 86_400);
         days >= config.backups.keep_days
     };
     let mut ids = history.ids();
@@ -76,7 +77,7 @@ fn expired(history: &History, config: &Config) -> Vec<String> {
 }
 
 /// For each history, the snapshots that must go, oldest of all first, to fit the limit.
-fn oversize(histories: &[History], limit: u64) -> Vec<Vec<String>> {
+fn oversize(histories: &[History], limit: u64) -> Vec<Vec<SnapshotId>> {
     let sizes = |history: &History| -> BTreeMap<String, u64> {
         history.object_files().into_iter().map(|(hash, path)| (hash, fs::disk_use(&path))).collect()
     };
@@ -90,9 +91,9 @@ fn oversize(histories: &[History], limit: u64) -> Vec<Vec<String>> {
     for (at, history) in histories.iter().enumerate() {
         let ids = history.ids();
         // An object is freed by the last snapshot that needs it.
-        let last_user: BTreeMap<&str, &String> = ids.iter().map(|id| (hash_of(id), id)).collect();
+        let last_user: BTreeMap<&str, &SnapshotId> = ids.iter().map(|id| (id.hash(), id)).collect();
         for id in &ids[..ids.len().saturating_sub(ALWAYS_KEPT)] {
-            let freed = sizes[at].get(hash_of(id)).filter(|_| last_user.get(hash_of(id)) == Some(&id));
+            let freed = sizes[at].get(id.hash()).filter(|_| last_user.get(id.hash()) == Some(&id));
             candidates.push((id.clone(), at, freed.copied().unwrap_or(0)));
         }
     }

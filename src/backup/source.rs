@@ -8,10 +8,11 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use tempfile::SpooledTempFile;
 
-use super::{Keeper, Seen};
+use super::StateBackup;
+use crate::driver::{Workdir, helper_limit};
 use crate::process::helper;
-use crate::terraform::StateRef;
-use crate::terraform::backend::{Place, Workdir, helper_limit};
+use crate::project::{Place, StateRef, advice};
+use crate::run::Reading;
 use crate::terraform::state::{Content, SIZE_LIMIT};
 use crate::{fs, ui};
 
@@ -34,13 +35,13 @@ impl Stamp {
 }
 
 /// Passes the state to `consume`, perhaps more than once. `None` if there is no state.
-pub fn read<T>(keeper: &Keeper, consume: &mut dyn FnMut(&mut dyn Read) -> Result<T>) -> Result<Option<T>> {
-    let (ctx, state) = (keeper.ctx, keeper.state);
+pub fn read<T>(backup: &StateBackup, consume: &mut dyn FnMut(&mut dyn Read) -> Result<T>) -> Result<Option<T>> {
+    let (ctx, state) = (backup.ctx, backup.state);
     let backend = match &state.place {
         Place::File(path) => return read_file(path, consume),
         Place::Remote(backend) => backend,
     };
-    let pulled = Workdir::attempt(ctx, keeper.binary, backend, |workdir| {
+    let pulled = Workdir::attempt(ctx, backup.binary, backend, |workdir| {
         match workdir.has_workspace(&state.workspace)? {
             Some(true) => {}
             Some(false) => return Ok(Some(None)),
@@ -55,7 +56,7 @@ pub fn read<T>(keeper: &Keeper, consume: &mut dyn FnMut(&mut dyn Read) -> Result
     })?;
     // Terraform's own error is not repeated: it may quote a backend credential.
     pulled.with_context(|| {
-        format!("it cannot be read; to see why, run: {}", keeper.binary.flavor.advice(ctx, "state pull"))
+        format!("it cannot be read; to see why, run: {}", advice::terraform(ctx, backup.binary.flavor, "state pull"))
     })
 }
 
@@ -83,7 +84,7 @@ pub fn copy_between_writes(path: &Path) -> io::Result<Option<SpooledTempFile>> {
 }
 
 /// Hashing a local file is several times cheaper than storing it.
-pub fn is_unchanged(state: &StateRef, earlier: &Seen) -> bool {
+pub fn is_unchanged(state: &StateRef, earlier: &Reading) -> bool {
     let file = state.path().filter(|path| path.is_file()).and_then(|path| File::open(path).ok());
     matches!(earlier.content, Content::Whole(_))
         && file.is_some_and(|file| fs::sha256_of(file).is_ok_and(|hash| hex::encode(hash) == earlier.sha256))

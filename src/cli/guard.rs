@@ -8,15 +8,14 @@ use serde_json::json;
 
 use super::{Session, Status};
 use crate::config::CacheMode;
+use crate::driver::{self, Binary, Workdir};
 use crate::guard::rehearsal::{Difference, Rehearsal, Trial};
 use crate::guard::risks::Risks;
 use crate::guard::strict;
 use crate::guard::versions::Versions;
-use crate::journal::Journal;
-use crate::shim::select;
-use crate::terraform::backend::Workdir;
-use crate::terraform::plan::Plan;
-use crate::terraform::{Binary, Call, output};
+use crate::run::journal::Journal;
+use crate::terraform::{Call, output};
+use crate::version::select;
 use crate::{providers, ui};
 
 #[derive(Debug, clap::Subcommand)]
@@ -51,7 +50,7 @@ pub fn run(session: &Session, Command::Accept { plan }: Command) -> Result<Statu
     );
     let changes =
         Versions::in_use(ctx, &binary).changes_since_last_apply(&Journal::of(&ctx.paths, &session.state()?.key));
-    let plan = ui::tolerate("the plan was not checked", Plan::read(ctx, &binary, &path));
+    let plan = ui::tolerate("the plan was not checked", driver::plan::read(ctx, &binary, &path));
     let risks = plan.map(|plan| Risks::of(&plan, !changes.is_empty()));
     strict::accept(ctx, &path)?;
     if session.json {

@@ -4,8 +4,9 @@ use anyhow::{Result, bail, ensure};
 use serde_json::json;
 
 use super::{Session, Status};
-use crate::backup::{Keeper, Phase};
+use crate::backup::{Phase, StateBackup};
 use crate::lock::{Finding, Lock, Verdict, breaking};
+use crate::run::{Backup, Notices};
 use crate::ui;
 
 #[derive(Debug, clap::Subcommand)]
@@ -48,8 +49,9 @@ fn break_lock(session: &Session, lock: &Lock, finding: &Finding, yes: bool, id: 
             ui::note(finding.describe(lock.state));
             return Err(error);
         }
-        let keeper = Keeper { ctx: lock.ctx, binary: lock.binary, state: lock.state, command: "lock break" };
-        snapshot = keeper.automatic(Phase::Before, None)?.and_then(|seen| seen.id);
+        let backup = StateBackup { ctx: lock.ctx, binary: lock.binary, state: lock.state, command: "lock break" };
+        snapshot =
+            Notices::printing(|notices| backup.automatic(Phase::Before, &Backup::NotRead, notices))?.id().cloned();
         ui::note(Finding { fix: None, ..finding.clone() }.describe(lock.state));
         get_consent(finding, yes, id)?;
         lock.break_as_agreed(finding)?;

@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::{Session, Status};
-use crate::journal::{Journal, Liveness, Run};
+use crate::run::journal::{Journal, Liveness, Run};
 use crate::ui;
 
 #[derive(Debug, clap::Args)]
@@ -55,7 +55,7 @@ fn cells(run: &Run) -> Vec<String> {
         run.exit_code.map_or(progress(run).to_owned(), |code| code.to_string()),
         run.added.count.to_string(),
         run.removed.count.to_string(),
-        run.before.clone().unwrap_or("-".to_owned()),
+        run.before.as_ref().map_or("-".to_owned(), ToString::to_string),
         run.state.clone(),
     ]
 }

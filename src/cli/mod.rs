@@ -18,13 +18,14 @@ use anyhow::{Result, ensure};
 use clap::Parser;
 
 use crate::context::Context;
+use crate::driver::{Binary, Handoff, Nature};
 use crate::env::Env;
-use crate::journal::Journal;
+use crate::project::{StateRef, datadir};
+use crate::run::journal::Journal;
 use crate::shell::Shell;
-use crate::shim::select;
-use crate::terraform::binary::{Handoff, Nature};
-use crate::terraform::{Binary, Flavor, StateRef, datadir};
+use crate::terraform::Flavor;
 use crate::ui;
+use crate::version::select;
 
 /// Manage the `terraform` shim: versions, providers, state backups and locks
 #[derive(Debug, Parser)]

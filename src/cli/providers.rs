@@ -10,8 +10,8 @@ use serde::Serialize;
 use super::{Session, Status};
 use crate::providers::check::{self, Kind};
 use crate::providers::store::{Listing, Prune, Store};
-use crate::shim::select::select;
 use crate::terraform::lockfile::{self, LockFile};
+use crate::version::select::select;
 use crate::{fs, providers, ui};
 
 #[derive(Debug, clap::Subcommand)]

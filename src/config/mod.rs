@@ -15,7 +15,7 @@ use toml::de::DeTable;
 
 pub use hook::{Hook, When};
 pub use settings::{
-    Backups, CacheMode, Guard, GuardMode, Install, KEYS, Providers, TERRAFORM_RELEASES, TOFU_RELEASES, Verify,
+    Backups, CacheMode, Guard, GuardMode, Install, KEYS, Output, Providers, TERRAFORM_RELEASES, TOFU_RELEASES, Verify,
     is_platform,
 };
 use settings::{Raw, Value};
@@ -37,6 +37,7 @@ pub struct Config {
     pub providers: Providers,
     pub backups: Backups,
     pub guard: Guard,
+    pub output: Output,
     pub hooks: Vec<Hook>,
     #[serde(skip)]
     pub project: Option<ProjectFile>,
@@ -156,7 +157,7 @@ impl Config {
             let Some(entries) = content.get_ref().as_table().filter(|_| is_table) else {
                 if errors.is_empty() {
                     self.problems.push(format!(
-                        "{}: unexpected `{name}`; the tables are [install], [providers], [backups], [guard] and [[hooks]]",
+                        "{}: unexpected `{name}`; the tables are [install], [providers], [backups], [guard], [output] and [[hooks]]",
                         at(table.span().start)
                     ));
                 }
@@ -195,6 +196,7 @@ impl Config {
         let is_harmless = match key {
             "providers.platforms" | "providers.unsupported" => true,
             "guard.mode" => trial.guard.mode >= self.guard.mode,
+            "output.watch" => trial.output.watch,
             "backups.required" => trial.backups.required >= self.backups.required,
             _ => false,
         };

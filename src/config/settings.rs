@@ -7,7 +7,7 @@ use toml::de::DeValue;
 
 use crate::env::parse_switch;
 
-pub const KEYS: [&str; 17] = [
+pub const KEYS: [&str; 18] = [
     "install.auto",
     "install.terraform_mirror",
     "install.tofu_mirror",
@@ -25,6 +25,7 @@ pub const KEYS: [&str; 17] = [
     "backups.recipients",
     "backups.identity",
     "guard.mode",
+    "output.watch",
 ];
 
 pub const TERRAFORM_RELEASES: &str = "https://releases.hashicorp.com";
@@ -88,6 +89,18 @@ pub enum GuardMode {
     #[default]
     Warn,
     Strict,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Output {
+    /// Whether output to a terminal or a file is read. A pipe is relayed in any case, because it can break.
+    pub watch: bool,
+}
+
+impl Default for Output {
+    fn default() -> Self {
+        Self { watch: true }
+    }
 }
 
 impl Default for Install {
@@ -183,6 +196,7 @@ impl super::Config {
                     _ => return Err(r#""off", "warn" or "strict""#),
                 }
             }
+            "output.watch" => self.output.watch = value.switch()?,
             _ => return Err("a known setting"),
         }
         Ok(())

@@ -30,15 +30,15 @@ impl Lock {
         Ok(Self { _file: file })
     }
 
-    /// `None` if it is still held after `limit`: its holder may be suspended.
-    pub fn within(path: &Path, limit: Duration) -> Result<Option<Self>> {
+    /// `None` if it is still held after `limit`: its holder may be suspended. An error from `may_go_on` ends the wait.
+    pub fn within(path: &Path, limit: Duration, may_go_on: impl Fn() -> std::io::Result<()>) -> Result<Option<Self>> {
         let started = Instant::now();
         loop {
             let lock = Self::try_exclusive(path)?;
             if lock.is_some() || started.elapsed() > limit {
                 return Ok(lock);
             }
-            crate::process::check_interrupt()?;
+            may_go_on()?;
             std::thread::sleep(Duration::from_millis(10));
         }
     }

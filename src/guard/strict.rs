@@ -7,7 +7,9 @@ use anyhow::{Result, bail};
 
 use super::risks::Risks;
 use crate::context::Context;
-use crate::terraform::{Binary, Call, args};
+use crate::driver::Binary;
+use crate::project::advice;
+use crate::terraform::{Call, Subcommand, args};
 use crate::{fs, ui};
 
 /// Every other option is repeated for the plan, because one that is dropped could widen a destroy.
@@ -33,13 +35,17 @@ pub fn refuse_unsaved(ctx: &Context, binary: &Binary, call: &Call) -> anyhow::Er
     let options = |is_wanted: fn(&str) -> bool| -> String {
         call.flags.iter().filter(|(name, _)| is_wanted(name)).map(spell).collect()
     };
-    let mode = if call.command == "destroy" { " -destroy" } else { "" };
+    let mode = if call.command == Subcommand::Destroy { " -destroy" } else { "" };
     let variables = if call.value("var").is_some() { ", adding your -var options to the first" } else { "" };
     anyhow::anyhow!(
         "guard.mode is \"strict\" ({}), which applies only saved plans; run these{variables}:\n{}\n{}",
         ctx.config.source("guard.mode"),
-        binary.flavor.advice(ctx, &format!("plan{mode}{} -out=tfplan", options(|name| !NOT_FOR_PLAN.contains(&name)))),
-        binary.flavor.advice(ctx, &format!("apply{} tfplan", options(|name| FOR_APPLY.contains(&name))))
+        advice::terraform(
+            ctx,
+            binary.flavor,
+            &format!("plan{mode}{} -out=tfplan", options(|name| !NOT_FOR_PLAN.contains(&name)))
+        ),
+        advice::terraform(ctx, binary.flavor, &format!("apply{} tfplan", options(|name| FOR_APPLY.contains(&name))))
     )
 }
 

@@ -7,12 +7,14 @@ use std::ops::Deref;
 use super::{LIST_LIMIT, listed, with_id};
 use crate::context::Context;
 use crate::process::Outcome;
+use crate::project::{StateRef, modules};
+use crate::run::SnapshotId;
 use crate::terraform::address::{self, Address};
 use crate::terraform::module::{self, Declared};
 use crate::terraform::output::ApplyLog;
 use crate::terraform::plan::{Action, Plan};
 use crate::terraform::state::Summary;
-use crate::terraform::{Call, Flavor, StateRef};
+use crate::terraform::{Call, Flavor, Subcommand};
 use crate::ui;
 
 /// One run that wrote a state.
@@ -27,7 +29,7 @@ pub struct Transition<'a> {
     pub before: &'a Summary,
     pub after: &'a Summary,
     /// The snapshot that holds `before`.
-    pub snapshot: Option<&'a str>,
+    pub snapshot: Option<&'a SnapshotId>,
 }
 
 impl Transition<'_> {
@@ -37,7 +39,7 @@ impl Transition<'_> {
         if vanished.is_empty() {
             return;
         }
-        if self.call.command == "state push" {
+        if self.call.command == Subcommand::StatePush {
             let kept = self.snapshot.map(|id| format!("; the old one is snapshot {id}")).unwrap_or_default();
             let names: Vec<String> = vanished.into_iter().cloned().collect();
             return ui::note(format_args!("the pushed state lacks what is still configured{kept}:{}", listed(&names)));
@@ -72,8 +74,8 @@ impl Transition<'_> {
     fn vanished(&self, log: &impl Deref<Target = Option<ApplyLog>>) -> Vec<&String> {
         let removes_on_request = self.call.destroys()
             || self.plan.is_some_and(|plan| plan.is_destroy)
-            || ["state rm", "state mv", "init"].contains(&self.call.command.as_str())
-            || self.call.command.starts_with("workspace");
+            || matches!(self.call.command, Subcommand::StateRm | Subcommand::StateMv | Subcommand::Init)
+            || self.call.command.is_about_a_workspace();
         // A whole apply creates again whatever is configured, so what it leaves out was meant to go.
         let is_complete = self.could_destroy() && self.plan.is_none() && self.outcome.status.success();
         let mut gone: Vec<&String> = self.before.missing_from(self.after).collect();
@@ -115,7 +117,7 @@ struct Configuration(BTreeMap<String, Option<Declared>>);
 impl Configuration {
     fn load(ctx: &Context, flavor: Flavor) -> Self {
         Self(
-            module::tree(ctx, flavor)
+            modules::tree(ctx, flavor)
                 .into_iter()
                 .map(|(key, dir)| (key, module::declared(&dir, flavor).ok()))
                 .collect(),

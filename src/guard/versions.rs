@@ -6,9 +6,10 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use crate::context::Context;
-use crate::journal::Journal;
+use crate::driver::Binary;
+use crate::run::journal::Journal;
 use crate::terraform::state::Summary;
-use crate::terraform::{Binary, Flavor, Version, lockfile};
+use crate::terraform::{Flavor, Version, lockfile};
 use crate::ui;
 
 const LAST_APPLY: &str = "last-apply";

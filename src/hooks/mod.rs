@@ -7,9 +7,12 @@ use anyhow::{Result, bail};
 
 use crate::config::{Hook, When};
 use crate::context::Context;
+use crate::driver::Binary;
 use crate::process::{self, Protection};
+use crate::project::datadir;
+use crate::run::SnapshotId;
 use crate::terraform::args::Kind;
-use crate::terraform::{Binary, Call, datadir};
+use crate::terraform::{Call, Subcommand};
 use crate::ui;
 
 /// Set for a hook, and so for any `terraform` that it calls.
@@ -47,7 +50,7 @@ impl<'a> Hooks<'a> {
         self.due.iter().any(|hook| hook.when != When::Pre)
     }
 
-    pub fn before(&self, backup: Option<&str>) -> Result<()> {
+    pub fn before(&self, backup: Option<&SnapshotId>) -> Result<()> {
         for hook in self.due.iter().filter(|hook| hook.when == When::Pre) {
             if let Err(error) = self.run(hook, backup, None) {
                 bail!("{error:#}, so {} did not run", self.binary.flavor.product());
@@ -57,7 +60,7 @@ impl<'a> Hooks<'a> {
     }
 
     /// `error` hooks run after a failure, and then `post` hooks in any case.
-    pub fn after(&self, backup: Option<&str>, status: ExitStatus) {
+    pub fn after(&self, backup: Option<&SnapshotId>, status: ExitStatus) {
         let moments = if self.call.succeeded(status) { &[When::Post][..] } else { &[When::Error, When::Post] };
         for when in moments {
             for hook in self.due.iter().filter(|hook| hook.when == *when) {
@@ -68,7 +71,7 @@ impl<'a> Hooks<'a> {
         }
     }
 
-    fn run(&self, hook: &Hook, backup: Option<&str>, status: Option<ExitStatus>) -> Result<()> {
+    fn run(&self, hook: &Hook, backup: Option<&SnapshotId>, status: Option<ExitStatus>) -> Result<()> {
         let name = format!("the {} hook at {}:{}", hook.when.name(), ui::path(&hook.file), hook.line);
         ui::debug(|| format!("running {name}"));
         let mut command = Command::new(hook.program(self.ctx.env.home().as_deref()));
@@ -77,11 +80,11 @@ impl<'a> Hooks<'a> {
             .current_dir(&self.ctx.dir)
             .stdin(Stdio::null())
             .stdout(io::stderr())
-            .env(MARKER, if self.call.command.is_empty() { "help" } else { self.call.name() })
+            .env(MARKER, if self.call.command.words().is_empty() { "help" } else { self.call.name() })
             .env("TFSHIM_HOOK_DIR", &self.ctx.dir)
             .env("TFSHIM_HOOK_WORKSPACE", datadir::workspace(self.ctx))
             .env("TFSHIM_HOOK_BINARY", &self.binary.path)
-            .env("TFSHIM_HOOK_BACKUP", backup.unwrap_or_default())
+            .env("TFSHIM_HOOK_BACKUP", backup.map_or("", SnapshotId::as_str))
             .envs(status.map(|status| ("TFSHIM_HOOK_EXIT_CODE", process::shell_code(status).to_string())));
         match process::supervise(command, Protection::None, |_| ()) {
             Ok(outcome) if outcome.interrupts > 0 => bail!("{name} was interrupted"),
@@ -95,7 +98,7 @@ impl<'a> Hooks<'a> {
 /// A hook that is meant to stand in the way of a command must not go unnoticed for a typing mistake.
 fn warn_of_misspelling(hook: &Hook) {
     let names = hook.commands.iter().map(|name| name.split_whitespace().collect::<Vec<_>>().join(" "));
-    for name in names.filter(|name| name != "*" && Kind::of(name) == Kind::Unknown) {
+    for name in names.filter(|name| name != "*" && Subcommand::named(name).kind() == Kind::Unknown) {
         let (place, name) = (format!("{}:{}", ui::path(&hook.file), hook.line), ui::inline(&name));
         ui::note(format_args!(
             "warning: the hook at {place} is for `{name}`, which is no known command; check its spelling"
@@ -107,7 +110,7 @@ fn warn_of_misspelling(hook: &Hook) {
 fn matches(hook: &Hook, call: &Call) -> bool {
     let covers = |wanted: &String| {
         let words: Vec<&str> = wanted.split_whitespace().collect();
-        let command: Vec<&str> = call.command.split(' ').collect();
+        let command: Vec<&str> = call.command.words().split(' ').collect();
         words == ["*"]
             || (!words.is_empty() && command.starts_with(&words))
             || (words == ["destroy"] && call.destroys())

@@ -5,8 +5,10 @@ use std::process::Command;
 use anyhow::{Context, Result, bail};
 
 use super::Lock;
+use crate::driver::helper_limit;
 use crate::process::helper;
-use crate::terraform::backend::{AzureBlob, Backend, helper_limit};
+use crate::project::Backend;
+use crate::project::backend::AzureBlob;
 use crate::ui;
 
 pub fn break_lease(lock: &Lock, backend: &Backend) -> Result<()> {

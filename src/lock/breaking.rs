@@ -3,8 +3,9 @@
 use anyhow::{Context, Result, bail, ensure};
 
 use super::{Finding, Lock, Verdict, azure};
+use crate::driver::{Workdir, helper_limit};
 use crate::process::helper;
-use crate::terraform::backend::{Workdir, helper_limit};
+use crate::project::advice;
 use crate::terraform::lock_info::LockInfo;
 
 pub(super) const PG_FIX: &str = "wait for it to finish; to see the session, run in psql: SELECT a.* FROM pg_locks l JOIN pg_stat_activity a USING (pid) WHERE locktype = 'advisory'";
@@ -46,7 +47,8 @@ impl Lock<'_> {
                 let mut command = workdir.command(&self.state.workspace, &["force-unlock", "-force", "--", id]);
                 Ok(helper::run_uninterruptible(&mut command, helper_limit(self.ctx))?.status.success().then_some(()))
             })?;
-            let by_hand = self.binary.flavor.advice(self.ctx, &format!("force-unlock -- {}", crate::ui::quote(id)));
+            let by_hand =
+                advice::terraform(self.ctx, self.binary.flavor, &format!("force-unlock -- {}", crate::ui::quote(id)));
             unlocked.with_context(|| format!("force-unlock failed; to see why, run: {by_hand}"))?;
         }
         let after = self.status();

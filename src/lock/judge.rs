@@ -8,11 +8,11 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{Finding, Holder, Lock, Verdict, breaking};
 use crate::context::Context;
-use crate::journal::{Journal, Liveness, OpenRun, Run};
 use crate::process::identity::{self, Process};
-use crate::terraform::backend::Backend;
+use crate::project::{Backend, StateRef};
+use crate::run::journal::{Journal, Liveness, OpenRun, Run};
+use crate::terraform::local_lock;
 use crate::terraform::lock_info::{LockError, LockInfo};
-use crate::terraform::{StateRef, local_lock};
 use crate::{fs, ui};
 
 /// A killed run may have lived this much longer than its last heartbeat shows.

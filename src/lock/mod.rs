@@ -9,10 +9,10 @@ use anyhow::Result;
 use serde::Serialize;
 
 use crate::context::Context;
+use crate::driver::{Binary, Workdir, helper_limit};
 use crate::process::helper;
-use crate::terraform::backend::{Backend, Place, Workdir, helper_limit};
+use crate::project::{Backend, Place, StateRef, advice};
 use crate::terraform::lock_info::{self, LockError, LockInfo};
-use crate::terraform::{Binary, StateRef};
 use crate::ui;
 
 /// The lock of one state.
@@ -88,7 +88,7 @@ impl Lock<'_> {
             })
         })?;
         Ok(found.unwrap_or_else(|| Finding {
-            fix: Some(format!("to see why, run: {}", self.binary.flavor.advice(self.ctx, "state list"))),
+            fix: Some(format!("to see why, run: {}", advice::terraform(self.ctx, self.binary.flavor, "state list"))),
             ..Finding::without_holder(Verdict::Unknown, "the backend could not be asked".to_owned())
         }))
     }

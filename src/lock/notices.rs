@@ -5,8 +5,8 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::{Finding, Holder, Lock, judge};
-use crate::journal::{Journal, Liveness, Run};
 use crate::process::Outcome;
+use crate::run::journal::{Journal, Liveness, Run};
 use crate::terraform::Call;
 use crate::terraform::lock_info::LockError;
 use crate::ui;

@@ -4,6 +4,7 @@ use std::io::{self, Read};
 use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::net::UnixStream;
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, Ordering::SeqCst};
+use std::time::Duration;
 
 use nix::errno::Errno;
 use nix::libc;
@@ -25,6 +26,9 @@ pub const FORWARDED: [Signal; 7] = [
 
 /// Terraform counts both as an interrupt, and exits without saving on the second.
 pub const INTERRUPTS: u32 = bit(Signal::SIGINT) | bit(Signal::SIGTERM);
+
+/// How long a signal's twin may take: `timeout` and `sudo` signal the pid and then the group.
+pub const SETTLE: Duration = Duration::from_millis(50);
 
 static CAUGHT: AtomicU32 = AtomicU32::new(0);
 static IS_DEFERRING: AtomicBool = AtomicBool::new(false);

@@ -4,20 +4,16 @@
 use std::io::{self, IsTerminal};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, ExitStatus};
-use std::time::Duration;
 
 use anyhow::{Context, Result};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
 use super::relay::{Relays, TAIL};
-use super::signals::{self, Catcher, FORWARDED, INTERRUPTS, bit};
+use super::signals::{self, Catcher, FORWARDED, INTERRUPTS, SETTLE, bit};
 use super::transcript::Transcript;
 use super::witness::Witness;
 use crate::ui;
-
-/// How long a signal's twin may take: `timeout` and `sudo` signal the pid and then the group.
-pub(super) const SETTLE: Duration = Duration::from_millis(50);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Protection {

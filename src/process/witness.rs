@@ -100,7 +100,7 @@ fn serve(mut socket: &UnixStream, relays: &[Relay], interrupt: Signal) {
     }
     // The shim is dead. Whatever killed it may be signalling the group as well.
     let Some(terraform) = terraform else { return };
-    std::thread::sleep(super::supervise::SETTLE);
+    std::thread::sleep(signals::SETTLE);
     if !interrupted && signals::take() & signals::INTERRUPTS == 0 {
         let _ = kill(terraform, interrupt);
     }

@@ -7,6 +7,7 @@ use serde::Serialize;
 use super::project::Project;
 use super::store::{Record, Slot, Store, Terms};
 use crate::context::Context;
+use crate::project::advice;
 use crate::terraform::cli_config::{CliConfig, Source};
 use crate::terraform::lockfile::{self, Address, Entry, LockFile};
 use crate::terraform::{Flavor, platform};
@@ -83,7 +84,7 @@ pub fn findings(ctx: &Context, flavor: Flavor) -> Vec<Finding> {
         }
     };
     let flavor = if file.is_tofus { Flavor::Tofu } else { flavor };
-    let (cli, store) = (CliConfig::load(ctx, flavor).unwrap_or_default(), Store::open(ctx));
+    let (cli, store) = (CliConfig::load(&ctx.env, &ctx.dir, flavor).unwrap_or_default(), Store::open(ctx));
     let platforms = platforms(ctx, &platform::native());
     let mut findings = Vec::new();
     for (address, entry) in file.providers.iter().filter(|(address, _)| !is_in_house(&cli, address)) {
@@ -184,7 +185,11 @@ pub(super) fn explain_failure(project: &Project) {
             lockfile::FILE_NAME,
             slot.label(),
             slot.platform,
-            project.binary.flavor.advice(project.ctx, &format!("providers lock -platform={}", slot.platform)),
+            advice::terraform(
+                project.ctx,
+                project.binary.flavor,
+                &format!("providers lock -platform={}", slot.platform)
+            ),
         ));
         return;
     }

@@ -12,6 +12,7 @@ use super::store::{Record, Slot};
 use super::{Launch, check, hide, installed, lock, selection};
 use crate::config::CacheMode;
 use crate::process::Outcome;
+use crate::project::modules;
 use crate::terraform::cli_config::CliConfig;
 use crate::terraform::lockfile::{self, Address, Entries, Entry, LockFile};
 use crate::terraform::{Call, Flavor, module};
@@ -339,7 +340,7 @@ impl<'a> Init<'a> {
             file.providers.append(&mut short);
             return Ok(());
         }
-        let modules_moved = self.is_upgrade && module::tree(project.ctx, project.binary.flavor).len() > 1;
+        let modules_moved = self.is_upgrade && modules::tree(project.ctx, project.binary.flavor).len() > 1;
         let is_ours = self.written.is_some() || !self.platforms.is_empty();
         if is_ours && (terraform_wrote || modules_moved) {
             let asked =

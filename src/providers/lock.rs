@@ -14,10 +14,12 @@ use super::store::{Record, Slot};
 use super::{Launch, check, hide, selection};
 use crate::config::{CacheMode, PROJECT_FILE, is_platform};
 use crate::context::Context;
+use crate::driver::Binary;
 use crate::process::Outcome;
+use crate::project::advice;
 use crate::terraform::cli_config::CliConfig;
 use crate::terraform::lockfile::{self, Address, Entries, LockFile};
-use crate::terraform::{Binary, Call, module};
+use crate::terraform::{Call, module};
 use crate::ui;
 
 /// With any other flag, such as `-fs-mirror`, Terraform does the work itself.
@@ -228,7 +230,7 @@ fn run_quietly(project: &Project, mut command: Command) -> Result<Outcome> {
         answer.succeeded,
         "{}; see the details with: {}",
         answer.headline(),
-        project.binary.flavor.advice(project.ctx, "providers lock -upgrade")
+        advice::terraform(project.ctx, project.binary.flavor, "providers lock -upgrade")
     );
     Ok(ExitStatus::default().into())
 }

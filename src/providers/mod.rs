@@ -33,10 +33,11 @@ pub use lock::fix;
 
 use crate::config::CacheMode;
 use crate::context::Context;
+use crate::driver::Binary;
 use crate::process::Outcome;
+use crate::terraform::Call;
 use crate::terraform::args::Kind;
 use crate::terraform::cli_config::CACHE_VARIABLE;
-use crate::terraform::{Binary, Call};
 use crate::ui;
 use project::Project;
 

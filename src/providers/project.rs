@@ -12,10 +12,12 @@ use super::scratch::Scratch;
 use super::store::{Slot, Store, Terms};
 use crate::config::CacheMode;
 use crate::context::Context;
+use crate::driver::Binary;
 use crate::process::helper;
+use crate::project::datadir;
 use crate::terraform::cli_config::{CACHE_VARIABLE, CliConfig, FILE_VARIABLES, Source};
 use crate::terraform::lockfile::Address;
-use crate::terraform::{Binary, Call, Flavor, datadir, output, platform};
+use crate::terraform::{Call, Flavor, output, platform};
 use crate::{fs, ui};
 
 pub struct Project<'a> {
@@ -48,7 +50,7 @@ impl<'a> Project<'a> {
             binary,
             data_dir,
             scratch,
-            cli: ui::tolerate("not using the provider store", CliConfig::load(ctx, binary.flavor)),
+            cli: ui::tolerate("not using the provider store", CliConfig::load(&ctx.env, &ctx.dir, binary.flavor)),
             platform: platform::of_executable(&binary.path).unwrap_or_else(platform::native),
             module_flags: call.map_or(Some(Vec::new()), |call| module_flags(ctx, binary, call)),
             may_get_modules: call.is_none_or(|call| call.switch("get") != Some(false)),

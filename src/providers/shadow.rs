@@ -8,8 +8,8 @@ use anyhow::Result;
 
 use super::project::{Own, Project};
 use crate::fs;
+use crate::project::{datadir, modules};
 use crate::terraform::lockfile::{Entries, LockFile};
-use crate::terraform::{datadir, module};
 
 pub struct Shadow {
     pub own: Own,
@@ -21,7 +21,7 @@ impl Shadow {
         let own = Own::new(project)?;
         let real = &project.ctx.dir;
         // Modules are found by relative paths, so the tree starts as high as any of them reaches.
-        let modules = module::tree(project.ctx, project.binary.flavor);
+        let modules = modules::tree(project.ctx, project.binary.flavor);
         let height = modules
             .iter()
             .filter_map(|(_, dir)| real.ancestors().position(|above| dir.starts_with(above)))

@@ -24,6 +24,7 @@ use super::package::Package;
 use crate::context::Context;
 use crate::env::Env;
 use crate::fs::{self, Lock};
+use crate::process::check_interrupt;
 use crate::terraform::Flavor;
 use crate::terraform::cli_config::CliConfig;
 use crate::terraform::lockfile::{self, Address};
@@ -213,7 +214,7 @@ impl Slot {
 
     /// Waits for any other process that is filling this slot.
     pub(super) fn lock(&self) -> Result<Held<'_>> {
-        let lock = Lock::within(&self.lock_file, QUIET_WAIT)?.map_or_else(|| self.wait_aloud(), Ok)?;
+        let lock = Lock::within(&self.lock_file, QUIET_WAIT, check_interrupt)?.map_or_else(|| self.wait_aloud(), Ok)?;
         fs::create_private_dir(&self.dir)?;
         fs::sweep_staged(&self.dir, Duration::ZERO);
         Ok(Held { slot: self, _lock: lock })
@@ -222,7 +223,7 @@ impl Slot {
     fn wait_aloud(&self) -> Result<Lock> {
         let label = self.label();
         ui::note(format_args!("waiting for another run to download {label}; if that run is suspended, resume it"));
-        Lock::within(&self.lock_file, LONGEST_WAIT)?
+        Lock::within(&self.lock_file, LONGEST_WAIT, check_interrupt)?
             .with_context(|| format!("another run has not finished downloading {label}"))
     }
 

@@ -1,7 +1,5 @@
 //! tfshim under the names `terraform` and `tofu`.
 
-mod crashes;
-pub mod select;
 mod watch;
 
 use std::ffi::OsString;
@@ -15,10 +13,9 @@ use crate::context::Context;
 use crate::env::Env;
 use crate::hooks::Hooks;
 use crate::terraform::args::Kind;
-use crate::terraform::{Call, Flavor};
+use crate::terraform::{Call, Flavor, Subcommand};
+use crate::version::select::{self, Selected};
 use crate::{process, providers, shell, ui};
-pub use crashes::Crashes;
-use select::Selected;
 use watch::Watch;
 
 pub fn main(flavor: Flavor, env: Env, args: Vec<OsString>) -> ExitCode {
@@ -44,9 +41,9 @@ fn run(flavor: Flavor, env: Env, args: Vec<OsString>) -> Result<ExitStatus> {
         return shell::autocomplete(&ctx, flavor, install).map(|()| ExitStatus::default());
     }
 
-    let Selected { binary, is_bounce, ignores_downloads } = select::select(&ctx, flavor)?;
+    let Selected { binary, has_come_back, ignores_downloads } = select::select(&ctx, flavor)?;
     let hand_over = || Err(process::exec(binary.command(&call.args)));
-    if is_completing || is_bounce || ctx.env.is_on("TFSHIM_DISABLE") {
+    if is_completing || has_come_back || ctx.env.is_on("TFSHIM_DISABLE") {
         return hand_over();
     }
     ui::debug(|| format!("`{}` is {:?}, for {}", call.name(), call.kind(), ui::path(&binary.path)));
@@ -57,10 +54,10 @@ fn run(flavor: Flavor, env: Env, args: Vec<OsString>) -> Result<ExitStatus> {
     let hooks = Hooks::of(&ctx, &call, &binary);
     let mut watch = Watch::before(&ctx, &call, &binary)?;
     let backup = watch.backup_id();
-    hooks.before(backup.as_deref())?;
+    hooks.before(backup.as_ref())?;
 
     // A console holds the lock, ignores interrupts, and unlocks when it reads the end of its terminal.
-    if call.command == "console" && std::io::stdin().is_terminal() {
+    if call.command == Subcommand::Console && std::io::stdin().is_terminal() {
         process::ignore_hang_up();
     }
     let installs =
@@ -79,6 +76,6 @@ fn run(flavor: Flavor, env: Env, args: Vec<OsString>) -> Result<ExitStatus> {
     if call.kind() == Kind::Init && status.code() == Some(1) && !ignores_downloads {
         select::suggest_retry(&ctx, &binary);
     }
-    hooks.after(backup.as_deref(), status);
+    hooks.after(backup.as_ref(), status);
     Ok(status)
 }

@@ -5,6 +5,8 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::PathBuf;
 use std::process::ExitStatus;
 
+use super::Subcommand;
+pub use super::subcommand::Kind;
 use crate::env::Env;
 
 /// Flags that take the next word as their value when written without `=`.
@@ -41,59 +43,6 @@ const VALUE_FLAGS: &[&str] = &[
     "module-depth",
 ];
 
-const PASS_THROUGH: &[&str] = &[
-    "",
-    "version",
-    "help",
-    "fmt",
-    "validate",
-    "output",
-    "show",
-    "console",
-    "get",
-    "graph",
-    "login",
-    "logout",
-    "force-unlock",
-    "test",
-    "query",
-    "modules",
-    "stacks",
-    "rpcapi",
-    "metadata",
-    "metadata functions",
-    "providers",
-    "providers mirror",
-    "providers schema",
-    "state",
-    "state list",
-    "state ls",
-    "state show",
-    "state pull",
-    "state identities",
-    "workspace",
-    "workspace list",
-    "workspace show",
-    "workspace select",
-    "0.12upgrade",
-    "0.13upgrade",
-];
-
-const WRITES_STATE: &[&str] = &[
-    "apply",
-    "destroy",
-    "refresh",
-    "import",
-    "taint",
-    "untaint",
-    "state mv",
-    "state rm",
-    "state push",
-    "state replace-provider",
-    "workspace new",
-    "workspace delete",
-];
-
 /// The words that may follow a command group; anything else there is the user's own text.
 const SUBCOMMANDS: &[&str] = &[
     "functions",
@@ -117,40 +66,13 @@ const SUBCOMMANDS: &[&str] = &[
     "select",
 ];
 
-/// What a command needs from the shim.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
-    PassThrough,
-    Init,
-    ProvidersLock,
-    /// Takes the state lock and writes nothing.
-    Plan,
-    WritesState,
-    /// Perhaps a command of a later release: it gets a backup and nothing else.
-    Unknown,
-}
-
-impl Kind {
-    /// For a command, or a group of them, without its flags.
-    pub fn of(command: &str) -> Self {
-        match command {
-            "init" => Self::Init,
-            "providers lock" => Self::ProvidersLock,
-            "plan" => Self::Plan,
-            _ if WRITES_STATE.contains(&command) => Self::WritesState,
-            _ if PASS_THROUGH.contains(&command) => Self::PassThrough,
-            _ => Self::Unknown,
-        }
-    }
-}
-
 #[derive(Clone, Debug)]
 pub struct Call {
     /// Exactly as given.
     pub args: Vec<OsString>,
     pub chdir: Option<PathBuf>,
-    /// Such as `apply` or `state rm`, with aliases resolved; `help` and `version` when a flag asks for those.
-    pub command: String,
+    /// `help` and `version` when a flag asks for those.
+    pub command: Subcommand,
     /// Names without dashes, in order, with those from `TF_CLI_ARGS*`.
     pub flags: Vec<(String, Option<OsString>)>,
     pub positionals: Vec<OsString>,
@@ -185,14 +107,14 @@ impl Call {
         let uninstalls = has(options, &["-uninstall-autocomplete", "--uninstall-autocomplete"]);
         let (flags, positionals) = parse_flags(&words[range.end..]);
         let autocomplete = (installs || uninstalls).then_some(installs);
-        Self { args, chdir, command, flags, positionals, autocomplete }
+        Self { args, chdir, command: Subcommand::named(&command), flags, positionals, autocomplete }
     }
 
     pub fn kind(&self) -> Kind {
-        match self.command.as_str() {
-            "state rm" | "state mv" if self.is_on("dry-run") => Kind::Plan,
-            "workspace select" if self.is_on("or-create") => Kind::WritesState,
-            command => Kind::of(command),
+        match &self.command {
+            Subcommand::StateRm | Subcommand::StateMv if self.is_on("dry-run") => Kind::Plan,
+            Subcommand::WorkspaceSelect if self.is_on("or-create") => Kind::WritesState,
+            command => command.kind(),
         }
     }
 
@@ -201,20 +123,20 @@ impl Call {
         match self.kind() {
             Kind::Unknown => "unknown",
             _ if self.destroys() => "destroy",
-            _ => &self.command,
+            _ => self.command.words(),
         }
     }
 
     pub fn applies(&self) -> bool {
-        self.command == "apply" || self.command == "destroy"
+        self.command == Subcommand::Apply || self.command == Subcommand::Destroy
     }
 
     pub fn destroys(&self) -> bool {
-        self.command == "destroy" || (self.command == "apply" && self.is_on("destroy"))
+        self.command == Subcommand::Destroy || (self.command == Subcommand::Apply && self.is_on("destroy"))
     }
 
     pub fn only_refreshes(&self) -> bool {
-        self.command == "refresh" || (self.command == "apply" && self.is_on("refresh-only"))
+        self.command == Subcommand::Refresh || (self.command == Subcommand::Apply && self.is_on("refresh-only"))
     }
 
     pub fn asks_for_approval(&self) -> bool {
@@ -377,7 +299,7 @@ mod tests {
             ("frobnicate", "frobnicate", Kind::Unknown),
         ] {
             let call = call(line, &[]);
-            assert_eq!((call.command.as_str(), call.kind()), (command, kind), "{line}");
+            assert_eq!((call.command.words(), call.kind()), (command, kind), "{line}");
         }
     }
 

@@ -1,11 +1,9 @@
-//! Terraform's own formats. Each is known to one module.
+//! Terraform's own formats. Each is known to one module, and none starts a process.
 
 pub mod address;
 pub mod args;
-pub mod backend;
-pub mod binary;
 pub mod cli_config;
-pub mod datadir;
+mod flavor;
 pub mod hcl;
 pub mod local_lock;
 pub mod lock_info;
@@ -16,9 +14,10 @@ pub mod plan;
 pub mod platform;
 pub mod schema;
 pub mod state;
+mod subcommand;
 pub mod version;
 
 pub use args::Call;
-pub use backend::StateRef;
-pub use binary::{Binary, Flavor};
+pub use flavor::Flavor;
+pub use subcommand::Subcommand;
 pub use version::Version;

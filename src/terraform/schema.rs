@@ -1,24 +1,16 @@
 //! Which attributes providers call sensitive, from `providers schema -json`. Older states do not say.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
 
 use serde_json::Value;
-
-use super::Binary;
-use crate::context::Context;
-use crate::process::helper;
 
 /// By resource type.
 #[derive(Debug, Default)]
 pub struct Sensitivity(BTreeMap<String, BTreeSet<String>>);
 
 impl Sensitivity {
-    /// `None` if the project is not initialised.
-    pub fn load(ctx: &Context, binary: &Binary) -> Option<Self> {
-        let mut command = binary.helper(ctx, &ctx.dir);
-        let output = helper::run(command.args(["providers", "schema", "-json"]), Duration::from_secs(300)).ok()?;
-        let json: Value = serde_json::from_slice(&output.stdout).ok()?;
+    pub fn parse(json: &[u8]) -> Option<Self> {
+        let json: Value = serde_json::from_slice(json).ok()?;
         let mut this = Self::default();
         for (_, provider) in fields(&json["provider_schemas"]) {
             for (kind, schema) in fields(&provider["resource_schemas"]).chain(fields(&provider["data_source_schemas"]))

@@ -4,10 +4,9 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::{Reported, Tfenv};
 use crate::install::{NotOffered, Step};
-use crate::shim::select;
 use crate::terraform::{Flavor, Version};
 use crate::ui;
-use crate::version::{Choice, Spec, Want, pin};
+use crate::version::{Choice, Spec, Want, pin, select};
 
 const NONE_INSTALLED: &str = "No versions available. Please install one with: tfenv install";
 

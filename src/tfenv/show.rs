@@ -6,10 +6,9 @@ use anyhow::{Context, Result, bail};
 
 use super::Tfenv;
 use crate::install::Mirror;
-use crate::shim::select;
 use crate::terraform::{Flavor, Version, platform};
 use crate::ui;
-use crate::version::{Choice, Reason, Resolution, Spec, Want, pin};
+use crate::version::{Choice, Reason, Resolution, Spec, Want, pin, select};
 
 impl Tfenv<'_> {
     pub(super) fn list(&self) -> Result<()> {

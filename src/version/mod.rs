@@ -1,9 +1,10 @@
-//! Which version a directory asks for, and which ones are at hand. Nothing here uses the network.
+//! Which version a directory asks for, and which ones are at hand. Only `select` uses the network, to install one.
 
 mod pattern;
 pub mod pin;
 mod resolve;
 mod search;
+pub mod select;
 mod spec;
 mod store;
 mod want;

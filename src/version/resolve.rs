@@ -8,10 +8,10 @@ use super::pin::{self, Pin};
 use super::want::Filter;
 use super::{Installed, Spec, Store, Want, search};
 use crate::context::Context;
-use crate::terraform::binary::Handoff;
-use crate::terraform::module::{self, Cache, Requirement};
+use crate::driver::{Binary, Handoff};
+use crate::project::modules::{self, Cache, Requirement};
 use crate::terraform::version::Constraints;
-use crate::terraform::{Binary, Flavor, Version};
+use crate::terraform::{Flavor, Version};
 use crate::ui;
 
 pub struct Resolution {
@@ -71,7 +71,7 @@ impl<'a> Resolver<'a> {
 
     pub fn resolve(&self) -> Result<Resolution> {
         // The wrapper that gave the call back means the next one on PATH.
-        if let Some(binary) = self.handoff.is_bounce().then(|| self.on_path().next()).flatten() {
+        if let Some(binary) = self.handoff.has_come_back().then(|| self.on_path().next()).flatten() {
             return Ok(Resolution { choice: Choice::OnPath(binary), reason: Reason::NextOnPath, requirements: vec![] });
         }
         match self.pin()? {
@@ -216,7 +216,7 @@ impl<'a> Resolver<'a> {
     fn requirements(&self) -> Result<Vec<Requirement>> {
         let is_satisfiable = |requirements: &[Requirement]| filter(requirements).constraints.floor().is_some();
         let cache = if self.may_write { Cache::Update } else { Cache::ReadOnly };
-        let mut requirements = module::requirements(self.ctx, self.flavor, cache);
+        let mut requirements = modules::requirements(self.ctx, self.flavor, cache);
         requirements.retain(|requirement| self.counts_downloads || !requirement.is_installed);
         if is_satisfiable(&requirements) {
             return Ok(requirements);

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use serde::Serialize;
 
 use crate::context::Context;
-use crate::terraform::binary::{Handoff, Nature};
-use crate::terraform::{Binary, Flavor};
+use crate::driver::{Binary, Handoff, Nature};
+use crate::terraform::Flavor;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct PathEntry {

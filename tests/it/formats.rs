@@ -19,7 +19,7 @@ fn key_of(sandbox: &Sandbox, kind: &str, settings: &str, workspace: &str) -> Str
         &sandbox.project,
         &[("TF_WORKSPACE", workspace), ("HOME", sandbox.home.to_str().unwrap())],
     );
-    tfshim::terraform::StateRef::current(&tfshim::context::Context::load(env, None)).unwrap().key
+    tfshim::project::StateRef::current(&tfshim::context::Context::load(env, None)).unwrap().key
 }
 
 #[test]

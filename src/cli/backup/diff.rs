@@ -3,12 +3,12 @@
 use anyhow::Result;
 
 use super::find;
-use crate::backup::Keeper;
+use crate::backup::StateBackup;
 use crate::cli::Session;
 use crate::terraform::schema::Sensitivity;
 use crate::terraform::state::Content;
 use crate::terraform::state::diff::{Diff, Document};
-use crate::ui;
+use crate::{driver, ui};
 
 pub fn run(session: &Session, older: &str, newer: Option<&str>, with_values: bool) -> Result<()> {
     let ctx = &session.ctx;
@@ -19,7 +19,7 @@ pub fn run(session: &Session, older: &str, newer: Option<&str>, with_values: boo
     let before = load(older)?;
     let after = newer.map_or_else(|| current(session), load)?;
     let schema = with_values.then(|| {
-        let schema = session.binary().ok().and_then(|binary| Sensitivity::load(ctx, &binary));
+        let schema = session.binary().ok().and_then(|binary| driver::schema::sensitivity(ctx, &binary));
         schema.unwrap_or_else(|| {
             ui::note("resources' values are hidden, because only the providers know which are sensitive; run: terraform init");
             Sensitivity::default()
@@ -36,7 +36,7 @@ pub fn run(session: &Session, older: &str, newer: Option<&str>, with_values: boo
 fn current(session: &Session) -> Result<Document> {
     let state = session.state()?;
     let bytes =
-        Keeper { ctx: &session.ctx, binary: &session.binary_for(&state)?, state: &state, command: "" }.fetch()?;
+        StateBackup { ctx: &session.ctx, binary: &session.binary_for(&state)?, state: &state, command: "" }.fetch()?;
     match Content::read(&bytes[..])? {
         Content::Absent | Content::Empty => Ok(Document::empty()),
         Content::Torn | Content::Whole(_) => Document::parse(&bytes),

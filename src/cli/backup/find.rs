@@ -2,13 +2,13 @@
 
 use anyhow::{Context as _, Result, bail};
 
-use crate::backup::{History, hash_of};
+use crate::backup::{Crashes, History};
 use crate::cli::Session;
-use crate::shim::Crashes;
+use crate::run::SnapshotId;
 use crate::ui;
 
 /// This state's history is searched first, then every other: a project may have moved.
-pub fn snapshot(session: &Session, wanted: &str) -> Result<(History, String)> {
+pub fn snapshot(session: &Session, wanted: &str) -> Result<(History, SnapshotId)> {
     let paths = &session.ctx.paths;
     let own = session.state().map(|state| (History::of(paths, &state.key), state));
     if wanted == "latest" || wanted == "previous" {
@@ -28,12 +28,12 @@ pub fn snapshot(session: &Session, wanted: &str) -> Result<(History, String)> {
             let ids = history
                 .ids()
                 .into_iter()
-                .filter(|id| wanted.len() >= 4 && (id.starts_with(wanted) || id.ends_with(wanted)));
+                .filter(|id| wanted.len() >= 4 && (id.as_str().starts_with(wanted) || id.as_str().ends_with(wanted)));
             found.extend(ids.map(|id| (history.clone(), id)));
         }
         // Snapshots with the same ending have the same content, so any of them will do.
         found.reverse();
-        found.dedup_by(|(_, a), (_, b)| hash_of(a) == hash_of(b));
+        found.dedup_by(|(_, a), (_, b)| a.hash() == b.hash());
         match found.len() {
             0 => {}
             1 => return Ok(found.swap_remove(0)),

@@ -3,9 +3,10 @@
 use anyhow::Result;
 use serde::Serialize;
 
-use crate::backup::{History, Phase, Snapshot, hash_of, is_encrypted};
+use crate::backup::{History, Phase, Snapshot, is_encrypted};
 use crate::cli::Session;
 use crate::context::Context;
+use crate::run::SnapshotId;
 use crate::ui;
 
 #[derive(Serialize)]
@@ -18,10 +19,10 @@ pub struct Row {
 }
 
 /// Newest first. A snapshot whose content is gone is reported, not listed.
-pub fn rows(ctx: &Context, history: &History, ids: &[String]) -> Vec<Row> {
+pub fn rows(ctx: &Context, history: &History, ids: &[SnapshotId]) -> Vec<Row> {
     let files = history.object_files();
-    let row = |id: &String| {
-        let Some(file) = files.get(hash_of(id)) else {
+    let row = |id: &SnapshotId| {
+        let Some(file) = files.get(id.hash()) else {
             ui::note(format_args!("warning: the content of snapshot {id} is missing from {}", ui::path(history.dir())));
             return None;
         };
@@ -74,5 +75,5 @@ fn cells(snapshot: &Snapshot) -> Vec<String> {
     };
     let number = |number: Option<u64>| number.map_or("?".to_owned(), |number| number.to_string());
     let resources = number(snapshot.resources.map(|count| count as u64));
-    vec![snapshot.id.clone(), ui::local_time(snapshot.created), occasion, number(snapshot.serial), resources]
+    vec![snapshot.id.to_string(), ui::local_time(snapshot.created), occasion, number(snapshot.serial), resources]
 }

@@ -12,7 +12,9 @@ use serde_json::json;
 
 use super::{Session, Status};
 use crate::backup::retention::{self, Pruned};
-use crate::backup::{Damaged, History, Keeper, Phase};
+use crate::backup::{Damaged, History, Phase, StateBackup};
+use crate::run::Notices;
+use crate::terraform::state::Content;
 use crate::ui;
 
 #[derive(Debug, clap::Subcommand)]
@@ -77,17 +79,16 @@ pub fn run(session: &Session, command: Command) -> Result<Status> {
 
 fn create(session: &Session) -> Result<()> {
     let (ctx, state) = (&session.ctx, session.state()?);
-    let keeper = Keeper { ctx, binary: &session.binary_for(&state)?, state: &state, command: "backup create" };
-    let taken = keeper.take(Phase::Manual)?;
-    taken.stored?;
-    let Some(id) = taken.seen.id else {
-        let is_damaged = taken.seen.content.is_damaged();
+    let backup = StateBackup { ctx, binary: &session.binary_for(&state)?, state: &state, command: "backup create" };
+    let taken = Notices::printing(|notices| backup.take(Phase::Manual, notices))?;
+    let Some(id) = taken.id().cloned() else {
+        let is_damaged = taken.content().is_some_and(Content::is_damaged);
         let cause = if is_damaged { "is empty or torn; see: tfshim backup list" } else { "does not exist yet" };
         bail!("there is nothing to back up: {} {cause}", state.label);
     };
-    ui::tolerate("the history was not tidied", retention::prune(ctx, &[keeper.history()]));
+    ui::tolerate("the history was not tidied", retention::prune(ctx, &[backup.history()]));
     if session.json {
-        return ui::print_json(&list::rows(ctx, &keeper.history(), &[id]).first());
+        return ui::print_json(&list::rows(ctx, &backup.history(), &[id]).first());
     }
     ui::print(id);
     Ok(())

@@ -7,10 +7,11 @@ use serde_json::json;
 use super::{diff, find};
 use crate::backup::errored::Errored;
 use crate::backup::restore::Restore;
-use crate::backup::{Keeper, Snapshot};
+use crate::backup::{Snapshot, StateBackup};
 use crate::cli::Session;
-use crate::journal::{self, Journal, Run};
 use crate::lock::Lock;
+use crate::run::Notices;
+use crate::run::journal::{self, Journal, Run};
 use crate::ui;
 
 #[derive(Debug, clap::Args)]
@@ -33,8 +34,8 @@ pub fn run(session: &Session, options: &Options) -> Result<()> {
     if lock.is_locked() {
         bail!("nothing was restored: {}", lock.describe(&state));
     }
-    let keeper = Keeper { ctx, binary: &binary, state: &state, command: "backup restore" };
-    let restore = Restore::prepare(keeper, history.read(&id, &ctx.config)?, options.force)?;
+    let backup = StateBackup { ctx, binary: &binary, state: &state, command: "backup restore" };
+    let restore = Restore::prepare(backup, history.read(&id, &ctx.config)?, options.force)?;
     if history.key() != state.key {
         let Snapshot { state: origin, dir, lineage, .. } = history.describe(&id, &ctx.config);
         let is_kin = restore.current.content.summary().is_some_and(|now| Some(&now.lineage) == lineage.as_ref());
@@ -61,10 +62,10 @@ pub fn run(session: &Session, options: &Options) -> Result<()> {
     }
     ensure!(options.yes || ui::confirm("Restore it?"), "nothing was restored; to go on without a question, add --yes");
 
-    let undo = restore.keep_current()?;
+    let undo = Notices::printing(|notices| restore.keep_current(notices))?;
     let journal = Journal::of(&ctx.paths, &state.key);
     let mut run = Run {
-        command: keeper.command.to_owned(),
+        command: backup.command.to_owned(),
         dir: ctx.dir.to_string_lossy().into_owned(),
         state: state.label.clone(),
         workspace: state.workspace.clone(),
@@ -75,18 +76,19 @@ pub fn run(session: &Session, options: &Options) -> Result<()> {
         ..Run::starting_now()
     };
     ui::tolerate("the restore is not in the journal", journal.open(&run));
-    let restored = restore.carry_out();
+    let restored = Notices::printing(|notices| restore.carry_out(notices));
     (run.finished, run.exit_code) = (Some(Timestamp::now()), Some(u8::from(restored.is_err())));
     if let (Ok(restored), Some(diff)) = (&restored, &restore.diff) {
         let resources =
             |addresses: &[String]| addresses.iter().filter(|address| !address.starts_with("output.")).collect();
-        (run.after, run.added, run.removed) = (restored.id.clone(), resources(&diff.added), resources(&diff.removed));
+        (run.after, run.added, run.removed) =
+            (restored.id().cloned(), resources(&diff.added), resources(&diff.removed));
     }
     ui::tolerate("the restore is not in the journal", journal.close(&run));
-    let serial = restored?.content.summary().map(|summary| summary.serial);
+    let serial = restored?.summary().map(|summary| summary.serial);
 
-    let own = keeper.history();
-    undo.as_deref().map(|undo| ui::tolerate("the history was not updated", own.set_previous(Some(undo))));
+    let own = backup.history();
+    undo.as_ref().map(|undo| ui::tolerate("the history was not updated", own.set_previous(Some(undo))));
     if let Some(errored) = Errored::find(ctx).filter(|errored| errored.is_snapshot(&id)) {
         ui::tolerate("the history was not updated", errored.settle(&own));
     }

@@ -6,11 +6,10 @@ use std::path::PathBuf;
 use super::{Level, Report};
 use crate::cli::{Session, settings};
 use crate::context::Context;
+use crate::driver::Nature;
 use crate::shell::{self, Shell};
-use crate::shim::select;
 use crate::terraform::Flavor;
-use crate::terraform::binary::Nature;
-use crate::version::path_entries;
+use crate::version::{path_entries, select};
 use crate::{backup, fs, providers, ui};
 
 pub fn path(session: &Session, report: &mut Report) {

@@ -1,14 +1,15 @@
 //! This project's lock file, and what earlier runs have left behind.
 
 use super::{Level, Report};
+use crate::backup::Crashes;
 use crate::backup::errored::Errored;
 use crate::cli::Session;
-use crate::journal::Journal;
+use crate::project::{StateRef, advice};
 use crate::providers::check;
-use crate::shim::Crashes;
+use crate::run::journal::Journal;
+use crate::terraform::local_lock;
 use crate::terraform::lockfile::LockFile;
 use crate::terraform::state::{Content, ERRORED_FILE};
-use crate::terraform::{StateRef, local_lock};
 use crate::ui;
 
 pub fn lock_file(session: &Session, report: &mut Report) {
@@ -39,7 +40,11 @@ pub fn runs(session: &Session, report: &mut Report) {
     }
     if let Some(errored) = Errored::find(ctx) {
         let message = format!("{} holds changes that could not be saved to the state", ui::path(&errored.path));
-        report.add(Level::Problem, message, session.state_flavor().advice(ctx, &format!("state push {ERRORED_FILE}")));
+        report.add(
+            Level::Problem,
+            message,
+            advice::terraform(ctx, session.state_flavor(), &format!("state push {ERRORED_FILE}")),
+        );
     }
     let elsewhere = Journal::all(&ctx.paths).into_iter().flat_map(|journal| journal.open_runs());
     for open in

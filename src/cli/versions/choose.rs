@@ -4,10 +4,10 @@ use anyhow::{Context, Result};
 use serde_json::json;
 
 use crate::cli::Session;
-use crate::shim::select;
-use crate::terraform::{Version, module};
+use crate::project::modules;
+use crate::terraform::Version;
 use crate::ui;
-use crate::version::{Choice, Resolver, Spec, Want, pin};
+use crate::version::{Choice, Resolver, Spec, Want, pin, select};
 
 pub fn set_default(session: &Session, argument: &str) -> Result<()> {
     let resolver = Resolver::new(&session.ctx, session.flavor);
@@ -63,7 +63,7 @@ pub fn pin(session: &Session, argument: Option<&str>) -> Result<()> {
 }
 
 fn unmet_requirement(session: &Session, version: &Version) -> Option<String> {
-    let requirements = module::requirements(&session.ctx, session.flavor, module::Cache::ReadOnly);
+    let requirements = modules::requirements(&session.ctx, session.flavor, modules::Cache::ReadOnly);
     let unmet = requirements.iter().find(|requirement| !requirement.constraints.allows(version))?;
     Some(format!("required_version {unmet}"))
 }

@@ -6,8 +6,7 @@ use anyhow::{Context, Result, bail};
 use serde_json::json;
 
 use crate::cli::Session;
-use crate::shim::select;
-use crate::version::{Choice, Installed, Resolver, Spec, Want};
+use crate::version::{Choice, Installed, Resolver, Spec, Want, select};
 use crate::{fs, ui};
 
 pub fn install(session: &Session, arguments: &[String]) -> Result<()> {

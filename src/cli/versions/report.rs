@@ -6,8 +6,7 @@ use serde_json::{Value, json};
 
 use crate::cli::Session;
 use crate::install::Mirror;
-use crate::shim::select;
-use crate::version::{Choice, Reason, Resolver, Source, Spec};
+use crate::version::{Choice, Reason, Resolver, Source, Spec, select};
 use crate::{fs, ui};
 
 pub fn list(session: &Session) -> Result<()> {

@@ -13,10 +13,11 @@ use anyhow::{Result, ensure};
 use serde::Serialize;
 
 use crate::context::Context;
+use crate::driver::{self, Binary};
 use crate::process::{self, Deferral, Outcome, Protection, helper};
 use crate::terraform::args::{self, is_args_variable};
 use crate::terraform::plan::{Action, Change, Plan};
-use crate::terraform::{Binary, hcl, output};
+use crate::terraform::{hcl, output};
 use crate::{fs, ui};
 use shadow::Shadow;
 
@@ -91,7 +92,7 @@ impl Rehearsal {
         }
         let mut show = binary.helper(self.ctx(), &self.ctx().dir);
         show.env("TF_DATA_DIR", self.shadow.data_dir()).args(["show", "-json"]).arg(&file);
-        let plan = Plan::from_show(helper::start(&mut show, Duration::from_secs(600))?);
+        let plan = driver::plan::from_show(helper::start(&mut show, Duration::from_secs(600))?);
         process::check_interrupt()?;
         fs::remove(&file)?;
         Ok(Trial { plan: Some(plan?), errors: Vec::new() })

@@ -11,7 +11,7 @@ use anyhow::{Context as _, Result};
 use tempfile::TempDir;
 
 use crate::context::Context;
-use crate::terraform::datadir;
+use crate::project::datadir;
 use crate::{fs, ui};
 
 /// A larger file is linked instead, as are these directories and everything past the total.

@@ -6,12 +6,13 @@ use anyhow::Result;
 
 use super::{Watch, Watched, modified};
 use crate::backup::errored::Errored;
-use crate::backup::{Phase, Seen, checkpoint, retention};
+use crate::backup::{Phase, checkpoint, retention};
 use crate::guard::failure;
 use crate::guard::vanished::Transition;
-use crate::journal::Run;
 use crate::process::Outcome;
-use crate::terraform::StateRef;
+use crate::project::StateRef;
+use crate::run::journal::Run;
+use crate::run::{Backup, Notices};
 use crate::terraform::args::Kind;
 use crate::terraform::state::diff::{Diff, Document};
 use crate::terraform::state::{Content, Summary};
@@ -34,7 +35,7 @@ impl Watch<'_> {
         let after = seen.next().flatten();
         let is_ours = !self.is_shared || self.call.succeeded(outcome.status);
 
-        run.after = after.as_ref().and_then(|after| after.id.clone());
+        run.after = after.as_ref().and_then(|after| after.id().cloned());
         if let Some((before, after)) = summaries(watched, after.as_ref()).filter(|_| is_ours) {
             (run.added, run.removed) = (after.missing_from(before).collect(), before.missing_from(after).collect());
         }
@@ -47,34 +48,33 @@ impl Watch<'_> {
         }
     }
 
-    fn snapshot(&self, Watched { state, before, .. }: &Watched, outcome: &Outcome) -> Option<Seen> {
+    fn snapshot(&self, Watched { state, before, .. }: &Watched, outcome: &Outcome) -> Option<Backup> {
         // A backend that failed both the shim and Terraform is not waited for a third time.
-        let is_hopeless = before.is_none() && state.path().is_none() && !outcome.status.success();
+        let is_hopeless = before.reading().is_none() && state.path().is_none() && !outcome.status.success();
         if !self.writes() || is_hopeless {
             return None;
         }
         let keeper = self.keeper(state);
-        let after = keeper.automatic(Phase::After, before.as_ref()).ok()??;
-        let before_id = before.as_ref().and_then(|before| before.id.as_deref());
+        let after = Notices::printing(|n| keeper.automatic(Phase::After, before, n)).ok()?;
+        let now = after.reading()?;
+        let before_id = before.id();
         let tidy = || -> Result<()> {
-            if before.as_ref().is_none_or(|before| after.differs_from(before))
-                && before_id.or(after.id.as_deref()).is_some()
-            {
+            if before.reading().is_none_or(|before| now.differs_from(before)) && before_id.or(after.id()).is_some() {
                 keeper.history().set_previous(before_id)?;
             }
-            let overtaken = self.checkpoint.as_ref().filter(|id| after.id.as_ref().is_some_and(|after| after != *id));
+            let overtaken = self.checkpoint.as_ref().filter(|id| after.id().is_some_and(|after| after != *id));
             overtaken.map(|id| checkpoint::discard(&keeper, id)).transpose()?;
-            after.id.as_ref().map(|_| retention::prune(self.ctx, &[keeper.history()])).transpose()?;
+            after.id().map(|_| retention::prune(self.ctx, &[keeper.history()])).transpose()?;
             Ok(())
         };
         ui::tolerate("the history was not tidied", tidy());
         Some(after)
     }
 
-    fn record(&self, state: &StateRef, run: &Run, outcome: &Outcome, after: Option<&Seen>) -> Result<()> {
+    fn record(&self, state: &StateRef, run: &Run, outcome: &Outcome, after: Option<&Backup>) -> Result<()> {
         let journal = self.journal(state);
         let is_damaged = || match after {
-            Some(after) => after.content.is_damaged(),
+            Some(after) => after.content().is_some_and(Content::is_damaged),
             None => state.path().is_some_and(|path| Content::of_file(path).is_ok_and(|content| content.is_damaged())),
         };
         let succeeded = self.call.succeeded(outcome.status);
@@ -84,7 +84,7 @@ impl Watch<'_> {
             journal.open(&Run { is_clean: false, ..run.clone() })?;
             let damage = after
                 .filter(|_| state.path().is_some())
-                .and_then(|after| self.crashes(state).damage_report(&after.content));
+                .and_then(|after| self.crashes(state).damage_report(after.content()?));
             damage.inspect(|damage| ui::note(format_args!("warning: {damage}")));
             return Ok(());
         }
@@ -97,7 +97,7 @@ impl Watch<'_> {
         }
         let crashes = self.crashes(state);
         if crashes.any() && (self.call.takes_lock() || state.path().is_some()) && !is_damaged() {
-            crashes.settle(after)?;
+            crashes.settle(after.and_then(Backup::reading))?;
         }
         // What a partial apply left out has yet to meet the new versions. 0.13 may exit 0 when interrupted.
         let is_targeted = self.call.is_targeted() || self.plan.as_ref().is_some_and(|plan| plan.is_targeted);
@@ -115,7 +115,7 @@ impl Watch<'_> {
         for watched in self.states.iter().filter(|watched| watched.state.path().is_some() && watched.was_whole()) {
             let crashes = self.crashes(&watched.state);
             if crashes.any() {
-                crashes.settle(watched.before.as_ref())?;
+                crashes.settle(watched.before.reading())?;
             }
         }
         Ok(())
@@ -127,11 +127,11 @@ impl Watch<'_> {
         if self.pushes(&errored) && outcome.status.success() {
             ui::tolerate("the history was not updated", errored.settle(&keeper.history()));
         } else if self.errored.as_ref() != Some(&errored) {
-            errored.report_new(&keeper);
+            Notices::printing(|n| errored.report_new(&keeper, n));
         }
     }
 
-    fn guard(&self, watched: &Watched, after: Option<&Seen>, outcome: &Outcome) {
+    fn guard(&self, watched: &Watched, after: Option<&Backup>, outcome: &Outcome) {
         let succeeded = self.call.succeeded(outcome.status);
         if !succeeded {
             failure::report_panic(&self.ctx.dir, self.binary.flavor, outcome, self.crash_log);
@@ -153,9 +153,13 @@ impl Watch<'_> {
             plan: self.plan.as_ref(),
             before: before_summary,
             after: after_summary,
-            snapshot: watched.before.as_ref().and_then(|before| before.id.as_deref()),
+            snapshot: watched.before.id(),
         };
-        let has_changed = watched.before.as_ref().zip(after).is_some_and(|(before, after)| after.differs_from(before));
+        let has_changed = watched
+            .before
+            .reading()
+            .zip(after.and_then(Backup::reading))
+            .is_some_and(|(before, after)| after.differs_from(before));
         let rewrote = watched.state.path().map(|_| modified(&watched.state) != watched.modified);
         if !succeeded && self.call.applies() {
             let updated = || if has_changed { self.updated(watched, after) } else { Some(BTreeSet::new()) };
@@ -165,25 +169,25 @@ impl Watch<'_> {
     }
 
     /// The addresses whose attributes differ between the two snapshots.
-    fn updated(&self, watched: &Watched, after: Option<&Seen>) -> Option<BTreeSet<String>> {
+    fn updated(&self, watched: &Watched, after: Option<&Backup>) -> Option<BTreeSet<String>> {
         let (history, config) = (self.keeper(&watched.state).history(), &self.ctx.config);
-        let load = |seen: Option<&Seen>| {
-            let id = seen?.id.as_ref().filter(|id| history.describe(id, config).size <= COMPARE_LIMIT)?;
+        let load = |seen: Option<&Backup>| {
+            let id = seen?.id().filter(|id| history.describe(id, config).size <= COMPARE_LIMIT)?;
             Document::parse(&history.read(id, config).ok()?).ok()
         };
-        let diff = Diff::between(&load(watched.before.as_ref())?, &load(after)?, None);
+        let diff = Diff::between(&load(Some(&watched.before))?, &load(after)?, None);
         Some(diff.changed.into_iter().map(|changed| changed.address).collect())
     }
 }
 
 /// The resources before and after, where both are known. No state counts as none.
-fn summaries<'a>(watched: &'a Watched, after: Option<&'a Seen>) -> Option<(&'a Summary, &'a Summary)> {
+fn summaries<'a>(watched: &'a Watched, after: Option<&'a Backup>) -> Option<(&'a Summary, &'a Summary)> {
     static NOTHING: std::sync::LazyLock<Summary> = std::sync::LazyLock::new(Summary::default);
-    let before = match &watched.before.as_ref()?.content {
+    let before = match watched.before.content()? {
         Content::Whole(summary) => summary,
         _ => &NOTHING,
     };
-    let after = match &after?.content {
+    let after = match after?.content()? {
         Content::Whole(summary) => summary,
         Content::Absent => &NOTHING,
         Content::Empty | Content::Torn => return None,

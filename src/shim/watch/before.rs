@@ -9,19 +9,22 @@ use crate::backup::errored::Errored;
 use crate::backup::{Phase, migration};
 use crate::config::GuardMode;
 use crate::context::Context;
+use crate::driver::{self, Binary};
 use crate::guard::risks::Risks;
 use crate::guard::versions::Versions;
 use crate::guard::{failure, strict};
+use crate::project::StateRef;
+use crate::run::{Backup, Notices};
 use crate::terraform::args::Kind;
 use crate::terraform::plan::Plan;
 use crate::terraform::state::Content;
-use crate::terraform::{Binary, Call, StateRef};
+use crate::terraform::{Call, Subcommand};
 use crate::ui;
 
 impl<'a> Watch<'a> {
     /// An error is a refusal to run.
     pub fn before(ctx: &'a Context, call: &'a Call, binary: &'a Binary) -> Result<Self> {
-        let saved_plan = Plan::applied_by(ctx, call);
+        let saved_plan = Plan::applied_by(&ctx.dir, call);
         let is_strict = ctx.config.guard.mode == GuardMode::Strict && call.applies();
         if is_strict && saved_plan.is_none() {
             return Err(strict::refuse_unsaved(ctx, binary, call));
@@ -41,7 +44,11 @@ impl<'a> Watch<'a> {
             checkpoint: None,
         };
         for state in watch.find_states()? {
-            let before = if watch.writes() { watch.keeper(&state).automatic(Phase::Before, None)? } else { None };
+            let before = if watch.writes() {
+                Notices::printing(|n| watch.keeper(&state).automatic(Phase::Before, &Backup::NotRead, n))?
+            } else {
+                Backup::NotRead
+            };
             watch.states.push(Watched { modified: modified(&state), state, before });
         }
         if watch.has_steps_after() {
@@ -63,7 +70,7 @@ impl<'a> Watch<'a> {
         let states = match self.call.kind() {
             Kind::PassThrough | Kind::ProvidersLock => return Ok(Vec::new()),
             Kind::Init if backups.are_off() && !self.guards() => return Ok(Vec::new()),
-            Kind::Init => migration::states_at_risk(self.ctx, self.binary, self.call),
+            Kind::Init => Notices::printing(|n| migration::states_at_risk(self.ctx, self.binary, self.call, n)),
             Kind::Plan | Kind::WritesState | Kind::Unknown => StateRef::of_call(self.ctx, self.call),
         };
         if backups.required && self.writes() {
@@ -75,19 +82,19 @@ impl<'a> Watch<'a> {
     fn check_state(&mut self) -> Result<()> {
         let Some(Watched { state, before, .. }) = self.states.first() else { return Ok(()) };
         ui::tolerate("part of the journal is lost", self.journal(state).tidy());
-        let content = before.as_ref().map(|before| &before.content);
+        let content = before.content();
         let is_shared = self.lock(state).before_run(self.call);
         for Watched { state, before, .. } in self.states.iter().skip(usize::from(is_shared)) {
-            self.check_crashes(state, before.as_ref().map(|before| &before.content))?;
+            self.check_crashes(state, before.content())?;
         }
         let errored = Errored::find(self.ctx);
         if let Some(errored) = errored.as_ref().filter(|errored| self.surely_uses_state() && !self.pushes(errored)) {
-            errored.report_found(&self.keeper(state));
+            Notices::printing(|n| errored.report_found(&self.keeper(state), n));
         }
 
         let (versions, journal) = (Versions::in_use(self.ctx, self.binary), self.journal(state));
         let mut changes = Vec::new();
-        if self.guards() && (self.call.command == "plan" || self.call.applies()) {
+        if self.guards() && (self.call.command == Subcommand::Plan || self.call.applies()) {
             changes = versions.changes_since_last_apply(&journal);
         }
         if !changes.is_empty() {
@@ -117,7 +124,7 @@ impl<'a> Watch<'a> {
         let read = state.path().filter(|_| seen.is_none()).and_then(|path| Content::of_file(path).ok());
         match state.path().and(seen.or(read.as_ref())).and_then(|content| crashes.damage_report(content)) {
             // A push is itself a repair.
-            Some(damage) if self.guards() && self.writes() && self.call.command != "state push" => {
+            Some(damage) if self.guards() && self.writes() && self.call.command != Subcommand::StatePush => {
                 bail!("{damage}\n(to run all the same, set TFSHIM_GUARD_MODE=off)")
             }
             Some(damage) => ui::note(format_args!("warning: {damage}")),
@@ -132,10 +139,10 @@ impl<'a> Watch<'a> {
 
     /// Reads a saved plan and reports its risks.
     pub(super) fn read_plan(&self, path: &Path) -> Result<(Plan, Risks)> {
-        let mut plan = Plan::read(self.ctx, self.binary, path)?;
+        let mut plan = driver::plan::read(self.ctx, self.binary, path)?;
         if let Some(Watched { state, before, .. }) = self.states.first().filter(|_| !plan.knows_drift) {
             let read = state.path().and_then(|path| Content::of_file(path).ok());
-            let content = before.as_ref().map(|before| &before.content).or(read.as_ref());
+            let content = before.content().or(read.as_ref());
             content.and_then(Content::summary).inspect(|previous| plan.find_vanished(previous));
         }
         let risks = Risks::of(&plan, !self.version_changes.is_empty());
@@ -144,7 +151,7 @@ impl<'a> Watch<'a> {
     }
 
     pub(super) fn pushes(&self, errored: &Errored) -> bool {
-        self.call.command == "state push"
+        self.call.command == Subcommand::StatePush
             && self.call.positionals.iter().any(|path| errored.is_at(&self.ctx.dir.join(path)))
     }
 }

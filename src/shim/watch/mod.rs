@@ -10,20 +10,22 @@ use std::time::{Duration, SystemTime};
 use anyhow::Result;
 use nix::sys::signal::Signal;
 
-use super::Crashes;
 use crate::backup::errored::Errored;
-use crate::backup::{Keeper, Seen, checkpoint};
+use crate::backup::{Crashes, StateBackup, checkpoint};
 use crate::config::GuardMode;
 use crate::context::Context;
+use crate::driver::Binary;
 use crate::guard::versions::Versions;
-use crate::journal::{self, Journal, Run};
 use crate::lock::Lock;
 use crate::process::identity::{self, ProcessId};
 use crate::process::{self, Event, Outcome, Protection};
+use crate::project::StateRef;
+use crate::run::journal::{self, Journal, Run};
+use crate::run::{Backup, Notices, SnapshotId};
+use crate::terraform::Call;
 use crate::terraform::args::Kind;
 use crate::terraform::output::is_panic;
 use crate::terraform::plan::Plan;
-use crate::terraform::{Binary, Call, StateRef};
 use crate::ui;
 
 const HEARTBEAT: Duration = Duration::from_millis(100);
@@ -44,25 +46,25 @@ pub struct Watch<'a> {
     errored: Option<Errored>,
     crash_log: Option<SystemTime>,
     run: Option<Run>,
-    checkpoint: Option<String>,
+    checkpoint: Option<SnapshotId>,
 }
 
 struct Watched {
     state: StateRef,
-    before: Option<Seen>,
+    before: Backup,
     modified: Option<SystemTime>,
 }
 
 impl Watched {
     fn was_whole(&self) -> bool {
-        self.before.as_ref().is_some_and(|before| before.content.summary().is_some())
+        self.before.summary().is_some()
     }
 }
 
 impl<'a> Watch<'a> {
     /// The ID of the snapshot from before the run.
-    pub fn backup_id(&self) -> Option<String> {
-        self.states.iter().find_map(|watched| watched.before.as_ref()?.id.clone())
+    pub fn backup_id(&self) -> Option<SnapshotId> {
+        self.states.iter().find_map(|watched| watched.before.id().cloned())
     }
 
     pub fn has_steps_after(&self) -> bool {
@@ -82,7 +84,7 @@ impl<'a> Watch<'a> {
         );
         let protection = self.protection();
         let follows = self.call.applies() && self.ctx.config.backups.enabled;
-        let followed = state.path().zip(before.as_ref()).filter(|_| follows);
+        let followed = state.path().zip(before.reading().and(Some(before))).filter(|_| follows);
         let (keeper, beating) = (self.keeper(state), run.clone());
 
         let (outcome, checkpoint) = std::thread::scope(|scope| {
@@ -93,8 +95,9 @@ impl<'a> Watch<'a> {
                     journal.heartbeat(&beating);
                 }
             });
-            let follower =
-                followed.map(|(path, before)| scope.spawn(move || checkpoint::follow(&keeper, path, before, &stop)));
+            let follower = followed.map(|(path, before)| {
+                scope.spawn(move || Notices::printing(|n| checkpoint::follow(&keeper, path, before, &stop, n)))
+            });
             let mut beat = Some(beat);
             let outcome = process::supervise(command, protection, |event| {
                 match event {
@@ -138,7 +141,7 @@ impl<'a> Watch<'a> {
             version: self.versions.version.clone(),
             providers: self.versions.providers.clone(),
             git_commit: journal::git_commit(&self.ctx.dir),
-            before: self.states.first().and_then(|watched| watched.before.as_ref()?.id.clone()),
+            before: self.states.first().and_then(|watched| watched.before.id().cloned()),
             found_state: self.states.first().is_some_and(Watched::was_whole),
             writes_state: self.writes(),
             takes_lock: self.call.takes_lock(),
@@ -154,18 +157,18 @@ impl<'a> Watch<'a> {
 
     /// The workspace commands and `init` may succeed without locking or writing anything.
     fn surely_uses_state(&self) -> bool {
-        self.call.kind() != Kind::Init && !self.call.command.starts_with("workspace")
+        self.call.kind() != Kind::Init && !self.call.command.is_about_a_workspace()
     }
 
     fn guards(&self) -> bool {
         self.ctx.config.guard.mode != GuardMode::Off
     }
 
-    fn keeper<'b>(&self, state: &'b StateRef) -> Keeper<'b>
+    fn keeper<'b>(&self, state: &'b StateRef) -> StateBackup<'b>
     where
         'a: 'b,
     {
-        Keeper { ctx: self.ctx, binary: self.binary, state, command: self.call.name() }
+        StateBackup { ctx: self.ctx, binary: self.binary, state, command: self.call.name() }
     }
 
     fn lock<'b>(&'b self, state: &'b StateRef) -> Lock<'b> {

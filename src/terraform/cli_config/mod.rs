@@ -13,7 +13,6 @@ use syntax::Node;
 
 use super::Flavor;
 use super::lockfile::Address;
-use crate::context::Context;
 use crate::env::Env;
 use crate::{fs, paths, ui};
 
@@ -69,12 +68,11 @@ enum Location {
 }
 
 impl CliConfig {
-    pub fn load(ctx: &Context, flavor: Flavor) -> Result<Self> {
-        let env = &ctx.env;
+    pub fn load(env: &Env, project: &Path, flavor: Flavor) -> Result<Self> {
         let mut config = Self {
-            cache: env.get(CACHE_VARIABLE).map(|dir| Cache { dir: ctx.dir.join(dir), set_by: CACHE_VARIABLE.into() }),
+            cache: env.get(CACHE_VARIABLE).map(|dir| Cache { dir: project.join(dir), set_by: CACHE_VARIABLE.into() }),
             may_break: env.get(MAY_BREAK_VARIABLE).filter(|value| *value != "0").map(|_| MAY_BREAK_VARIABLE.into()),
-            implied_mirrors: implied_mirrors(ctx, flavor),
+            implied_mirrors: implied_mirrors(env, project, flavor),
             ..Self::default()
         };
         for path in files(env, flavor) {
@@ -85,15 +83,14 @@ impl CliConfig {
             let text = fs::read_text(&path, SIZE_LIMIT)?.unwrap_or_default();
             let root = syntax::parse(&text)
                 .map_err(|cause| anyhow!("cannot read {}: {cause}; correct the syntax there", ui::path(&path)))?;
-            config.merge(&root, &ui::path(&path), ctx, flavor);
+            config.merge(&root, &ui::path(&path), env, project, flavor);
         }
         Ok(config)
     }
 
-    fn merge(&mut self, root: &Node, file: &str, ctx: &Context, flavor: Flavor) {
-        if let Some(dir) = root.text("plugin_cache_dir").map(|dir| expand(dir, &ctx.env)).filter(|dir| !dir.is_empty())
-        {
-            self.cache.get_or_insert(Cache { dir: ctx.dir.join(dir), set_by: file.to_owned() });
+    fn merge(&mut self, root: &Node, file: &str, env: &Env, project: &Path, flavor: Flavor) {
+        if let Some(dir) = root.text("plugin_cache_dir").map(|dir| expand(dir, env)).filter(|dir| !dir.is_empty()) {
+            self.cache.get_or_insert(Cache { dir: project.join(dir), set_by: file.to_owned() });
         }
         if matches!(root.text("plugin_cache_may_break_dependency_lock_file"), Some("true" | "1")) {
             self.may_break.get_or_insert(file.to_owned());
@@ -110,7 +107,7 @@ impl CliConfig {
                         let names = block.entries().into_iter();
                         self.dev_overrides.extend(names.filter_map(|(name, _)| Address::complete(name, flavor)));
                     } else {
-                        methods.push(Method::new(kind, block, ctx, flavor));
+                        methods.push(Method::new(kind, block, env, project, flavor));
                     }
                 }
             }
@@ -162,10 +159,10 @@ impl CliConfig {
 }
 
 impl Method {
-    fn new(kind: &str, block: &Node, ctx: &Context, flavor: Flavor) -> Self {
+    fn new(kind: &str, block: &Node, env: &Env, project: &Path, flavor: Flavor) -> Self {
         let location = match (kind, block.text("path")) {
             ("direct", _) => Location::Direct,
-            ("filesystem_mirror", Some(path)) => Location::Directories([ctx.env.cwd().join(path), ctx.dir.join(path)]),
+            ("filesystem_mirror", Some(path)) => Location::Directories([env.cwd().join(path), project.join(path)]),
             _ => Location::Remote,
         };
         let patterns = |key| {
@@ -228,9 +225,8 @@ fn files(env: &Env, flavor: Flavor) -> Vec<PathBuf> {
 }
 
 /// Searched when there is no `provider_installation` block.
-fn implied_mirrors(ctx: &Context, flavor: Flavor) -> Vec<PathBuf> {
-    let env = &ctx.env;
-    let mut bases = vec![env.cwd().join("terraform.d"), ctx.dir.join("terraform.d")];
+fn implied_mirrors(env: &Env, project: &Path, flavor: Flavor) -> Vec<PathBuf> {
+    let mut bases = vec![env.cwd().join("terraform.d"), project.join("terraform.d")];
     bases.extend(env.home().map(|home| home.join(".terraform.d")));
     if flavor == Flavor::Tofu {
         bases.extend(env.path("XDG_DATA_HOME").map(|xdg| xdg.join("opentofu")));

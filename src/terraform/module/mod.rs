@@ -4,15 +4,12 @@ mod backend;
 mod declared;
 mod header;
 mod json;
-mod memo;
-mod tree;
 
 use std::path::{Path, PathBuf};
 
 pub use backend::{BackendBlock, backend_block};
 pub use declared::{Declared, Instances, declared, encrypts_state};
-pub use memo::Cache;
-pub use tree::{Requirement, requirements, tree};
+pub use header::{Header, Source};
 
 use super::Flavor;
 use crate::fs;

@@ -1,8 +1,11 @@
 //! Terraform's messages to people: coloured, boxed and wrapped even when piped, or JSON lines.
 
+mod event;
 pub mod providers;
 
 use serde_json::Value;
+
+pub use event::{Crash, Event, Operation, Step, Totals};
 
 /// Whether a failed run ended in a panic: Terraform exits 11 on one that it catches, and Go's runtime
 /// exits 2 on any other.

@@ -6,17 +6,11 @@ mod wire;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
-
-use anyhow::{Context as _, Result, ensure};
 
 pub use archive::backend;
 
 use super::state::Summary;
-use super::{Binary, Call};
-use crate::context::Context;
-use crate::process::helper;
-use crate::ui;
+use super::{Call, Subcommand};
 
 /// For the plan inside the zip once unpacked, and for the output of `show -json`.
 pub const SIZE_LIMIT: u64 = 512 * crate::fs::MIB;
@@ -78,29 +72,9 @@ impl Action {
 
 impl Plan {
     /// The saved plan that a call applies.
-    pub fn applied_by(ctx: &Context, call: &Call) -> Option<PathBuf> {
-        let path = ctx.dir.join(call.positionals.first().filter(|_| call.command == "apply")?);
-        path.is_file().then_some(path)
-    }
-
-    pub fn read(ctx: &Context, binary: &Binary, path: &Path) -> Result<Self> {
-        let opened = fs_err::File::open(path)?;
-        Self::from_archive(opened).or_else(|error| {
-            ui::debug(|| format!("asking `show -json` about {}: {error:#}", ui::path(path)));
-            Self::show(ctx, binary, path)
-        })
-    }
-
-    pub fn show(ctx: &Context, binary: &Binary, path: &Path) -> Result<Self> {
-        let mut command = binary.helper(ctx, &ctx.dir);
-        Self::from_show(helper::start(command.args(["show", "-json"]).arg(path), Duration::from_secs(300))?)
-            .with_context(|| format!("cannot read the plan {}", ui::path(path)))
-    }
-
-    pub fn from_show(mut running: helper::Running) -> Result<Self> {
-        let plan = Self::from_json(&mut running);
-        ensure!(running.finish()?.status.success(), "`show -json` failed");
-        plan
+    pub fn applied_by(dir: &Path, call: &Call) -> Option<PathBuf> {
+        let path = dir.join(call.positionals.first()?);
+        (call.command == Subcommand::Apply && path.is_file()).then_some(path)
     }
 
     /// Marks each create of something that this state had.

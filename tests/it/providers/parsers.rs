@@ -57,7 +57,7 @@ fn cli_config(bytes: impl AsRef<[u8]>) -> Result<CliConfig, String> {
     let dir = tempfile::tempdir().unwrap();
     std::fs::write(dir.path().join("rc"), bytes).unwrap();
     let ctx = Context::load(Env::new(dir.path(), &[("TF_CLI_CONFIG_FILE", "rc"), ("USER", "me")]), None);
-    CliConfig::load(&ctx, Flavor::Terraform).map_err(|error| format!("{error:#}"))
+    CliConfig::load(&ctx.env, &ctx.dir, Flavor::Terraform).map_err(|error| format!("{error:#}"))
 }
 
 fn lock_file(bytes: impl AsRef<[u8]>) -> Result<LockFile, String> {

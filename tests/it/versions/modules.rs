@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use tfshim::context::Context;
 use tfshim::env::Env;
+use tfshim::project::modules;
 use tfshim::terraform::{Flavor, hcl, module};
 
 use super::*;
@@ -58,7 +59,7 @@ fn the_tree_has_terraforms_keys() {
     sandbox.write("main.tf", "module a {\n source = \"./x\"\n}\nmodule \"absent\" {\n source = \"o/n/p\"\n}\n");
     sandbox.write("x/main.tf", "module \"b\" {\n source = \"../y\"\n}\n");
     sandbox.write("y/main.tf", "");
-    let tree = module::tree(&Context::load(Env::new(&sandbox.project, &[]), None), Flavor::Terraform);
+    let tree = modules::tree(&Context::load(Env::new(&sandbox.project, &[]), None), Flavor::Terraform);
     assert_eq!(
         tree,
         [("", ""), ("a", "x"), ("a.b", "y")].map(|(key, dir)| (key.to_owned(), sandbox.project.join(dir)))

@@ -3,10 +3,10 @@
 use std::os::unix::fs::symlink;
 
 use tfshim::context::Context;
+use tfshim::driver::Nature;
 use tfshim::env::Env;
-use tfshim::shim::select;
 use tfshim::terraform::Flavor;
-use tfshim::terraform::binary::Nature;
+use tfshim::version::select;
 
 use super::*;
 use crate::support::{Ran, parts};

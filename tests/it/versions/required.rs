@@ -2,14 +2,15 @@
 
 use tfshim::context::Context;
 use tfshim::env::Env;
-use tfshim::terraform::{Flavor, Version, module};
+use tfshim::project::modules;
+use tfshim::terraform::{Flavor, Version};
 
 use super::*;
 use crate::support::{Real, parts};
 
-fn requirements(sandbox: &Sandbox, flavor: Flavor) -> Vec<module::Requirement> {
+fn requirements(sandbox: &Sandbox, flavor: Flavor) -> Vec<modules::Requirement> {
     let env = Env::new(&sandbox.project, &[("HOME", sandbox.var("HOME"))]);
-    module::requirements(&Context::load(env, None), flavor, module::Cache::ReadOnly)
+    modules::requirements(&Context::load(env, None), flavor, modules::Cache::ReadOnly)
 }
 
 /// `V` is the binary's own version, and `M` its first two numbers.

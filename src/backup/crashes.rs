@@ -5,10 +5,11 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use crate::backup::{History, Seen, hash_of, time_of};
+use super::History;
 use crate::context::Context;
-use crate::journal::{Journal, OpenRun};
-use crate::terraform::StateRef;
+use crate::project::StateRef;
+use crate::run::journal::{Journal, OpenRun};
+use crate::run::{Reading, SnapshotId};
 use crate::terraform::state::{self, Content};
 use crate::{fs, ui};
 
@@ -58,10 +59,10 @@ impl<'a> Crashes<'a> {
 
     /// What the ID `previous` means. A run that was killed had no chance to say that it changed the state.
     /// `now` is the state as it is, if that has just been read.
-    pub fn previous_snapshot(&self, now: Option<&Seen>) -> Result<Option<String>> {
+    pub fn previous_snapshot(&self, now: Option<&Reading>) -> Result<Option<SnapshotId>> {
         let of_file = || fs::sha256_of(std::fs::File::open(self.state.path()?).ok()?).ok().map(hex::encode);
         let sha256 = LazyCell::new(|| now.map(|now| now.sha256.clone()).or_else(of_file));
-        let is_unchanged = |id: &String| sha256.as_ref().is_some_and(|sha256| sha256.starts_with(hash_of(id)));
+        let is_unchanged = |id: &SnapshotId| sha256.as_ref().is_some_and(|sha256| id.holds(sha256));
         let before_a_crash =
             self.runs.iter().filter_map(|open| open.run.before.clone()).filter(|id| !is_unchanged(id)).max();
         // IDs only go forward, so the greater is from before the later command.
@@ -73,7 +74,7 @@ impl<'a> Crashes<'a> {
         let run = &self.last_writer().filter(|_| content.is_damaged())?.run;
         // An older snapshot may be of a project that was deleted since.
         let is_of_this_run =
-            |id: &String| Some(id) == run.before.as_ref() || time_of(id).is_some_and(|time| time >= run.started);
+            |id: &SnapshotId| Some(id) == run.before.as_ref() || id.time().is_some_and(|time| time >= run.started);
         let (remedy, command) = match self.history().ids().pop().filter(is_of_this_run) {
             Some(id) => {
                 ("put back the last whole state with", self.state.tfshim(self.ctx, &format!("backup restore {id}")))
@@ -101,7 +102,7 @@ impl<'a> Crashes<'a> {
     }
 
     /// Moves them to the log, once a later run has shown the lock free and the state whole.
-    pub fn settle(&self, now: Option<&Seen>) -> Result<()> {
+    pub fn settle(&self, now: Option<&Reading>) -> Result<()> {
         let journal = Journal::of(&self.ctx.paths, &self.state.key);
         let noted =
             self.previous_snapshot(now).and_then(|id| id.map(|id| self.history().set_previous(Some(&id))).transpose());

@@ -12,47 +12,9 @@ use std::sync::OnceLock;
 pub use handoff::Handoff;
 pub use nature::Nature;
 
-use super::args::is_args_variable;
-use super::{Version, datadir};
 use crate::context::Context;
-use crate::ui;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Flavor {
-    Terraform,
-    Tofu,
-}
-
-impl Flavor {
-    /// The executable's name.
-    pub fn command(self) -> &'static str {
-        match self {
-            Self::Terraform => "terraform",
-            Self::Tofu => "tofu",
-        }
-    }
-
-    pub fn product(self) -> &'static str {
-        match self {
-            Self::Terraform => "Terraform",
-            Self::Tofu => "OpenTofu",
-        }
-    }
-
-    /// A command for the user to paste where they are.
-    pub fn advice(self, ctx: &Context, arguments: &str) -> String {
-        let chdir = if ctx.dir == ctx.env.cwd() { String::new() } else { format!(" -chdir={}", ui::quote(&ctx.dir)) };
-        format!("{}{}{chdir} {arguments}", datadir::variables(ctx, &datadir::workspace(ctx)), self.command())
-    }
-
-    /// What follows a `tfshim` command to choose this flavor.
-    pub fn flag(self) -> &'static str {
-        match self {
-            Self::Terraform => "",
-            Self::Tofu => " --tofu",
-        }
-    }
-}
+use crate::terraform::args::is_args_variable;
+use crate::terraform::{Flavor, Version};
 
 #[derive(Clone, Debug)]
 pub struct Binary {

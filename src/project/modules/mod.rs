@@ -1,5 +1,7 @@
 //! The root module and the modules that it calls, local and installed.
 
+mod memo;
+
 use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ffi::OsString;
@@ -8,11 +10,13 @@ use std::path::PathBuf;
 
 use serde::Deserialize;
 
-use super::header::{Header, Source};
-use super::memo::{self, Cache};
+pub use memo::Cache;
+
 use crate::context::Context;
+use crate::project::datadir;
+use crate::terraform::Flavor;
+use crate::terraform::module::{Header, Source};
 use crate::terraform::version::Constraints;
-use crate::terraform::{Flavor, datadir};
 use crate::{fs, ui};
 
 /// Calls past this count are not followed.

@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use super::{Flavor, module};
 use crate::context::Context;
+use crate::terraform::{Flavor, module};
 use crate::{fs, ui};
 
 pub const DEFAULT_WORKSPACE: &str = "default";

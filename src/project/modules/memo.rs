@@ -9,10 +9,9 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::config_files;
-use super::header::Header;
 use crate::context::Context;
 use crate::terraform::Flavor;
+use crate::terraform::module::{Header, config_files};
 use crate::{fs, ui};
 
 /// A smaller module is quicker to read than to look up.

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::process::identity::{Machine, ProcessId};
+use crate::run::SnapshotId;
 
 /// How many addresses of a kind a run keeps; the count is always whole.
 const ADDRESS_LIMIT: usize = 100;
@@ -29,9 +30,8 @@ pub struct Run {
     pub exit_code: Option<u8>,
     pub added: Addresses,
     pub removed: Addresses,
-    /// Snapshot IDs.
-    pub before: Option<String>,
-    pub after: Option<String>,
+    pub before: Option<SnapshotId>,
+    pub after: Option<SnapshotId>,
     /// There was a whole state at its start, with a snapshot or without.
     pub found_state: bool,
     pub writes_state: bool,

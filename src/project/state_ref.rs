@@ -1,21 +1,15 @@
 //! Where a state lives.
 
-mod identity;
-mod record;
-mod workdir;
-
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 
-pub use record::{AzureBlob, Backend};
-pub use workdir::{Workdir, helper_limit};
-
+use super::backend::{Backend, identity};
 use super::datadir::{self, DEFAULT_WORKSPACE};
-use super::plan::Plan;
-use super::{Call, Flavor, module};
 use crate::context::Context;
+use crate::terraform::plan::Plan;
+use crate::terraform::{Call, Flavor, module};
 use crate::{fs, ui};
 
 /// One state: a backend address and a workspace, or a local file.
@@ -58,22 +52,20 @@ impl StateRef {
     /// The states that a command reads or writes, the one that it locks first.
     pub fn of_call(ctx: &Context, call: &Call) -> Result<Vec<Self>> {
         let workspace = match call.positionals.first() {
-            Some(name) if call.command.starts_with("workspace ") => name.to_string_lossy().into_owned(),
+            Some(name) if call.command.is_about_a_workspace() => name.to_string_lossy().into_owned(),
             _ => datadir::workspace(ctx),
         };
         let recorded = Self::new(ctx, Backend::recorded(ctx)?.as_ref(), &workspace);
         // A saved plan is applied to the backend that it was made for, whatever `init` has done since.
-        let planned = Plan::applied_by(ctx, call).and_then(|path| Backend::of_plan(&path).ok());
+        let planned = Plan::applied_by(&ctx.dir, call).and_then(|path| Backend::of_plan(&path).ok());
         let planned = planned.map(|backend| Self::new(ctx, Some(&backend), &workspace));
         let own = planned.filter(|planned| planned.key != recorded.key).unwrap_or(recorded);
         let flag = |name| call.value(name).map(|path| Self::file(&ctx.dir.join(path), &workspace));
         let states = match (flag("state"), flag("state-out")) {
             // There, `-state` names a file to copy from.
-            _ if call.command.starts_with("workspace ") => vec![own],
+            _ if call.command.is_about_a_workspace() => vec![own],
             // The state commands obey these flags on any backend.
-            (from, to) if call.command.starts_with("state ") => {
-                [from.or(Some(own)), to].into_iter().flatten().collect()
-            }
+            (from, to) if call.command.edits_state() => [from.or(Some(own)), to].into_iter().flatten().collect(),
             _ if own.path().is_none() => vec![own],
             (from, to) => vec![to.or(from).unwrap_or(own)],
         };

@@ -12,12 +12,13 @@ use std::time::Duration;
 use anyhow::{Context as _, Result, bail, ensure};
 use tempfile::TempDir;
 
-use super::Backend;
+use super::Binary;
 use crate::context::Context;
 use crate::process::helper;
-use crate::terraform::datadir::{self, DEFAULT_WORKSPACE};
+use crate::project::Backend;
+use crate::project::datadir::{self, DEFAULT_WORKSPACE};
+use crate::terraform::Call;
 use crate::terraform::module::BackendBlock;
-use crate::terraform::{Binary, Call};
 use crate::ui;
 
 /// How long a call to a backend may take.

@@ -1,5 +1,7 @@
 //! The backend that `init` recorded in the data directory. The record holds credentials in clear.
 
+pub(super) mod identity;
+
 use std::fmt;
 use std::path::Path;
 
@@ -8,7 +10,7 @@ use serde_json::{Map, Value, json};
 
 use crate::context::Context;
 use crate::env::Env;
-use crate::terraform::datadir::{self, DEFAULT_WORKSPACE};
+use crate::project::datadir::{self, DEFAULT_WORKSPACE};
 use crate::terraform::plan;
 use crate::{fs, ui};
 
@@ -17,7 +19,7 @@ const FILE_NAME: &str = "terraform.tfstate";
 #[derive(Clone, PartialEq)]
 pub struct Backend {
     pub kind: String,
-    pub(super) settings: Map<String, Value>,
+    pub settings: Map<String, Value>,
     record: Vec<u8>,
 }
 
@@ -44,7 +46,7 @@ impl Backend {
         Self::read(&datadir::path(ctx))
     }
 
-    pub(super) fn read(data_dir: &Path) -> Result<Option<Self>> {
+    pub fn read(data_dir: &Path) -> Result<Option<Self>> {
         let path = data_dir.join(FILE_NAME);
         let Some(record) = fs::read(&path, 16 * fs::MIB)?.filter(|bytes| !bytes.is_empty()) else {
             return Ok(None);
@@ -62,7 +64,7 @@ impl Backend {
     }
 
     /// The backend that a saved plan carries, as `init` would have recorded it.
-    pub(super) fn of_plan(path: &Path) -> Result<Self> {
+    pub fn of_plan(path: &Path) -> Result<Self> {
         let (kind, settings) = plan::backend(fs_err::File::open(path)?)?;
         let record = json!({ "version": 3, "backend": { "type": kind, "config": settings, "hash": 0 } });
         Ok(Self {
@@ -108,7 +110,7 @@ impl Backend {
         })
     }
 
-    pub(super) fn text(&self, name: &str) -> Option<&str> {
+    pub fn text(&self, name: &str) -> Option<&str> {
         self.settings.get(name)?.as_str().filter(|text| !text.is_empty())
     }
 
@@ -117,7 +119,7 @@ impl Backend {
     }
 
     /// Whether a setting names a file relative to the project, which another directory would lack.
-    pub(super) fn refers_to(&self, project: &Path) -> bool {
+    pub fn refers_to(&self, project: &Path) -> bool {
         fn refers(value: &Value, project: &Path) -> bool {
             match value {
                 Value::String(text) => Path::new(text).is_relative() && project.join(text).is_file(),
@@ -131,7 +133,7 @@ impl Backend {
     }
 
     /// Makes `dir` an initialised project that has this backend and nothing else.
-    pub(super) fn plant(&self, dir: &Path) -> Result<()> {
+    pub fn plant(&self, dir: &Path) -> Result<()> {
         let mut settings = self.settings.clone();
         settings.retain(|_, value| !value.is_null());
         let configuration = json!({ "terraform": { "backend": { &self.kind: settings } } });

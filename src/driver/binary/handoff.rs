@@ -57,7 +57,7 @@ impl Handoff {
         }
     }
 
-    pub fn is_bounce(&self) -> bool {
+    pub fn has_come_back(&self) -> bool {
         self.bounced.is_some()
     }
 

@@ -4,24 +4,26 @@ use std::path::PathBuf;
 
 use anyhow::{Context as _, Result, bail};
 
+use super::{Choice, Installed, Resolution, Resolver, Spec, Want};
 use crate::context::Context;
+use crate::driver::Binary;
 use crate::install::{self, Mirror, NotOffered, Step, Target};
-use crate::terraform::module::{self, Requirement};
-use crate::terraform::{Binary, Flavor, Version};
+use crate::project::advice;
+use crate::project::modules::{self, Requirement};
+use crate::terraform::{Flavor, Version};
 use crate::ui;
-use crate::version::{Choice, Installed, Resolution, Resolver, Spec, Want};
 
 pub struct Selected {
     pub binary: Binary,
     /// Another manager's shim has handed our own call back to us, so its steps have run already.
-    pub is_bounce: bool,
+    pub has_come_back: bool,
     /// No binary could be had that satisfies the downloaded modules too.
     pub ignores_downloads: bool,
 }
 
 pub fn select(ctx: &Context, flavor: Flavor) -> Result<Selected> {
     let resolver = Resolver::new(ctx, flavor);
-    let is_bounce = resolver.handoff.is_bounce();
+    let has_come_back = resolver.handoff.has_come_back();
     let resolution = resolver.resolve()?;
     let mut why = resolution.why();
     let has_downloads = resolution.requirements.iter().any(|requirement| requirement.is_installed);
@@ -34,14 +36,14 @@ pub fn select(ctx: &Context, flavor: Flavor) -> Result<Selected> {
         }
         obtained => obtained?,
     };
-    let verb = if is_bounce { "the call came back, and goes on to" } else { "a new call goes to" };
+    let verb = if has_come_back { "the call came back, and goes on to" } else { "a new call goes to" };
     let decision = || format!("{verb} {}: {why}", ui::path(&binary.path));
     if ctx.env.is_on("TFENV_DEBUG") {
         ui::note(format_args!("debug: {}", decision()));
     } else {
         ui::debug(decision);
     }
-    Ok(Selected { binary, is_bounce, ignores_downloads })
+    Ok(Selected { binary, has_come_back, ignores_downloads })
 }
 
 /// A refusal would also stop the `init` that replaces an outdated module, and Terraform enforces what still holds.
@@ -53,14 +55,14 @@ fn despite_downloads(resolver: Resolver, error: anyhow::Error, why: &str) -> Res
         return Err(error);
     }
     let Ok(binary) = obtain(&resolver, choice, why) else { return Err(error) };
-    let fix = resolver.flavor.advice(resolver.ctx, "init -upgrade");
+    let fix = advice::terraform(resolver.ctx, resolver.flavor, "init -upgrade");
     ui::note(format_args!("warning: {error:#}\nif a downloaded module is out of date, run: {fix}"));
     Ok(binary)
 }
 
 /// After a failed `init`: a module that it has just downloaded may ask for another version.
 pub fn suggest_retry(ctx: &Context, binary: &Binary) {
-    let requirements = module::requirements(ctx, binary.flavor, module::Cache::ReadOnly);
+    let requirements = modules::requirements(ctx, binary.flavor, modules::Cache::ReadOnly);
     let is_unmet = |it: &&Requirement| binary.version(ctx).is_some_and(|version| !it.constraints.allows(&version));
     let Some(unmet) = requirements.iter().filter(|it| it.is_installed).find(is_unmet) else { return };
     let Ok(next) = explain(ctx, binary.flavor) else { return };

@@ -1,0 +1,63 @@
+//! What Terraform said, whether in text or in JSON.
+
+use crate::terraform::lock_info::LockError;
+use crate::terraform::plan::Change;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Event {
+    /// A managed instance that is in the state is being read from its provider.
+    Refreshed {
+        address: String,
+        id: Option<String>,
+    },
+    Planned(Change),
+    /// The plan is complete. `None` where Terraform printed no totals.
+    PlanEnded(Option<Totals>),
+    /// The question whether to apply the plan.
+    Prompt,
+    /// The answer was not "yes", so nothing was applied.
+    Declined,
+    Began(Step),
+    Done(Step),
+    /// An error, by its heading and the resource that it names.
+    Failed {
+        summary: String,
+        address: Option<String>,
+    },
+    LockError(LockError),
+    Crash(Crash),
+}
+
+/// Terraform's own "Plan:" line.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Totals {
+    pub add: usize,
+    pub change: usize,
+    pub destroy: usize,
+}
+
+/// One operation on one managed instance, during an apply.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Step {
+    pub address: String,
+    pub operation: Operation,
+    pub id: Option<String>,
+    /// The old object of a replacement that created the new one first.
+    pub is_deposed: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Operation {
+    Create,
+    Update,
+    Destroy,
+    Import,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Crash {
+    Provider,
+    /// A provider's call was cancelled: a crash, unless the run was interrupted.
+    Cancelled,
+    Panic,
+}
