@@ -49,6 +49,18 @@ fn configuration(ctx: &Context) {
     drop(StateRef::initialised(ctx, Flavor::Tofu));
 }
 
+fn events(format: output::Format, chunks: &[&[u8]]) -> Vec<output::Event> {
+    let (mut parser, mut events) = (output::Parser::new(format), Vec::new());
+    for chunk in chunks {
+        for (offset, event) in parser.feed(chunk) {
+            assert!(offset <= chunk.len());
+            events.push(event);
+        }
+    }
+    events.extend(parser.finish());
+    events
+}
+
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let Some((parser, bytes)) = input.split_first() else { return };
     let text = fs::decode(bytes);
@@ -84,7 +96,13 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         b'n' => {
             drop((credentials::Netrc::parse(&text), listing::parse(&text, Flavor::Terraform), ui::redact_url(&text)))
         }
-        b'p' => drop((Plan::from_message(bytes), Plan::from_archive(std::io::Cursor::new(bytes)))),
+        b'o' => {
+            let (first, second) = bytes.split_at(bytes.len() / 2);
+            for format in [output::Format::Text, output::Format::Json] {
+                assert_eq!(events(format, &[bytes]), events(format, &[first, second]));
+            }
+        }
+        b'p' => drop((Plan::from_message(bytes.to_vec()), Plan::from_archive(std::io::Cursor::new(bytes)))),
         b'r' => {
             drop((Address::parse(&text), address::covers(&text, "module.a[0].t.n")));
             assert!(Address::parse(&address::compose("", "t", "n", &text.into())).is_some());

@@ -10,6 +10,15 @@ pub enum Event {
         address: String,
         id: Option<String>,
     },
+    /// Terraform's own note that the refresh found it deleted. In text, from 1.2 on, only some get one.
+    Gone {
+        address: String,
+    },
+    Moved {
+        from: String,
+        to: String,
+    },
+    /// Before 0.15, `-auto-approve` prints no plan, and neither does the apply of a saved one.
     Planned(Change),
     /// The plan is complete. `None` where Terraform printed no totals.
     PlanEnded(Option<Totals>),
@@ -28,7 +37,7 @@ pub enum Event {
     Crash(Crash),
 }
 
-/// Terraform's own "Plan:" line.
+/// Terraform's own "Plan:" line. In text, deposed objects are taken out of it, as they are not `Planned`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Totals {
     pub add: usize,

@@ -1,11 +1,20 @@
 //! Terraform's messages to people: coloured, boxed and wrapped even when piped, or JSON lines.
 
+mod block;
+mod diagnostic;
 mod event;
+mod json;
+mod parser;
+mod progress;
 pub mod providers;
+#[cfg(test)]
+mod replay;
+mod text;
 
 use serde_json::Value;
 
 pub use event::{Crash, Event, Operation, Step, Totals};
+pub use parser::{Format, Parser};
 
 /// Whether a failed run ended in a panic: Terraform exits 11 on one that it catches, and Go's runtime
 /// exits 2 on any other.
@@ -26,7 +35,7 @@ pub fn plain(output: &str) -> String {
                 let parts = [&json["@message"], &json["diagnostic"]["detail"]];
                 text.push_str(&parts.map(|part| part.as_str().unwrap_or_default()).join("\n"));
             }
-            None => text.push_str(without_colors(line).trim_start_matches(['│', '╷', '╵'])),
+            None => text.push_str(parser::without_colors(line).trim_start_matches(['│', '╷', '╵'])),
         }
         text.push('\n');
     }
@@ -75,13 +84,6 @@ impl ApplyLog {
     pub fn destroyed(&self, address: &str) -> bool {
         self.0.lines().any(|line| line.strip_prefix(address).is_some_and(|rest| rest.starts_with(": Destr")))
     }
-}
-
-fn without_colors(line: &str) -> String {
-    let mut parts = line.split("\x1b[");
-    let first = parts.next().unwrap_or_default();
-    let rest = parts.map(|part| part.split_once('m').map_or(part, |(_, text)| text));
-    std::iter::once(first).chain(rest).collect()
 }
 
 #[cfg(test)]

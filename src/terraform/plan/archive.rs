@@ -4,83 +4,77 @@
 use std::io::{BufReader, Read, Seek};
 
 use anyhow::{Context, Result, bail, ensure};
+use prost::Message;
+use prost::bytes::Bytes;
+use rmpv::ValueRef;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::wire::{Field, fields};
-use super::{Action, Change, Plan, SIZE_LIMIT};
+use super::{Action, Change, Fingerprint, Plan, SIZE_LIMIT, wire};
 use crate::terraform::address;
 use crate::terraform::state::Summary;
 
 /// Unchanged from Terraform 0.12 to 1.15, and in OpenTofu.
 const FORMAT: u64 = 3;
+const DEPTH_LIMIT: usize = 128;
+
+const DESTROY_MODE: u64 = 1;
+const REFRESH_ONLY_MODE: u64 = 2;
+/// Tainted, `-replace` and `replace_triggered_by`.
+const REQUESTED_REASONS: [u64; 3] = [1, 2, 9];
 
 impl Plan {
     pub fn from_archive(file: impl Read + Seek) -> Result<Self> {
         let mut archive = zip::ZipArchive::new(BufReader::new(file))?;
-        let mut plan = Self::from_message(&message(&mut archive)?)?;
-        if let Ok(previous) = archive.by_name("tfstate-prev") {
-            plan.knows_drift = true;
-            if plan.changes.iter().any(|change| change.action == Action::Create) {
-                plan.find_vanished(&Summary::read(previous.take(SIZE_LIMIT))?);
+        let mut plan = Self::from_message(message(&mut archive)?)?;
+        let has = |plan: &Self, action| plan.changes.iter().any(|change| change.action == action);
+        plan.knows_drift = archive.index_for_name("tfstate-prev").is_some();
+        if plan.knows_drift && has(&plan, Action::Create) {
+            plan.find_vanished(&Summary::read(archive.by_name("tfstate-prev")?.take(SIZE_LIMIT))?);
+        }
+        // These old plans give no reason for a replacement either.
+        if !plan.knows_drift
+            && has(&plan, Action::Replace)
+            && let Ok(state) = archive.by_name("tfstate")
+        {
+            let state = Summary::read(state.take(SIZE_LIMIT))?;
+            for change in &mut plan.changes {
+                change.is_requested |= state.instances.get(&change.address).is_some_and(|old| old.is_tainted);
             }
         }
         Ok(plan)
     }
 
-    pub fn from_message(message: &[u8]) -> Result<Self> {
-        let (mut plan, mut format) = (Self::default(), 0);
-        for field in fields(message)? {
-            match field {
-                (1, Field::Number(version)) => format = version,
-                (3, Field::Bytes(change)) => plan.add(change)?,
-                (5, _) => plan.is_targeted = true,
-                (17, Field::Number(mode)) => plan.is_destroy = mode == 1,
-                _ => {}
-            }
+    pub fn from_message(message: impl Into<Bytes>) -> Result<Self> {
+        let stored = wire::Plan::decode(message.into())?;
+        ensure!(stored.format == FORMAT, "unknown plan format {}", stored.format);
+        let mut plan = Self {
+            is_destroy: stored.mode == DESTROY_MODE,
+            is_refresh_only: stored.mode == REFRESH_ONLY_MODE,
+            is_targeted: !stored.targets.is_empty() || !stored.excluded.is_empty(),
+            ..Self::default()
+        };
+        for change in stored.changes {
+            plan.add(change)?;
         }
-        ensure!(format == FORMAT, "unknown plan format {format}");
         Ok(plan.sorted())
     }
 
-    fn add(&mut self, message: &[u8]) -> Result<()> {
-        let text = |bytes| std::str::from_utf8(bytes);
-        let mut change = Change::new(String::new(), Action::Create);
-        let (mut action, mut previous, mut is_deposed) = (0, "", false);
-        // Before 1.1 an address is stored in parts.
-        let (mut module, mut is_data, mut kind, mut name, mut key) = ("", false, "", "", Value::Null);
-        for field in fields(message)? {
-            match field {
-                (1, Field::Bytes(bytes)) => module = text(bytes)?,
-                (2, Field::Number(mode)) => is_data = mode != 0,
-                (3, Field::Bytes(bytes)) => kind = text(bytes)?,
-                (4, Field::Bytes(bytes)) => name = text(bytes)?,
-                (5, Field::Bytes(bytes)) => key = text(bytes)?.into(),
-                (6, Field::Number(index)) => key = index.into(),
-                (7, Field::Bytes(bytes)) => is_deposed = !bytes.is_empty(),
-                (9, Field::Bytes(bytes)) => {
-                    if let Some((1, Field::Number(number))) = fields(bytes)?.first() {
-                        action = *number;
-                    }
-                }
-                (11, Field::Bytes(path)) => change.forced_by.extend(first_attribute(path)?),
-                (12, Field::Number(reason)) => change.is_requested = reason == 1 || reason == 2,
-                (13, Field::Bytes(bytes)) => change.address = text(bytes)?.to_owned(),
-                (14, Field::Bytes(bytes)) => previous = text(bytes)?,
-                _ => {}
-            }
+    fn add(&mut self, stored: wire::InstanceChange) -> Result<()> {
+        let mut address = stored.address;
+        if address.is_empty() {
+            ensure!(!stored.kind.is_empty(), "a change has no address");
+            let key = stored.key.map_or(stored.index.into(), Value::from);
+            address = address::compose(&stored.module, &stored.kind, &stored.name, &key);
         }
-        if change.address.is_empty() {
-            ensure!(!kind.is_empty(), "a change has no address");
-            change.address = address::compose(module, kind, name, &key);
-        }
-        if is_data || is_deposed || address::is_data(&change.address) {
+        if stored.is_data || !stored.deposed_key.is_empty() || address::is_data(&address) {
             return Ok(());
         }
-        if !previous.is_empty() && previous != change.address {
-            self.moved.insert(previous.to_owned());
+        if !stored.previous_address.is_empty() && stored.previous_address != address {
+            self.moved.insert(stored.previous_address);
         }
-        change.action = match action {
+        let wire::Change { action, values } = stored.change.unwrap_or_default();
+        let action = match action {
             0 | 2 => return Ok(()),
             1 => Action::Create,
             3 => Action::Update,
@@ -89,7 +83,16 @@ impl Plan {
             8 => Action::Forget,
             _ => bail!("unknown action {action}"),
         };
-        self.changes.push(change);
+        let first_steps = stored.forced_by.into_iter().filter_map(|path| path.steps.into_iter().next());
+        self.changes.push(Change {
+            forced_by: first_steps.filter_map(|step| step.attribute).collect(),
+            is_requested: REQUESTED_REASONS.contains(&stored.reason),
+            fingerprint: match (action, &values[..]) {
+                (Action::Create | Action::Delete, [only]) => fingerprint(&only.msgpack),
+                _ => Fingerprint::default(),
+            },
+            ..Change::new(address, action)
+        });
         Ok(())
     }
 }
@@ -97,11 +100,12 @@ impl Plan {
 /// The type and settings of the backend that applying this plan writes to.
 pub fn backend(file: impl Read + Seek) -> Result<(String, Value)> {
     let message = message(&mut zip::ZipArchive::new(BufReader::new(file))?)?;
-    let backend = part(&message, 13)?;
-    let mut decoder = rmp_serde::Deserializer::from_read_ref(part(part(backend, 2)?, 1)?);
+    let backend = wire::PlanBackend::decode(Bytes::from(message))?.backend.context("the plan names no backend")?;
+    let packed = backend.settings.unwrap_or_default().msgpack;
+    let mut decoder = rmp_serde::Deserializer::from_read_ref(&packed);
     decoder.set_max_depth(32);
     let settings = Value::deserialize(&mut decoder).ok().context("unknown backend settings")?;
-    Ok((std::str::from_utf8(part(backend, 1)?)?.to_owned(), settings))
+    Ok((backend.kind, settings))
 }
 
 fn message(archive: &mut zip::ZipArchive<impl Read + Seek>) -> Result<Vec<u8>> {
@@ -111,19 +115,34 @@ fn message(archive: &mut zip::ZipArchive<impl Read + Seek>) -> Result<Vec<u8>> {
     Ok(message)
 }
 
-fn part(message: &[u8], wanted: u64) -> Result<&[u8]> {
-    let found = fields(message)?.into_iter().find_map(|field| match field {
-        (number, Field::Bytes(bytes)) if number == wanted => Some(bytes),
-        _ => None,
-    });
-    found.context("a part of the plan is missing")
+fn fingerprint(mut msgpack: &[u8]) -> Fingerprint {
+    let mut fingerprint = Fingerprint::default();
+    if let Ok(ValueRef::Map(attributes)) = rmpv::decode::read_value_ref_with_max_depth(&mut msgpack, DEPTH_LIMIT) {
+        for (name, value) in &attributes {
+            fingerprint.begin(text(name), false);
+            add_leaves(&mut fingerprint, "", value);
+        }
+    }
+    fingerprint
 }
 
-/// The attribute that a path starts at. Later steps may be map keys, which are values.
-fn first_attribute(path: &[u8]) -> Result<Option<String>> {
-    let Some((_, Field::Bytes(step))) = fields(path)?.first().copied() else { return Ok(None) };
-    match fields(step)?.first() {
-        Some((1, Field::Bytes(name))) => Ok(Some(std::str::from_utf8(name)?.to_owned())),
-        _ => Ok(None),
+fn add_leaves(fingerprint: &mut Fingerprint, key: &str, value: &ValueRef) {
+    match value {
+        ValueRef::Array(items) => items.iter().for_each(|item| add_leaves(fingerprint, key, item)),
+        ValueRef::Map(members) => members.iter().for_each(|(key, member)| add_leaves(fingerprint, text(key), member)),
+        // How Terraform stores what is known only after the apply.
+        ValueRef::Ext(..) => fingerprint.add_unknown(),
+        ValueRef::String(_) if !text(value).is_empty() => fingerprint.add((key, text(value))),
+        ValueRef::Boolean(true) => fingerprint.add(key),
+        ValueRef::Integer(number) if number.as_u64() != Some(0) => fingerprint.add((key, number.to_string())),
+        ValueRef::F64(number) => fingerprint.add((key, number.to_bits())),
+        _ => {}
+    }
+}
+
+fn text<'a>(value: &'a ValueRef) -> &'a str {
+    match value {
+        ValueRef::String(text) => text.as_str().unwrap_or_default(),
+        _ => "",
     }
 }

@@ -7,7 +7,7 @@ use anyhow::{Result, anyhow};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Action, Change, Plan, SIZE_LIMIT, Vanished};
+use super::{Action, Change, Fingerprint, Plan, SIZE_LIMIT, Vanished};
 
 #[derive(Deserialize)]
 struct Document {
@@ -37,6 +37,7 @@ struct Detail {
     actions: Vec<String>,
     before: Value,
     after: Value,
+    after_unknown: Value,
     before_sensitive: Value,
     replace_paths: Vec<Value>,
 }
@@ -65,12 +66,14 @@ impl Plan {
             let reason = entry.action_reason.as_deref().unwrap_or_default();
             plan.changes.push(Change {
                 forced_by: paths.filter_map(|path| path[0].as_str()).map(str::to_owned).collect(),
-                is_requested: ["replace_because_tainted", "replace_by_request"].contains(&reason),
+                is_requested: ["replace_because_tainted", "replace_by_request", "replace_by_triggers"]
+                    .contains(&reason),
                 vanished: gone
                     .get(entry.address.as_str())
                     .filter(|_| action == Action::Create)
                     .map(|gone| gone.vanished()),
                 updated: if action == Action::Update { entry.change.updated() } else { BTreeSet::new() },
+                fingerprint: entry.change.fingerprint(action),
                 ..Change::new(entry.address.clone(), action)
             });
         }
@@ -79,6 +82,31 @@ impl Plan {
 }
 
 impl Detail {
+    fn fingerprint(&self, action: Action) -> Fingerprint {
+        let (known, unknown) = match action {
+            Action::Create => (&self.after, &self.after_unknown),
+            Action::Delete => (&self.before, &Value::Null),
+            _ => return Fingerprint::default(),
+        };
+        let mut fingerprint = Fingerprint::default();
+        let names = [known, unknown].into_iter().filter_map(Value::as_object).flat_map(|side| side.keys());
+        for name in names.collect::<BTreeSet<_>>() {
+            fingerprint.begin(name, false);
+            visit_leaves("", &known[name], &mut |key, value| {
+                let literal = value.to_string();
+                if !Fingerprint::is_blank(&literal) {
+                    fingerprint.add((key, literal));
+                }
+            });
+            visit_leaves("", &unknown[name], &mut |_, is_unknown| {
+                if *is_unknown == true {
+                    fingerprint.add_unknown();
+                }
+            });
+        }
+        fingerprint
+    }
+
     fn vanished(&self) -> Vanished {
         let is_sensitive = self.before_sensitive == true || self.before_sensitive["id"] == true;
         Vanished { id: self.before["id"].as_str().filter(|_| !is_sensitive).map(str::to_owned) }
@@ -87,5 +115,13 @@ impl Detail {
     fn updated(&self) -> BTreeSet<String> {
         let names = [&self.before, &self.after].into_iter().filter_map(Value::as_object).flat_map(|side| side.keys());
         names.filter(|name| self.before[name] != self.after[name]).cloned().collect()
+    }
+}
+
+fn visit_leaves(key: &str, value: &Value, visit: &mut impl FnMut(&str, &Value)) {
+    match value {
+        Value::Array(items) => items.iter().for_each(|item| visit_leaves(key, item, visit)),
+        Value::Object(members) => members.iter().for_each(|(key, member)| visit_leaves(key, member, visit)),
+        leaf => visit(key, leaf),
     }
 }

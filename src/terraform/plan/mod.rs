@@ -1,6 +1,7 @@
 //! Saved plans: read straight from the zip in milliseconds, or through `show -json`.
 
 mod archive;
+mod fingerprint;
 mod json;
 mod wire;
 
@@ -8,6 +9,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 pub use archive::backend;
+pub use fingerprint::Fingerprint;
 
 use super::state::Summary;
 use super::{Call, Subcommand};
@@ -25,8 +27,10 @@ pub struct Plan {
     pub knows_drift: bool,
     /// Made with `-destroy`. Only the plan file itself tells.
     pub is_destroy: bool,
-    /// Made with `-target`. The same.
+    /// Made with `-target` or `-exclude`. The same.
     pub is_targeted: bool,
+    /// Made with `-refresh-only`. The same.
+    pub is_refresh_only: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -35,12 +39,14 @@ pub struct Change {
     pub action: Action,
     /// The attributes that force a replacement.
     pub forced_by: BTreeSet<String>,
-    /// The replacement was asked for, by `taint` or `-replace`.
+    /// The replacement was asked for, by `taint`, `-replace` or `replace_triggered_by`.
     pub is_requested: bool,
     /// It was in the state until the refresh, and will be created again.
     pub vanished: Option<Vanished>,
     /// The attributes that an update changes. Only `show -json` tells.
     pub updated: BTreeSet<String>,
+    /// Of what is created or deleted. Empty in `-json` output, which has no attributes.
+    pub fingerprint: Fingerprint,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -96,7 +102,7 @@ impl Plan {
 }
 
 impl Change {
-    fn new(address: String, action: Action) -> Self {
+    pub fn new(address: String, action: Action) -> Self {
         Self {
             address,
             action,
@@ -104,6 +110,7 @@ impl Change {
             is_requested: false,
             vanished: None,
             updated: BTreeSet::new(),
+            fingerprint: Fingerprint::default(),
         }
     }
 

@@ -1,44 +1,91 @@
-//! Walks the fields of a protocol buffer message. No schema is published to generate code from, and
-//! only a handful of fields are wanted.
+//! The parts of the plan file's protocol buffer that are read. Every other field is skipped.
 
-use anyhow::{Context, Result, bail};
+use prost::Message;
+use prost::bytes::Bytes;
 
-#[derive(Clone, Copy)]
-pub enum Field<'a> {
-    Number(u64),
-    Bytes(&'a [u8]),
+#[derive(Message)]
+pub struct Plan {
+    #[prost(uint64, tag = "1")]
+    pub format: u64,
+    #[prost(message, repeated, tag = "3")]
+    pub changes: Vec<InstanceChange>,
+    #[prost(string, repeated, tag = "5")]
+    pub targets: Vec<String>,
+    /// OpenTofu's `-exclude`.
+    #[prost(bytes = "bytes", repeated, tag = "6")]
+    pub excluded: Vec<Bytes>,
+    #[prost(uint64, tag = "17")]
+    pub mode: u64,
 }
 
-/// Each field with its number, in order.
-pub fn fields(mut message: &[u8]) -> Result<Vec<(u64, Field<'_>)>> {
-    let mut fields = Vec::new();
-    while !message.is_empty() {
-        let tag = varint(&mut message)?;
-        let length = match tag & 7 {
-            0 => {
-                fields.push((tag >> 3, Field::Number(varint(&mut message)?)));
-                continue;
-            }
-            1 => 8,
-            2 => usize::try_from(varint(&mut message)?)?,
-            5 => 4,
-            _ => bail!("unknown wire type"),
-        };
-        let (bytes, rest) = message.split_at_checked(length).context("a field is cut short")?;
-        fields.push((tag >> 3, Field::Bytes(bytes)));
-        message = rest;
-    }
-    Ok(fields)
+/// The same message, for when the changes are not wanted.
+#[derive(Message)]
+pub struct PlanBackend {
+    #[prost(message, optional, tag = "13")]
+    pub backend: Option<Backend>,
 }
 
-fn varint(bytes: &mut &[u8]) -> Result<u64> {
-    let mut value = 0;
-    for shift in (0..64).step_by(7) {
-        let byte = *bytes.split_off_first().context("a number is cut short")?;
-        value |= u64::from(byte & 0x7f) << shift;
-        if byte < 0x80 {
-            return Ok(value);
-        }
-    }
-    bail!("a number is too long")
+#[derive(Message)]
+pub struct Backend {
+    #[prost(string, tag = "1")]
+    pub kind: String,
+    #[prost(message, optional, tag = "2")]
+    pub settings: Option<Packed>,
+}
+
+#[derive(Message)]
+pub struct InstanceChange {
+    /// Before 1.1 the address is stored in parts, in fields 1 to 6.
+    #[prost(string, tag = "1")]
+    pub module: String,
+    #[prost(bool, tag = "2")]
+    pub is_data: bool,
+    #[prost(string, tag = "3")]
+    pub kind: String,
+    #[prost(string, tag = "4")]
+    pub name: String,
+    #[prost(string, optional, tag = "5")]
+    pub key: Option<String>,
+    #[prost(int64, optional, tag = "6")]
+    pub index: Option<i64>,
+    #[prost(string, tag = "7")]
+    pub deposed_key: String,
+    #[prost(message, optional, tag = "9")]
+    pub change: Option<Change>,
+    #[prost(message, repeated, tag = "11")]
+    pub forced_by: Vec<Path>,
+    #[prost(uint64, tag = "12")]
+    pub reason: u64,
+    #[prost(string, tag = "13")]
+    pub address: String,
+    #[prost(string, tag = "14")]
+    pub previous_address: String,
+}
+
+#[derive(Message)]
+pub struct Change {
+    #[prost(uint64, tag = "1")]
+    pub action: u64,
+    /// A creation and a deletion have one each.
+    #[prost(message, repeated, tag = "2")]
+    pub values: Vec<Packed>,
+}
+
+#[derive(Message)]
+pub struct Packed {
+    #[prost(bytes = "bytes", tag = "1")]
+    pub msgpack: Bytes,
+}
+
+#[derive(Message)]
+pub struct Path {
+    #[prost(message, repeated, tag = "1")]
+    pub steps: Vec<PathStep>,
+}
+
+#[derive(Message)]
+pub struct PathStep {
+    /// Absent where the step is a key, which is a value.
+    #[prost(string, optional, tag = "1")]
+    pub attribute: Option<String>,
 }
