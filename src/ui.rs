@@ -9,7 +9,7 @@ use std::path::Path;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use jiff::Timestamp;
 use serde::Serialize;
 
@@ -122,8 +122,16 @@ pub fn ask(question: &str) -> Option<String> {
     answered.then(|| answer.trim().to_owned())
 }
 
-pub fn confirm(question: &str) -> bool {
-    ask(&format!("{question} Type 'yes' to go on:")).as_deref() == Some("yes")
+/// Fails unless the answer is "yes". `untouched` starts the error, as in "nothing was deleted".
+pub fn confirm(question: &str, untouched: &str) -> Result<()> {
+    match ask(&format!("{question} Type 'yes' to go on:")) {
+        Some(answer) if answer == "yes" => Ok(()),
+        Some(answer) if answer.starts_with(['y', 'Y']) => {
+            bail!("{untouched}: only the whole word counts; run the command again and type 'yes'")
+        }
+        Some(_) => bail!("{untouched}"),
+        None => bail!("{untouched}: there was no answer; to go on without a question, add --yes"),
+    }
 }
 
 /// Someone else's text, kept to one line so that it cannot pose as a message of ours.

@@ -74,10 +74,9 @@ fn get_consent(finding: &Finding, yes: bool, id: Option<String>) -> Result<()> {
     let answer = match id {
         Some(id) => id,
         None if finding.state == Verdict::Stale => {
-            ensure!(
-                yes || ui::confirm("Break this lock?"),
-                "nothing was unlocked; to go on without a question, add --yes"
-            );
+            if !yes {
+                ui::confirm("Break this lock?", "nothing was unlocked")?;
+            }
             return Ok(());
         }
         None if yes => bail!(

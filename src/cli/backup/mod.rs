@@ -136,7 +136,9 @@ fn purge(session: &Session, all: bool, key: Option<&str>, yes: bool) -> Result<(
     }
     let count = histories.iter().map(|history| history.ids().len()).sum();
     let question = format!("This deletes {} of {whose}, for good.", ui::count(count, "snapshot"));
-    ensure!(count == 0 || yes || ui::confirm(&question), "nothing was deleted; to go on without a question, add --yes");
+    if count > 0 && !yes {
+        ui::confirm(&question, "nothing was deleted")?;
+    }
     let mut pruned = Pruned::default();
     histories.iter().try_for_each(|history| retention::purge(history, &mut pruned))?;
     report(session, &pruned)

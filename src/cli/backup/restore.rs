@@ -60,7 +60,9 @@ pub fn run(session: &Session, options: &Options) -> Result<()> {
     } else {
         ui::print(preview)
     }
-    ensure!(options.yes || ui::confirm("Restore it?"), "nothing was restored; to go on without a question, add --yes");
+    if !options.yes {
+        ui::confirm("Restore it?", "nothing was restored")?;
+    }
 
     let undo = Notices::printing(|notices| restore.keep_current(notices))?;
     let journal = Journal::of(&ctx.paths, &state.key);
