@@ -22,7 +22,7 @@ pub struct Declared {
     /// `from` and `to` as written, without spaces outside quotes.
     pub moved: Vec<(String, String)>,
     pub removed: Vec<String>,
-    /// Each `type.name` or `module.name` that has `count` or `for_each`.
+    /// Each `type.name` or `module.name` that has `count` or `for_each`. One that is disabled has a count of 0.
     pub repeated: BTreeMap<String, Instances>,
 }
 
@@ -114,7 +114,8 @@ impl Declared {
         let repetition = REPEATERS
             .iter()
             .any(|name| block.body.has_attribute(name))
-            .then(|| Instances::of(block).unwrap_or(Instances::Computed));
+            .then(|| Instances::of(block).unwrap_or(Instances::Computed))
+            .or_else(|| is_disabled(block).then_some(Instances::Count(0)));
         let address = |name| {
             let value = &block.body.get_attribute(name)?.value;
             Some(squeeze(value.as_str().or_else(|| text.get(value.span()?))?))
@@ -130,8 +131,12 @@ impl Declared {
 
     fn add_json(&mut self, json: &Json) {
         let is_repeated = |body: &Json| REPEATERS.iter().any(|name| !body.find(&[name]).is_empty());
-        let repetition =
-            |body: &Json| is_repeated(body).then(|| Instances::of_json(body).unwrap_or(Instances::Computed));
+        let repetition = |body: &Json| {
+            if matches!(body.find(&["lifecycle", "enabled"]).pop(), Some(Json::Scalar(enabled)) if *enabled == false) {
+                return Some(Instances::Count(0));
+            }
+            is_repeated(body).then(|| Instances::of_json(body).unwrap_or(Instances::Computed))
+        };
         let address = |body: &Json, name| Some(squeeze(&body.find(&[name]).pop()?.text()?));
         for (block, content) in json.members() {
             match block {
@@ -163,6 +168,12 @@ impl Declared {
         self.repeated.extend(repetition.map(|instances| (format!("module.{name}"), instances)));
         self.modules.insert(name.to_owned());
     }
+}
+
+/// OpenTofu's `lifecycle { enabled = false }`.
+fn is_disabled(block: &Block) -> bool {
+    let mut switches = block.body.get_blocks("lifecycle").filter_map(|it| it.body.get_attribute("enabled"));
+    switches.any(|switch| switch.value.as_bool() == Some(false))
 }
 
 /// Drops white space, except inside a quoted instance key.

@@ -283,11 +283,21 @@ fn the_plan_file_and_show_json_agree_on_every_version() {
         sandbox.bare("plan -out=saved").run().ok();
 
         let mut direct = Plan::from_archive(File::open(sandbox.project.join("saved")).unwrap()).unwrap();
-        let shown = Plan::from_json(sandbox.bare("show -json saved").run().ok().stdout.as_bytes()).unwrap();
+        let mut shown = Plan::from_json(sandbox.bare("show -json saved").run().ok().stdout.as_bytes()).unwrap();
         assert!(is_old || direct.change("null_resource.replaced").unwrap().forced_by.contains("triggers"), "{real:?}");
         assert_eq!(direct.changes.iter().filter(|change| change.vanished.is_some()).count(), usize::from(!is_old));
-        // Their JSON does not say what forces a replacement.
-        direct.changes.iter_mut().filter(|_| is_old).for_each(|change| change.forced_by.clear());
+        // Their JSON gives no cause for a replacement.
+        for change in direct.changes.iter_mut().filter(|_| is_old) {
+            assert_eq!(change.is_requested, change.address == "null_resource.tainted");
+            (change.forced_by, change.is_requested) = Default::default();
+        }
+        // Fingerprints compare only within one reading of a plan.
+        for plan in [&mut direct, &mut shown] {
+            let print = |address| &plan.change(address).unwrap().fingerprint;
+            assert!(print("null_resource.only_2").could_be(print("null_resource.only_1")));
+            assert!(!print("local_file.container[\"logs\"]").could_be(print("null_resource.only_1")));
+            plan.changes.iter_mut().for_each(|change| change.fingerprint = Default::default());
+        }
         assert_eq!((direct.changes.len(), &direct), (8, &shown), "{real:?}");
     }
 }
