@@ -1,11 +1,8 @@
 #!/usr/bin/env bash
-# Prints every published figure. Arguments pick groups: versions, providers, state.
+# Prints every published figure. Arguments pick groups, which benches/suite/main.rs lists.
 # TFSHIM_BENCH_TFENV may name a checkout of tfenv to compare with.
 set -euo pipefail
 cd "$(dirname "$0")/.."
-extras=()
-case " ${*:-providers} " in *" providers "*) extras+=(aws) ;; esac
-case " ${*:-versions} " in *" versions "*) if command -v micromamba mamba conda mise >/dev/null; then extras+=(mise); fi ;; esac
-TFSHIM_TEST_PARTS=$(tests/parts.sh ${extras[@]+"${extras[@]}"})
-export TFSHIM_TEST_PARTS
+# The benchmarks fetch what else they lack. They compare with mise only if it is there.
+tests/parts.sh mise >/dev/null
 exec cargo bench --locked --bench suite -- "$@"

@@ -1,7 +1,9 @@
 #!/usr/bin/env bash
-# Fetches the real programs that the tests need, then runs the tests. Arguments go to `cargo test`.
+# Runs the tests. Arguments go to `cargo test`.
 set -euo pipefail
 cd "$(dirname "$0")/.."
-TFSHIM_TEST_PARTS=$(tests/parts.sh)
-export TFSHIM_TEST_PARTS
+# Each test fetches what it lacks. Before a whole run, fetch it all, so that no test waits for another's download.
+if [ $# = 0 ]; then
+  tests/parts.sh >/dev/null
+fi
 exec cargo test --locked "$@"

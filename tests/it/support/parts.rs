@@ -1,6 +1,7 @@
-//! The real programs that `tests/parts.sh` fetches.
+//! Real programs. `tests/parts.sh` fetches each one when a test first asks for it.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
 
 /// A real binary: its command name and version.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,16 +20,18 @@ pub const TOFU: Real = Real { name: "tofu", version: "1.11.5" };
 
 impl Real {
     pub fn path(self) -> PathBuf {
-        part(&format!("{0}-{1}/{0}", self.name, self.version))
+        let name = format!("{}-{}", self.name, self.version);
+        part(&name, &format!("{name}/{}", self.name))
     }
 }
 
 pub fn provider(name: &str, version: &str) -> PathBuf {
-    part(&format!("provider-{name}-{version}/terraform-provider-{name}_v{version}"))
+    let dir = format!("provider-{name}-{version}");
+    part(&dir, &format!("{dir}/terraform-provider-{name}_v{version}"))
 }
 
 pub fn tool(name: &str) -> PathBuf {
-    part(&format!("bin/{name}"))
+    part(name, &format!("bin/{name}"))
 }
 
 pub fn root() -> PathBuf {
@@ -39,8 +42,12 @@ pub fn root() -> PathBuf {
     })
 }
 
-fn part(name: &str) -> PathBuf {
-    let path = root().join(name);
-    assert!(path.exists(), "{} is missing: run the tests with tests/run.sh", path.display());
+fn part(name: &str, path: &str) -> PathBuf {
+    let path = std::path::absolute(root().join(path)).unwrap();
+    if !path.exists() {
+        let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/parts.sh");
+        let fetch = Command::new(script).arg(name).stdin(Stdio::null()).output().unwrap();
+        assert!(path.exists(), "cannot fetch {name}:\n{}", String::from_utf8_lossy(&fetch.stderr));
+    }
     path
 }
