@@ -21,8 +21,23 @@ pub fn link(paths: &Paths, name: &str) -> Result<PathBuf> {
         "{} is not a link that tfshim made; move it away and run this again",
         ui::path(&path)
     );
-    fs::link(&fs::resolve(&std::env::current_exe()?), &path)?;
+    fs::link(&lasting_path(fs::resolve(&std::env::current_exe()?)), &path)?;
     Ok(path)
+}
+
+/// Homebrew keeps each version in `Cellar/NAME/VERSION` and deletes it after an upgrade. A link into that would
+/// dangle, and the shell would silently run the next `terraform` on PATH. `opt/NAME` follows upgrades.
+fn lasting_path(executable: PathBuf) -> PathBuf {
+    if let Some(formula) = executable.ancestors().nth(3)
+        && let (Some(name), Some(cellar)) = (formula.file_name(), formula.parent())
+        && cellar.ends_with("Cellar")
+    {
+        let current = cellar.with_file_name("opt").join(name).join("bin/tfshim");
+        if fs::resolve(&current) == executable {
+            return current;
+        }
+    }
+    executable
 }
 
 pub fn unlink_all(paths: &Paths) -> Result<()> {
