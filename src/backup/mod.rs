@@ -24,7 +24,7 @@ use crate::context::Context;
 use crate::driver::Binary;
 use crate::project::{StateRef, advice, datadir};
 use crate::run::{Backup, Notice, Notices, Reading, SnapshotId};
-use crate::terraform::state::Content;
+use crate::terraform::state::{Content, Flaw};
 use crate::ui;
 use capture::Capture;
 
@@ -104,12 +104,19 @@ impl StateBackup<'_> {
         }
         let (backup, error) = match source::read(self, &mut |reader| self.capture(reader)) {
             Ok(None) => return Ok(Backup::NotStored(Reading::absent())),
-            // Terraform itself reports a torn local file, and so does the check for crashes.
-            Ok(Some(Capture { reading, .. }))
-                if matches!(reading.content, Content::Torn) && (is_required || self.state.path().is_none()) =>
-            {
-                let pull = advice::terraform(self.ctx, self.binary.flavor, "state pull");
-                (Backup::NotStored(reading), anyhow!("what was read is not a whole state; to see it, run: {pull}"))
+            Ok(Some(Capture { reading: reading @ Reading { content: Content::Torn(flaw), .. }, .. })) => {
+                let error = match self.state.path() {
+                    // The check for crashes speaks of a torn file, and any other flaw was named before the run.
+                    Some(_) if !is_required && (flaw == Flaw::CutShort || phase != Phase::Before) => {
+                        return Ok(Backup::NotStored(reading));
+                    }
+                    Some(path) => anyhow!("it {}", flaw.explain(path)),
+                    None => {
+                        let pull = advice::terraform(self.ctx, self.binary.flavor, "state pull");
+                        anyhow!("what was read is not a whole state; to see it, run: {pull}")
+                    }
+                };
+                (Backup::NotStored(reading), error)
             }
             // On a full disk the content is still known.
             Ok(Some(mut capture)) => match self.store(&mut capture, phase, notices) {

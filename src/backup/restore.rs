@@ -71,7 +71,7 @@ impl<'a> Restore<'a> {
 
     /// Stores the state that is about to be replaced, and returns that snapshot's ID.
     pub fn keep_current(&self, notices: &mut Notices) -> Result<Option<SnapshotId>> {
-        if let (Content::Torn, Some(path)) = (&self.current.content, self.backup.state.path()) {
+        if let (Content::Torn(_), Some(path)) = (&self.current.content, self.backup.state.path()) {
             // It cannot be a snapshot, but it may be someone's edit with one typing error.
             let copy = path.with_extension(format!("tfstate.damaged-{}", Timestamp::now().as_second()));
             fs::write_private(&copy, &self.current_bytes)?;

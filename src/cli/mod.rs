@@ -6,6 +6,7 @@ mod guard;
 mod lock;
 mod log;
 mod providers;
+mod rehearse;
 mod settings;
 mod setup;
 mod versions;
@@ -77,7 +78,7 @@ enum Command {
     /// List the runs on this state, newest first
     Log(log::Options),
     /// Show what an upgrade would do, without changing anything
-    Rehearse(guard::Rehearse),
+    Rehearse(rehearse::Options),
     /// Accept a risky plan in strict mode
     #[command(subcommand)]
     Guard(guard::Command),
@@ -167,7 +168,7 @@ fn run(env: Env, cli: Cli) -> Result<Status> {
         Command::Backup(command) => backup::run(&session, command),
         Command::Lock(command) => lock::run(&session, command),
         Command::Log(options) => log::run(&session, &options),
-        Command::Rehearse(options) => guard::rehearse(&session, &options),
+        Command::Rehearse(options) => rehearse::run(&session, &options),
         Command::Guard(command) => guard::run(&session, command),
         Command::Versions(command) => versions::run(&session, command),
         Command::Providers(command) => providers::run(&session, command),

@@ -39,7 +39,10 @@ fn current(session: &Session) -> Result<Document> {
         StateBackup { ctx: &session.ctx, binary: &session.binary_for(&state)?, state: &state, command: "" }.fetch()?;
     match Content::read(&bytes[..])? {
         Content::Absent | Content::Empty => Ok(Document::empty()),
-        Content::Torn | Content::Whole(_) => Document::parse(&bytes),
+        Content::Torn(flaw) => {
+            anyhow::bail!("{} {}", state.label, state.path().map_or_else(|| flaw.cause(), |path| flaw.explain(path)))
+        }
+        Content::Whole(_) => Document::parse(&bytes),
     }
 }
 

@@ -14,7 +14,7 @@ use super::{Session, Status};
 use crate::backup::retention::{self, Pruned};
 use crate::backup::{Damaged, History, Phase, StateBackup};
 use crate::run::Notices;
-use crate::terraform::state::Content;
+use crate::terraform::state::{Content, Flaw};
 use crate::ui;
 
 #[derive(Debug, clap::Subcommand)]
@@ -82,8 +82,13 @@ fn create(session: &Session) -> Result<()> {
     let backup = StateBackup { ctx, binary: &session.binary_for(&state)?, state: &state, command: "backup create" };
     let taken = Notices::printing(|notices| backup.take(Phase::Manual, notices))?;
     let Some(id) = taken.id().cloned() else {
-        let is_damaged = taken.content().is_some_and(Content::is_damaged);
-        let cause = if is_damaged { "is empty or torn; see: tfshim backup list" } else { "does not exist yet" };
+        let list = state.tfshim(ctx, "backup list");
+        let cause = match (taken.content(), state.path()) {
+            (Some(Content::Torn(flaw @ Flaw::Marked(_))), Some(path)) => flaw.explain(path),
+            (Some(Content::Torn(flaw)), _) => format!("{}; for an earlier version, see: {list}", flaw.cause()),
+            (Some(Content::Empty), _) => format!("is empty; for an earlier version, see: {list}"),
+            _ => "does not exist yet".to_owned(),
+        };
         bail!("there is nothing to back up: {} {cause}", state.label);
     };
     ui::tolerate("the history was not tidied", retention::prune(ctx, &[backup.history()]));

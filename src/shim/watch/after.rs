@@ -190,7 +190,7 @@ fn summaries<'a>(watched: &'a Watched, after: Option<&'a Backup>) -> Option<(&'a
     let after = match after?.content()? {
         Content::Whole(summary) => summary,
         Content::Absent => &NOTHING,
-        Content::Empty | Content::Torn => return None,
+        Content::Empty | Content::Torn(_) => return None,
     };
     (!before.is_encrypted && !after.is_encrypted).then_some((before, after))
 }

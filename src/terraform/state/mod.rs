@@ -1,14 +1,17 @@
 //! The state file.
 
 pub mod diff;
+mod flaw;
+mod legacy;
 mod summary;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use serde::Deserialize;
 use serde_json::value::RawValue;
 
+pub use flaw::Flaw;
 pub use summary::{Content, Instance, Summary};
 
 /// Where Terraform leaves a state that it could not save.
@@ -19,13 +22,12 @@ pub const SIZE_LIMIT: u64 = 1024 * crate::fs::MIB;
 
 /// The same bytes with another serial.
 pub fn with_serial(state: &[u8], serial: u64) -> Result<Vec<u8>> {
-    #[derive(Deserialize)]
-    struct Header<'a> {
-        #[serde(borrow)]
-        serial: &'a RawValue,
-    }
-    let header: Header = serde_json::from_slice(state).ok().context("the state has no serial")?;
-    let old = header.serial.get();
+    // The parser's own message could quote a value.
+    let fields: BTreeMap<String, &RawValue> = serde_json::from_slice(state).ok().context("the state is unreadable")?;
+    let Some(old) = fields.get("serial").map(|old| old.get()) else {
+        let rest = state.trim_ascii_start().strip_prefix(b"{").context("the state is unreadable")?;
+        return Ok([format!("{{\"serial\": {serial},").as_bytes(), rest].concat());
+    };
     let start = old.as_ptr() as usize - state.as_ptr() as usize;
     Ok([&state[..start], serial.to_string().as_bytes(), &state[start + old.len()..]].concat())
 }
@@ -43,5 +45,10 @@ mod tests {
     fn only_the_top_level_serial_changes() {
         let changed = with_serial(br#"{"outputs": {"serial": 7},  "serial": 7 }"#, 100).unwrap();
         assert_eq!(changed, br#"{"outputs": {"serial": 7},  "serial": 100 }"#);
+    }
+
+    #[test]
+    fn a_state_without_a_serial_gets_one() {
+        assert_eq!(with_serial(br#" {"version": 1}"#, 2).unwrap(), br#"{"serial": 2,"version": 1}"#);
     }
 }

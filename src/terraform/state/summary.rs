@@ -1,14 +1,18 @@
 //! What a state holds, read as a stream: memory grows with the number of resources, not with their size.
 
 use std::collections::BTreeMap;
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{self, BufReader, Read};
 use std::path::Path;
 
+use encoding_rs::Encoding;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
+use super::{Flaw, legacy};
 use crate::terraform::address;
+
+const LONGEST_BYTE_ORDER_MARK: u64 = 3;
 
 #[derive(Clone, Debug)]
 pub enum Content {
@@ -16,12 +20,13 @@ pub enum Content {
     /// No bytes at all: Terraform empties a local state each time before it rewrites it.
     Empty,
     /// Not a whole state.
-    Torn,
+    Torn(Flaw),
     Whole(Summary),
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct Summary {
+    /// Empty where the state has none, as in format 1.
     pub lineage: String,
     pub serial: u64,
     pub terraform_version: Option<String>,
@@ -40,17 +45,23 @@ pub struct Instance {
 }
 
 impl Content {
-    pub fn read(reader: impl Read) -> io::Result<Self> {
-        let mut reader = BufReader::with_capacity(128 * 1024, reader);
-        if reader.fill_buf()?.is_empty() {
+    pub fn read(mut reader: impl Read) -> io::Result<Self> {
+        let mut start = Vec::new();
+        reader.by_ref().take(LONGEST_BYTE_ORDER_MARK).read_to_end(&mut start)?;
+        if start.is_empty() {
             return Ok(Self::Empty);
         }
-        match serde_json::from_reader::<_, File>(reader) {
+        if let Some((encoding, _)) = Encoding::for_bom(&start) {
+            return Ok(Self::Torn(Flaw::Marked(encoding)));
+        }
+        match serde_json::from_reader::<_, File>(BufReader::with_capacity(128 * 1024, start.chain(reader))) {
             Ok(file) if !file.lineage.is_empty() => Ok(Self::Whole(file.into())),
+            Ok(file) if file.version.is_none() => Ok(Self::Torn(Flaw::NotAState)),
             // `state pull` prints such a stub where there is no state.
-            Ok(file) if file.version.is_some() && file.resources.is_empty() => Ok(Self::Absent),
+            Ok(file) if file.holds_nothing() => Ok(Self::Absent),
+            Ok(file) => Ok(Self::Whole(file.into())),
             Err(error) if error.is_io() => Err(error.into()),
-            _ => Ok(Self::Torn),
+            Err(error) => Ok(Self::Torn(Flaw::of(&error))),
         }
     }
 
@@ -69,7 +80,7 @@ impl Content {
     }
 
     pub fn is_damaged(&self) -> bool {
-        matches!(self, Self::Empty | Self::Torn)
+        matches!(self, Self::Empty | Self::Torn(_))
     }
 }
 
@@ -88,28 +99,38 @@ impl Summary {
     }
 }
 
+/// Terraform's parser takes `null` for any field.
 #[derive(Deserialize)]
 struct File {
     version: Option<u64>,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "null_as_default")]
     lineage: String,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "null_as_default")]
     serial: u64,
     terraform_version: Option<String>,
     encrypted_data: Option<IgnoredAny>,
-    outputs: Option<BTreeMap<String, IgnoredAny>>,
-    #[serde(default, deserialize_with = "null_as_empty")]
+    #[serde(default, deserialize_with = "null_as_default")]
+    outputs: BTreeMap<String, IgnoredAny>,
+    #[serde(default, deserialize_with = "null_as_default")]
     resources: Vec<Resource>,
+    #[serde(default, deserialize_with = "null_as_default")]
+    modules: Vec<legacy::Module>,
+}
+
+impl File {
+    fn holds_nothing(&self) -> bool {
+        self.resources.is_empty() && self.outputs.is_empty() && self.modules.iter().all(legacy::Module::is_empty)
+    }
 }
 
 #[derive(Deserialize)]
 struct Resource {
-    #[serde(default)]
+    #[serde(default, deserialize_with = "null_as_default")]
     module: String,
     mode: String,
     r#type: String,
     name: String,
-    #[serde(default, deserialize_with = "null_as_empty")]
+    #[serde(default, deserialize_with = "null_as_default")]
     instances: Vec<Entry>,
 }
 
@@ -161,7 +182,8 @@ pub(super) fn is_marked(paths: &Value, attribute: &str) -> bool {
 
 impl From<File> for Summary {
     fn from(file: File) -> Self {
-        let mut instances = BTreeMap::new();
+        let has_outputs = !file.outputs.is_empty() || file.modules.iter().any(legacy::Module::has_root_outputs);
+        let mut instances: BTreeMap<_, _> = file.modules.into_iter().flat_map(legacy::Module::into_instances).collect();
         for resource in file.resources.into_iter().filter(|resource| resource.mode == "managed") {
             for entry in resource.instances.into_iter().filter(|entry| !entry.is_deposed) {
                 let address = address::compose(&resource.module, &resource.r#type, &resource.name, &entry.key);
@@ -173,12 +195,75 @@ impl From<File> for Summary {
             serial: file.serial,
             terraform_version: file.terraform_version,
             is_encrypted: file.encrypted_data.is_some(),
-            has_outputs: file.outputs.is_some_and(|outputs| !outputs.is_empty()),
+            has_outputs,
             instances,
         }
     }
 }
 
-fn null_as_empty<'de, D: serde::Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> Result<Vec<T>, D::Error> {
+pub(super) fn null_as_default<'de, D, T>(deserializer: D) -> Result<T, D::Error>
+where
+    D: serde::Deserializer<'de>,
+    T: Deserialize<'de> + Default,
+{
     Ok(Option::deserialize(deserializer)?.unwrap_or_default())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const FORMAT_1: &str = r#"{"version": 1, "serial": 3, "modules": [
+        {"path": ["root"], "outputs": {"o": "v"}, "resources": {
+            "t.a": {"primary": {"id": "1"}}, "t.b.0": {"primary": {"id": "2"}},
+            "t.lost": {"primary": null, "tainted": [{"id": "3"}]}}},
+        {"path": ["root", "m", "n"], "outputs": null, "resources": {"t.a": {"primary": {"id": "4"}}}}]}"#;
+    const FORMAT_3: &str = r#"{"version": 3, "lineage": "l", "modules": [{"path": ["root"], "resources": {
+        "t.a": {"primary": {"id": "1", "tainted": true}, "deposed": [{"id": "0"}]},
+        "data.t.d": {"primary": {"id": "2"}}, "data.t.e.0": {"primary": {"id": "3"}}}}]}"#;
+    const NO_LINEAGE: &str = r#"{"version": 4, "serial": null, "lineage": null, "resources": [
+        {"module": null, "mode": "managed", "type": "t", "name": "a", "instances": [{"attributes": {"id": "1"}}]}]}"#;
+
+    #[test]
+    fn every_format_is_whole_and_gives_todays_addresses() {
+        for (state, expected, has_outputs) in [
+            (FORMAT_1, vec![("module.m.module.n.t.a", "4", false), ("t.a", "1", false), ("t.b[0]", "2", false)], true),
+            (FORMAT_3, vec![("t.a", "1", true)], false),
+            (NO_LINEAGE, vec![("t.a", "1", false)], false),
+            (r#"{"version": 4, "lineage": "", "outputs": {"o": {"value": 1}}}"#, vec![], true),
+        ] {
+            let content = Content::read(state.as_bytes()).unwrap();
+            let summary = content.summary().expect(state);
+            let found =
+                summary.instances.iter().map(|(at, it)| (at.as_str(), it.id.as_deref().unwrap(), it.is_tainted));
+            assert_eq!((found.collect::<Vec<_>>(), summary.has_outputs), (expected, has_outputs));
+        }
+    }
+
+    #[test]
+    fn only_a_stub_with_nothing_in_it_counts_as_no_state() {
+        for stub in [
+            r#"{"version": 4, "serial": 0, "lineage": "", "outputs": {}, "resources": []}"#,
+            r#"{"version": 1, "modules": [{"path": ["root"], "outputs": {}, "resources": {}}]}"#,
+        ] {
+            assert!(matches!(Content::read(stub.as_bytes()).unwrap(), Content::Absent), "{stub}");
+        }
+    }
+
+    #[test]
+    fn what_is_not_whole_is_named_for_its_cause() {
+        let marked = format!("\u{feff}{FORMAT_3}");
+        for (bytes, expected) in [
+            (marked.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<u8>>(), "is saved as UTF-16LE"),
+            (marked.encode_utf16().flat_map(u16::to_be_bytes).collect(), "is saved as UTF-16BE"),
+            (marked.clone().into(), "byte order mark"),
+            (FORMAT_3[..60].into(), "is torn"),
+            ("{\n<<<<<<< HEAD".into(), "not valid JSON at line 2"),
+            ("{\"version\": 4,\n\n\"serial\": \"secret\"}".into(), "value at line 3"),
+            (r#"{"format_version": "1.0", "values": {}}"#.into(), "not a state"),
+        ] {
+            let Content::Torn(flaw) = Content::read(&bytes[..]).unwrap() else { panic!("{expected}") };
+            assert!(flaw.cause().contains(expected), "{flaw:?}");
+        }
+    }
 }
