@@ -27,6 +27,12 @@ pub mod driver;
 // What a directory's files say
 pub mod project;
 
+// The call that is being served
+pub mod context;
+
+// Terragrunt's units and working copies
+pub mod terragrunt;
+
 // Terraform's own formats
 pub mod terraform;
 
@@ -35,7 +41,6 @@ pub mod process;
 
 // Foundations
 pub mod config;
-pub mod context;
 pub mod env;
 pub mod fs;
 pub mod paths;

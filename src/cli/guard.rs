@@ -24,7 +24,7 @@ pub enum Command {
 
 pub fn run(session: &Session, Command::Accept { plan }: Command) -> Result<Status> {
     let (ctx, binary) = (&session.ctx, session.binary()?);
-    let path = ctx.dir.join(plan);
+    let path = session.file(&plan);
     ensure!(
         path.is_file(),
         "{} is not a saved plan; make one with: {} plan -out=FILE",

@@ -7,6 +7,7 @@ mod lock;
 mod log;
 mod providers;
 mod rehearse;
+mod session;
 mod settings;
 mod setup;
 mod versions;
@@ -19,14 +20,11 @@ use anyhow::{Result, ensure};
 use clap::Parser;
 
 use crate::context::Context;
-use crate::driver::{Binary, Handoff, Nature};
 use crate::env::Env;
-use crate::project::{StateRef, datadir};
-use crate::run::journal::Journal;
 use crate::shell::Shell;
 use crate::terraform::Flavor;
 use crate::ui;
-use crate::version::select;
+use session::Session;
 
 /// Manage the `terraform` shim: versions, providers, state backups and locks
 #[derive(Debug, Parser)]
@@ -38,6 +36,9 @@ struct Cli {
     /// Act on this local state file, as Terraform's -state does
     #[arg(long, value_name = "FILE", global = true)]
     state: Option<PathBuf>,
+    /// Act on this directory itself, and not on Terragrunt's working copy of it
+    #[arg(long, global = true)]
+    here: bool,
     /// Report as JSON
     #[arg(long, global = true)]
     json: bool,
@@ -90,45 +91,6 @@ enum Command {
     },
 }
 
-/// What the global options select.
-pub struct Session {
-    pub ctx: Context,
-    pub json: bool,
-    pub flavor: Flavor,
-    state_file: Option<PathBuf>,
-}
-
-impl Session {
-    fn state(&self) -> Result<StateRef> {
-        match &self.state_file {
-            Some(file) => Ok(StateRef::file(&self.ctx.dir.join(file), &datadir::workspace(&self.ctx))),
-            None => StateRef::initialised(&self.ctx, self.flavor),
-        }
-    }
-
-    fn binary(&self) -> Result<Binary> {
-        Ok(select::select(&self.ctx, self.state_flavor())?.binary)
-    }
-
-    /// A local state is read without a binary, so a recovery never waits for an install.
-    fn binary_for(&self, state: &StateRef) -> Result<Binary> {
-        let flavor = self.state_flavor();
-        let unused =
-            || Ok(Binary::found(flavor, flavor.command().into(), Nature::Real, &Handoff::inherited(&self.ctx)));
-        if state.path().is_some() { unused() } else { self.binary() }
-    }
-
-    /// OpenTofu without `--tofu` too, if that is what last ran on this state or wrote the lock file.
-    fn state_flavor(&self) -> Flavor {
-        let journal = StateRef::current(&self.ctx).map(|state| Journal::of(&self.ctx.paths, &state.key));
-        match journal.ok().and_then(|journal| journal.last_binary()) {
-            Some(name) if name == Flavor::Tofu.command() => Flavor::Tofu,
-            Some(_) => self.flavor,
-            None => crate::providers::check::flavor_of(&self.ctx.dir, self.flavor),
-        }
-    }
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Status {
     Fine = 0,
@@ -139,19 +101,23 @@ pub enum Status {
 
 pub fn main(env: Env, args: Vec<OsString>) -> ExitCode {
     ui::init(&env);
-    let cli = Cli::parse_from(std::iter::once("tfshim".into()).chain(args));
-    let status = run(env, cli).unwrap_or_else(|error| {
+    let cli = Cli::parse_from(std::iter::once("tfshim".into()).chain(args.clone()));
+    let status = run(env, cli, args).unwrap_or_else(|error| {
         ui::error(&error);
         Status::Failed
     });
     ExitCode::from(status as u8)
 }
 
-fn run(env: Env, cli: Cli) -> Result<Status> {
+fn run(env: Env, cli: Cli, args: Vec<OsString>) -> Result<Status> {
     let ctx = Context::load(env, cli.dir.as_deref());
     ensure!(ctx.dir.is_dir(), "{} is not a directory; check the path after -C", ui::path(&ctx.dir));
     let flavor = if cli.tofu { Flavor::Tofu } else { Flavor::Terraform };
-    let session = Session { ctx, json: cli.json, flavor, state_file: cli.state };
+    let mut session = Session::new(ctx, args, cli.json, flavor, cli.state);
+    // A unit keeps its own lock file, and the shell's set-up has nothing to do with a project.
+    if !cli.here && !matches!(cli.command, Command::Providers(_) | Command::Env { .. } | Command::Completions { .. }) {
+        session.follow_terragrunt();
+    }
     // `env` and `completions` run in every new shell, and `doctor` lists them itself.
     if !matches!(cli.command, Command::Doctor | Command::Env { .. } | Command::Completions { .. }) {
         session.ctx.config.report_problems();

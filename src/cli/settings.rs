@@ -57,7 +57,7 @@ pub fn trust(session: &Session) -> Result<Status> {
     trust::grant(&ctx.paths, &path, &fs::read(&path, config::SIZE_LIMIT)?.unwrap_or_default())?;
     report(session, &path, true)?;
     if !session.json {
-        let hooks = Config::load(&ctx.env, &ctx.paths, &ctx.dir).hooks;
+        let hooks = Config::load(&ctx.env, &ctx.paths, ctx.project_dir()).hooks;
         hooks.iter().filter(|hook| hook.file == path).for_each(|hook| ui::print(describe(hook)));
     }
     Ok(Status::Fine)

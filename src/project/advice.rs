@@ -1,12 +1,47 @@
 //! Commands that a message suggests, spelt so that they work where the user stands.
 
+use std::path::Path;
+
 use super::datadir;
 use crate::context::Context;
 use crate::terraform::Flavor;
-use crate::ui;
+use crate::{terragrunt, ui};
 
-/// A `terraform` or `tofu` command for this directory and workspace.
+/// The commands that Terragrunt passes on without `run --`.
+const SHORTCUTS: [&str; 9] = ["init", "validate", "plan", "apply", "destroy", "import", "output", "show", "state"];
+
+/// A `terraform` or `tofu` command for this directory and workspace. For a unit it goes through
+/// Terragrunt, which supplies the inputs and the backend.
 pub fn terraform(ctx: &Context, flavor: Flavor, arguments: &str) -> String {
-    let chdir = if ctx.dir == ctx.env.cwd() { String::new() } else { format!(" -chdir={}", ui::quote(&ctx.dir)) };
-    format!("{}{}{chdir} {arguments}", datadir::variables(ctx, &datadir::workspace(ctx)), flavor.command())
+    let variables = datadir::variables(ctx, &datadir::workspace(ctx));
+    // Terragrunt garbles a `--` among Terraform's arguments.
+    if let Some(unit) = unit_run_by_terragrunt(ctx).filter(|_| !arguments.contains(" -- ")) {
+        return variables + &through_terragrunt(ctx, unit, flavor, arguments);
+    }
+    let chdir = if ctx.user_stands_in(&ctx.dir) { String::new() } else { format!(" -chdir={}", ui::quote(&ctx.dir)) };
+    format!("{variables}{}{chdir} {arguments}", flavor.command())
+}
+
+fn unit_run_by_terragrunt(ctx: &Context) -> Option<&Path> {
+    if terragrunt::is_unit(&ctx.dir) && !terragrunt::has_run_in_place(&ctx.dir) { Some(&ctx.dir) } else { ctx.unit() }
+}
+
+fn through_terragrunt(ctx: &Context, unit: &Path, flavor: Flavor, arguments: &str) -> String {
+    let mut options = String::new();
+    if !ctx.user_stands_in(unit) {
+        options += &format!(" --working-dir {}", ui::quote(unit));
+    }
+    if let Some(dir) = ctx.working_copy.as_ref().and_then(|copy| copy.download_dir()) {
+        options += &format!(" --download-dir {}", ui::quote(dir));
+    }
+    // Left to itself, Terragrunt prefers OpenTofu. Before its first run nothing tells which the user means.
+    let has_tofu = || which::which_in("tofu", ctx.env.get("PATH"), unit).is_ok();
+    if ctx.working_copy.is_some() && flavor == Flavor::Terraform && has_tofu() {
+        options += " --tf-path terraform";
+    }
+    if options.is_empty() && arguments.split(' ').next().is_some_and(|command| SHORTCUTS.contains(&command)) {
+        format!("terragrunt {arguments}")
+    } else {
+        format!("terragrunt run{options} -- {arguments}")
+    }
 }

@@ -92,6 +92,6 @@ fn print(finding: &Finding) {
         Level::Note => "note",
         Level::Problem => "PROBLEM",
     };
-    let fix = finding.fix.as_ref().map(|fix| format!("{INDENT}fix: {fix}")).unwrap_or_default();
+    let fix = finding.fix.as_ref().map(|fix| format!("{INDENT}fix: {}", fix.replace('\n', INDENT))).unwrap_or_default();
     ui::print(format_args!("{level:8} {}{fix}", finding.message.replace('\n', INDENT)));
 }

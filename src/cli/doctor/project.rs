@@ -13,7 +13,7 @@ use crate::terraform::state::{Content, ERRORED_FILE};
 use crate::ui;
 
 pub fn lock_file(session: &Session, report: &mut Report) {
-    let ctx = &session.ctx;
+    let ctx = &session.ctx.at(session.ctx.project_dir());
     for finding in check::findings(ctx, check::flavor_of(&ctx.dir, session.flavor)) {
         let level = if finding.mirrored { Level::Note } else { Level::Problem };
         report.add(level, format!("{}: {}", finding.file, finding.message), finding.fix);
@@ -25,6 +25,9 @@ pub fn lock_file(session: &Session, report: &mut Report) {
 
 pub fn runs(session: &Session, report: &mut Report) {
     let ctx = &session.ctx;
+    if let Some((problem, remedy)) = session.obstacle() {
+        return report.add(Level::Problem, problem, remedy);
+    }
     let state = match StateRef::current(ctx) {
         Ok(state) => state,
         Err(error) => return report.add(Level::Problem, format!("{error:#}"), "terraform init"),

@@ -50,7 +50,7 @@ pub fn pin(session: &Session, argument: Option<&str>) -> Result<()> {
         _ => None,
     };
     let version = listed.map_or_else(|| select::version_of(&resolver, &choice), Ok)?;
-    let file = ctx.dir.join(pin::file_name(flavor));
+    let file = ctx.project_dir().join(pin::file_name(flavor));
     pin::write(&file, flavor, &version)?;
     ui::note(format_args!("pinned {} {version} in {}", flavor.product(), ui::path(&file)));
     if let Ok(Some(variable)) = pin::from_variables(ctx, flavor) {

@@ -1,0 +1,126 @@
+//! The directory, state and binary that a management command acts on.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+
+use crate::context::Context;
+use crate::driver::{Binary, Handoff, Nature};
+use crate::project::{StateRef, advice, datadir};
+use crate::run::journal::Journal;
+use crate::terraform::Flavor;
+use crate::terragrunt::{self, Site};
+use crate::ui;
+use crate::version::select;
+
+/// What the global options select.
+pub struct Session {
+    /// In a Terragrunt unit, this is its working copy.
+    pub ctx: Context,
+    pub json: bool,
+    pub flavor: Flavor,
+    /// The directory after `-C`.
+    named_dir: PathBuf,
+    site: Site,
+    /// As typed, to be repeated in advice.
+    args: Vec<OsString>,
+    state_file: Option<PathBuf>,
+}
+
+impl Session {
+    pub(super) fn new(
+        ctx: Context,
+        args: Vec<OsString>,
+        json: bool,
+        flavor: Flavor,
+        state_file: Option<PathBuf>,
+    ) -> Self {
+        let state_file = state_file.map(|file| ctx.dir.join(file));
+        Self { named_dir: ctx.dir.clone(), site: Site::Itself, ctx, args, json, flavor, state_file }
+    }
+
+    /// Goes on to the place where Terraform runs, if this is a Terragrunt unit.
+    pub(super) fn follow_terragrunt(&mut self) {
+        self.site = terragrunt::site(&self.ctx.dir, &self.ctx.paths);
+        if let Site::Copy(copy) = &self.site {
+            self.ctx = self.ctx.at(copy);
+        }
+    }
+
+    /// In a unit whose state and module cannot be told: why, and what to do about it.
+    pub(super) fn obstacle(&self) -> Option<(String, String)> {
+        let unit = ui::path(&self.named_dir);
+        match &self.site {
+            Site::Itself | Site::Copy(_) => None,
+            Site::NoCopy => Some((
+                format!("the Terragrunt unit {unit} has no working copy, so its backend and module are not known"),
+                format!("make one with: {}", advice::terraform(&self.ctx, self.flavor, "init")),
+            )),
+            Site::Several(sites) => {
+                let commands: String = sites.iter().map(|site| format!("\n  {}", self.repeated_in(site))).collect();
+                Some((
+                    format!("the Terragrunt unit {unit} has several working copies, and each can have its own state"),
+                    format!("delete those that are out of date, or run one of these (the newest is first):{commands}"),
+                ))
+            }
+        }
+    }
+
+    pub(super) fn require_one_site(&self) -> Result<()> {
+        match self.obstacle() {
+            Some((problem, remedy)) => bail!("{problem}\n{remedy}"),
+            None => Ok(()),
+        }
+    }
+
+    /// This very command for another directory, without the arguments for Terraform, which can hold secrets.
+    fn repeated_in(&self, dir: &Path) -> String {
+        let mut command = format!("tfshim -C {}{}", ui::quote(dir), if dir == self.named_dir { " --here" } else { "" });
+        let mut args = self.args.iter().take_while(|arg| *arg != "--");
+        while let Some(arg) = args.next() {
+            if arg == "-C" {
+                args.next();
+            } else if !arg.as_encoded_bytes().starts_with(b"-C") {
+                command += &format!(" {}", ui::quote(arg));
+            }
+        }
+        command
+    }
+
+    /// A file that the user names: one where they stand, or else one that Terraform wrote in the working copy.
+    pub(super) fn file(&self, name: &Path) -> PathBuf {
+        let named = self.named_dir.join(name);
+        if named.exists() { named } else { self.ctx.dir.join(name) }
+    }
+
+    pub(super) fn state(&self) -> Result<StateRef> {
+        if let Some(file) = &self.state_file {
+            return Ok(StateRef::file(file, &datadir::workspace(&self.ctx)));
+        }
+        self.require_one_site()?;
+        StateRef::initialised(&self.ctx, self.flavor)
+    }
+
+    pub(super) fn binary(&self) -> Result<Binary> {
+        Ok(select::select(&self.ctx, self.state_flavor())?.binary)
+    }
+
+    /// A local state is read without a binary, so a recovery never waits for an install.
+    pub(super) fn binary_for(&self, state: &StateRef) -> Result<Binary> {
+        let flavor = self.state_flavor();
+        let unused =
+            || Ok(Binary::found(flavor, flavor.command().into(), Nature::Real, &Handoff::inherited(&self.ctx)));
+        if state.path().is_some() { unused() } else { self.binary() }
+    }
+
+    /// OpenTofu without `--tofu` too, if that is what last ran on this state or wrote the lock file.
+    pub(super) fn state_flavor(&self) -> Flavor {
+        let journal = StateRef::current(&self.ctx).map(|state| Journal::of(&self.ctx.paths, &state.key));
+        match journal.ok().and_then(|journal| journal.last_binary()) {
+            Some(name) if name == Flavor::Tofu.command() => Flavor::Tofu,
+            Some(_) => self.flavor,
+            None => crate::providers::check::flavor_of(&self.ctx.dir, self.flavor),
+        }
+    }
+}
