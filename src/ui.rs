@@ -40,6 +40,13 @@ pub fn note(message: impl Display) {
     let _ = io::stderr().write_all(format!("{prefix} {text}\n").as_bytes());
 }
 
+/// Sets a message apart from Terraform's lines on a terminal. In a log an empty line would be noise.
+pub fn gap() {
+    if io::stderr().is_terminal() {
+        let _ = io::stderr().write_all(b"\n");
+    }
+}
+
 pub fn error(error: &anyhow::Error) {
     note(format_args!("error: {error:#}"));
 }

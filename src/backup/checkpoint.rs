@@ -2,7 +2,6 @@
 
 use std::io::Seek;
 use std::path::Path;
-use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -10,22 +9,28 @@ use anyhow::Result;
 use super::source::{Stamp, copy_between_writes};
 use super::{Phase, StateBackup};
 use crate::fs;
-use crate::run::{Backup, Notices, SnapshotId};
+use crate::run::{Notices, Pace, SnapshotId};
 
 const IDLE_PAUSE: Duration = Duration::from_millis(20);
 const SHORTEST_REST: Duration = Duration::from_millis(100);
 const LONGEST_REST: Duration = Duration::from_millis(700);
 
-/// Runs until `stop` is closed, and returns the checkpoint that is left: each replaces the one before.
+/// The state as the run found it.
+pub struct Start {
+    pub id: Option<SnapshotId>,
+    pub sha256: String,
+}
+
+/// Runs for as long as it is wanted, and returns the checkpoint that is left: each replaces the one before.
 pub fn follow(
     backup: &StateBackup,
     path: &Path,
-    before: &Backup,
-    stop: &Receiver<()>,
+    before: &Start,
+    pace: &Pace,
     notices: &mut Notices,
 ) -> Option<SnapshotId> {
     let (mut stored, mut kept, mut pause) = (Stamp::of(path), None, IDLE_PAUSE);
-    while stop.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
+    while pace.goes_on_after(pause) {
         let (stamp, started) = (Stamp::of(path), Instant::now());
         if stamp == stored {
             pause = IDLE_PAUSE;
@@ -57,14 +62,14 @@ fn is_at_rest(path: &Path) -> bool {
 fn catch(
     backup: &StateBackup,
     path: &Path,
-    before: &Backup,
+    before: &Start,
     kept: &mut Option<SnapshotId>,
     notices: &mut Notices,
 ) -> Result<bool> {
     let Some(mut copy) = copy_between_writes(path)? else { return Ok(false) };
     // An apply without changes writes the same bytes again.
     let sha256 = hex::encode(fs::sha256_of(&mut copy)?);
-    if before.reading().is_some_and(|before| before.sha256 == sha256) {
+    if before.sha256 == sha256 {
         return Ok(true);
     }
     copy.rewind()?;
@@ -72,7 +77,7 @@ fn catch(
     let Some(id) = backup.keep(&mut copy, Phase::Checkpoint, notices)? else { return Ok(true) };
     let history = backup.history();
     match kept.replace(id.clone()) {
-        None => history.set_previous(before.id())?,
+        None => history.set_previous(before.id.as_ref())?,
         Some(older) if older != id => discard(backup, &older)?,
         Some(_) => {}
     }

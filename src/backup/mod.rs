@@ -1,12 +1,13 @@
 //! State history: takes snapshots, keeps them, and puts them back.
 
 mod capture;
-pub mod checkpoint;
+mod checkpoint;
 mod codec;
 mod crashes;
 pub mod errored;
 mod history;
 pub mod migration;
+pub mod observers;
 pub mod restore;
 pub mod retention;
 mod source;
@@ -23,7 +24,7 @@ use crate::config::Config;
 use crate::context::Context;
 use crate::driver::Binary;
 use crate::project::{StateRef, advice, datadir};
-use crate::run::{Backup, Notice, Notices, Reading, SnapshotId};
+use crate::run::{Backup, Facts, Notice, Notices, Reading, SnapshotId};
 use crate::terraform::state::{Content, Flaw};
 use crate::ui;
 use capture::Capture;
@@ -37,7 +38,11 @@ pub struct StateBackup<'a> {
     pub command: &'a str,
 }
 
-impl StateBackup<'_> {
+impl<'a> StateBackup<'a> {
+    pub fn of_run(facts: &Facts<'a>, state: &'a StateRef) -> Self {
+        Self { ctx: facts.ctx, binary: facts.binary, state, command: facts.call.name() }
+    }
+
     pub fn history(&self) -> History {
         History::of(&self.ctx.paths, &self.state.key)
     }

@@ -39,7 +39,9 @@ pub fn run(session: &Session, Command::Accept { plan }: Command) -> Result<Statu
     if session.json {
         ui::print_json(&json!({ "accepted": ui::path(&path), "risks": risks }))?;
     } else {
-        risks.inspect(Risks::report);
+        if let Some(risks) = risks {
+            crate::run::Notices::printing(|notices| risks.report(notices));
+        }
         ui::print(format_args!("Accepted {}; a new plan will need accepting again", ui::path(&path)));
     }
     Ok(Status::Fine)

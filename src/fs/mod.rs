@@ -235,6 +235,10 @@ pub fn file_name(path: &Path) -> &str {
     path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
 }
 
+pub fn sha256_of_file(path: &Path) -> std::io::Result<String> {
+    Ok(hex::encode(sha256_of(fs_err::File::open(path)?)?))
+}
+
 pub fn sha256_hex(bytes: &[u8]) -> String {
     hex::encode(Sha256::digest(bytes))
 }

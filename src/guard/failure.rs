@@ -7,8 +7,9 @@ use std::time::SystemTime;
 use super::listed;
 use super::vanished::Transition;
 use crate::process::Outcome;
+use crate::run::{Notice, Notices};
 use crate::terraform::Flavor;
-use crate::terraform::output::{ApplyLog, CRASH_LOG, is_panic};
+use crate::terraform::output::{CRASH_LOG, is_panic};
 use crate::terraform::plan::{Action, Change, Plan};
 use crate::ui;
 
@@ -16,18 +17,23 @@ impl Transition<'_> {
     /// Silent for an apply that stopped at an error in the plan or at a declined prompt. `rewrote` says
     /// whether the state was written, where that can be seen. `updated` gives the addresses whose
     /// attributes changed, where those can be compared.
-    pub fn report_failure(&self, rewrote: Option<bool>, updated: impl FnOnce() -> Option<BTreeSet<String>>) {
+    pub fn report_failure(
+        &self,
+        rewrote: Option<bool>,
+        updated: impl FnOnce() -> Option<BTreeSet<String>>,
+        notices: &mut Notices,
+    ) {
         let asked_nothing = self.plan.is_some() || self.call.is_on("auto-approve");
-        if rewrote == Some(true) || self.log().is_some() || (asked_nothing && self.provider_crashed()) {
-            self.report_progress(updated().as_ref());
-        } else if asked_nothing && rewrote.is_none() && self.outcome.output.is_none() {
-            ui::note(
+        if rewrote == Some(true) || self.heard.has_begun || (asked_nothing && self.provider_crashed()) {
+            notices.push(self.progress(updated().as_ref()));
+        } else if asked_nothing && rewrote.is_none() && !self.outcome.is_watched {
+            notices.push(Notice::note(
                 "the state is unchanged; if the output above shows a create that had begun, it may exist untracked",
-            );
+            ));
         }
     }
 
-    fn report_progress(&self, updated: Option<&BTreeSet<String>>) {
+    fn progress(&self, updated: Option<&BTreeSet<String>>) -> Notice {
         let added = self.after.missing_from(self.before).count();
         let removed = self.before.missing_from(self.after).count();
         let changed =
@@ -54,14 +60,11 @@ impl Transition<'_> {
             message +=
                 &format!("\nthe plan still had to {}{more}", ui::inline(&pending[..pending.len().min(3)].join(", ")));
         }
-        ui::note(message);
+        Notice::note(message)
     }
 
     fn provider_crashed(&self) -> bool {
-        self.outcome
-            .output
-            .as_deref()
-            .is_some_and(|output| ApplyLog::new(output).provider_crashed(self.outcome.interrupts > 0))
+        self.heard.has_provider_crashed || (self.heard.was_cancelled && self.outcome.interrupts == 0)
     }
 
     fn pending(&self, plan: &Plan, updated: Option<&BTreeSet<String>>) -> Vec<String> {
@@ -84,13 +87,19 @@ pub fn crash_log_stamp(dir: &Path) -> Option<SystemTime> {
     dir.join(CRASH_LOG).metadata().and_then(|file| file.modified()).ok()
 }
 
-pub fn report_panic(dir: &Path, flavor: Flavor, failure: &Outcome, stamp_before: Option<SystemTime>) {
+pub fn report_panic(
+    dir: &Path,
+    flavor: Flavor,
+    failure: &Outcome,
+    stamp_before: Option<SystemTime>,
+    notices: &mut Notices,
+) {
     let has_new_log = crash_log_stamp(dir).is_some_and(|stamp| Some(stamp) != stamp_before);
     if has_new_log || is_panic(failure.status) {
         let log = if has_new_log { ui::path(&dir.join(CRASH_LOG)) } else { "the crash output".to_owned() };
-        ui::note(format_args!(
+        notices.push(Notice::note(format!(
             "{} or a provider crashed with a panic; {log} may hold secrets, so read it before you share or commit it",
             flavor.product()
-        ));
+        )));
     }
 }

@@ -2,11 +2,14 @@
 //! what a failed apply left behind. It is silent when all is well.
 
 pub mod failure;
+mod observer;
 pub mod rehearsal;
 pub mod risks;
 pub mod strict;
 pub mod vanished;
 pub mod versions;
+
+pub use observer::Guard;
 
 use crate::ui;
 

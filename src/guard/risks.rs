@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use super::{listed, with_id};
+use crate::run::{Notice, Notices};
 use crate::terraform::plan::{Change, Plan};
 use crate::ui;
 
@@ -28,22 +29,22 @@ impl Risks {
         self.vanished.is_empty() && self.replaced.is_empty()
     }
 
-    pub fn report(&self) {
+    pub fn report(&self, notices: &mut Notices) {
         if !self.vanished.is_empty() {
-            ui::note(format_args!(
-                "warning: {} vanished during the refresh and will be created again:{}\n\
+            notices.push(Notice::warning(format!(
+                "{} vanished during the refresh and will be created again:{}\n\
                  if nobody deleted them, the provider may be wrong: check that they are gone before you apply",
                 ui::count(self.vanished.len(), "resource"),
                 listed(&self.vanished)
-            ));
+            )));
         }
         if !self.replaced.is_empty() {
-            ui::note(format_args!(
-                "warning: after that version change, this plan replaces {}:{}\n\
+            notices.push(Notice::warning(format!(
+                "after that version change, this plan replaces {}:{}\n\
                  if you did not change those attributes, the upgrade is the cause: go back to the old version",
                 ui::count(self.replaced.len(), "resource"),
                 listed(&self.replaced)
-            ));
+            )));
         }
     }
 }

@@ -6,9 +6,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 
 use super::risks::Risks;
+use crate::config::GuardMode;
 use crate::context::Context;
 use crate::driver::Binary;
 use crate::project::advice;
+use crate::terraform::plan::Plan;
 use crate::terraform::{Call, Subcommand, args};
 use crate::{fs, ui};
 
@@ -31,7 +33,17 @@ const SHOWN_VALUES: [&str; 12] = [
 ];
 const FOR_APPLY: [&str; 6] = ["state", "state-out", "backup", "lock", "lock-timeout", "parallelism"];
 
-pub fn refuse_unsaved(ctx: &Context, binary: &Binary, call: &Call) -> anyhow::Error {
+/// Needs no state, so it is asked before anything is read.
+pub fn ensure_saved(ctx: &Context, binary: &Binary, call: &Call) -> Result<()> {
+    let is_unsaved = call.applies() && Plan::applied_by(&ctx.dir, call).is_none();
+    if is_unsaved && ctx.config.guard.mode == GuardMode::Strict {
+        Err(refuse_unsaved(ctx, binary, call))
+    } else {
+        Ok(())
+    }
+}
+
+fn refuse_unsaved(ctx: &Context, binary: &Binary, call: &Call) -> anyhow::Error {
     let options = |is_wanted: fn(&str) -> bool| -> String {
         call.flags.iter().filter(|(name, _)| is_wanted(name)).map(spell).collect()
     };
@@ -74,11 +86,19 @@ pub fn ensure_accepted(ctx: &Context, plan: &Path, risks: Option<&Risks>) -> Res
     )
 }
 
+/// For an apply whose state cannot be found, so that its plan cannot be reviewed.
+pub fn ensure_checked_or_accepted(ctx: &Context, call: &Call) -> Result<()> {
+    match Plan::applied_by(&ctx.dir, call) {
+        Some(plan) if ctx.config.guard.mode == GuardMode::Strict => ensure_accepted(ctx, &plan, None),
+        _ => Ok(()),
+    }
+}
+
 /// Accepts these very bytes: planning again makes another plan.
 pub fn accept(ctx: &Context, plan: &Path) -> Result<()> {
     fs::write_private(&record(ctx, plan)?, b"")
 }
 
 fn record(ctx: &Context, plan: &Path) -> Result<PathBuf> {
-    Ok(ctx.paths.store("accepted-plans").join(hex::encode(fs::sha256_of(fs_err::File::open(plan)?)?)))
+    Ok(ctx.paths.store("accepted-plans").join(fs::sha256_of_file(plan)?))
 }

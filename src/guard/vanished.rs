@@ -1,17 +1,14 @@
 //! Finds the resources that left the state although nobody asked for that.
 
-use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Deref;
 
 use super::{LIST_LIMIT, listed, with_id};
 use crate::context::Context;
 use crate::process::Outcome;
 use crate::project::{StateRef, modules};
-use crate::run::SnapshotId;
+use crate::run::{Notice, Notices, SnapshotId};
 use crate::terraform::address::{self, Address};
 use crate::terraform::module::{self, Declared};
-use crate::terraform::output::ApplyLog;
 use crate::terraform::plan::{Action, Plan};
 use crate::terraform::state::Summary;
 use crate::terraform::{Call, Flavor, Subcommand};
@@ -24,6 +21,7 @@ pub struct Transition<'a> {
     pub flavor: Flavor,
     pub call: &'a Call,
     pub outcome: &'a Outcome,
+    pub heard: &'a super::observer::Heard,
     /// The saved plan that it applied.
     pub plan: Option<&'a Plan>,
     pub before: &'a Summary,
@@ -33,21 +31,23 @@ pub struct Transition<'a> {
 }
 
 impl Transition<'_> {
-    pub fn report_vanished(&self) {
-        let log = LazyCell::new(|| self.log());
-        let vanished = self.vanished(&log);
+    pub fn report_vanished(&self, notices: &mut Notices) {
+        let vanished = self.vanished();
         if vanished.is_empty() {
             return;
         }
         if self.call.command == Subcommand::StatePush {
             let kept = self.snapshot.map(|id| format!("; the old one is snapshot {id}")).unwrap_or_default();
             let names: Vec<String> = vanished.into_iter().cloned().collect();
-            return ui::note(format_args!("the pushed state lacks what is still configured{kept}:{}", listed(&names)));
+            return notices.push(Notice::note(format!(
+                "the pushed state lacks what is still configured{kept}:{}",
+                listed(&names)
+            )));
         }
         let id = |address: &str| self.before.instances.get(address)?.id.as_deref();
         let names: Vec<String> = vanished.iter().map(|address| with_id(address, id(address))).collect();
         // Without a plan or the output, a replacement that stopped half-way looks just the same.
-        let is_unsure = self.plan.is_none() && self.could_destroy_unseen(log.as_ref());
+        let is_unsure = self.plan.is_none() && self.could_destroy_unseen();
         let mut message = format!(
             "warning: {} left the state without being asked to{}:{}",
             ui::count(vanished.len(), "resource"),
@@ -68,10 +68,10 @@ impl Transition<'_> {
             let restore = self.state.tfshim(self.ctx, &format!("backup restore {snapshot}"));
             message += &format!("\nsnapshot {snapshot} still has them; to go back to it, run: {restore}");
         }
-        ui::note(message);
+        notices.push(Notice::note(message));
     }
 
-    fn vanished(&self, log: &impl Deref<Target = Option<ApplyLog>>) -> Vec<&String> {
+    fn vanished(&self) -> Vec<&String> {
         let removes_on_request = self.call.destroys()
             || self.plan.is_some_and(|plan| plan.is_destroy)
             || matches!(self.call.command, Subcommand::StateRm | Subcommand::StateMv | Subcommand::Init)
@@ -86,12 +86,11 @@ impl Transition<'_> {
             let is_planned = |address: &str| plan.change(address).is_some_and(|change| change.action != Action::Create);
             gone.retain(|address| !is_planned(address) && !plan.moved.contains(*address));
         }
-        let may_be_unseen = self.could_destroy_unseen(log.as_ref());
+        let may_be_unseen = self.could_destroy_unseen();
         let configuration = Configuration::load(self.ctx, self.flavor);
         gone.retain(|address| {
             let was_tainted = self.before.instances.get(*address).is_some_and(|instance| instance.is_tainted);
-            let was_destroyed =
-                log.as_ref().is_some_and(|log| log.destroyed(address)) || (was_tainted && may_be_unseen);
+            let was_destroyed = self.heard.destroyed.contains(*address) || (was_tainted && may_be_unseen);
             !was_destroyed && configuration.still_wants(address)
         });
         gone
@@ -101,13 +100,8 @@ impl Transition<'_> {
         self.call.applies() && !self.call.only_refreshes()
     }
 
-    fn could_destroy_unseen(&self, log: Option<&ApplyLog>) -> bool {
-        self.could_destroy() && (log.is_none() || self.outcome.may_lack_start())
-    }
-
-    /// The output, if the part that tells of each change went through the shim.
-    pub(super) fn log(&self) -> Option<ApplyLog> {
-        self.outcome.output.as_deref().map(ApplyLog::new).filter(ApplyLog::began_changes)
+    fn could_destroy_unseen(&self) -> bool {
+        self.could_destroy() && (!self.outcome.is_watched || self.call.is_on("concise"))
     }
 }
 

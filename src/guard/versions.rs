@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::context::Context;
 use crate::driver::Binary;
 use crate::run::journal::Journal;
+use crate::run::{Notice, Notices};
 use crate::terraform::state::Summary;
 use crate::terraform::{Flavor, Version, lockfile};
 use crate::ui;
@@ -57,7 +58,13 @@ impl Versions {
     }
 
     /// `file` is the state if it is local: `state pull` rewrites the version in a remote one.
-    pub fn warn_of_first_write(&self, flavor: Flavor, journal: &Journal, file: Option<&Summary>) {
+    pub fn warn_of_first_write(
+        &self,
+        flavor: Flavor,
+        journal: &Journal,
+        file: Option<&Summary>,
+        notices: &mut Notices,
+    ) {
         let last: Option<Self> = journal.fact(LAST_WRITE);
         // An apply without changes leaves the old version in the file, and was warned already.
         if last.as_ref().is_some_and(|last| last.version == self.version) {
@@ -70,12 +77,12 @@ impl Versions {
             // OpenTofu's releases start at 1.6.
             let can_stay = is_same_product && (flavor == Flavor::Terraform || old >= Version::new(1, 6, 0));
             let advice = can_stay.then(|| format!("; to stay on {old}, run: tfshim pin{} {old}", flavor.flag()));
-            ui::note(format_args!(
-                "warning: {} {new} is about to write a state that {old} last wrote, and older versions may not read \
+            notices.push(Notice::warning(format!(
+                "{} {new} is about to write a state that {old} last wrote, and older versions may not read \
                  it afterwards{}",
                 self.product,
                 advice.unwrap_or_default()
-            ));
+            )));
         }
     }
 

@@ -46,6 +46,10 @@ impl<'a> Hooks<'a> {
         Self { ctx, call, binary, due: ctx.config.hooks.iter().filter(applies).collect() }
     }
 
+    pub fn any_before(&self) -> bool {
+        self.due.iter().any(|hook| hook.when == When::Pre)
+    }
+
     pub fn any_after(&self) -> bool {
         self.due.iter().any(|hook| hook.when != When::Pre)
     }

@@ -6,6 +6,7 @@ use super::{Finding, Lock, Verdict, azure};
 use crate::driver::{Workdir, helper_limit};
 use crate::process::helper;
 use crate::project::advice;
+use crate::run::Notices;
 use crate::terraform::lock_info::LockInfo;
 
 pub(super) const PG_FIX: &str = "wait for it to finish; to see the session, run in psql: SELECT a.* FROM pg_locks l JOIN pg_stat_activity a USING (pid) WHERE locktype = 'advisory'";
@@ -29,7 +30,7 @@ impl Lock<'_> {
     }
 
     /// Breaks the lock that `agreed` describes, and no other, and checks that it is gone.
-    pub fn break_as_agreed(&self, agreed: &Finding) -> Result<()> {
+    pub fn break_as_agreed(&self, agreed: &Finding, notices: &mut Notices) -> Result<()> {
         // The question may have stood for minutes, and an http backend unlocks whatever ID it is given.
         let now = self.status();
         if now.state == Verdict::Free {
@@ -52,7 +53,7 @@ impl Lock<'_> {
             unlocked.with_context(|| format!("force-unlock failed; to see why, run: {by_hand}"))?;
         }
         let after = self.status();
-        self.remember(Some(&after));
+        notices.tolerate("the journal was not updated", self.remember(Some(&after)));
         ensure!(after.state == Verdict::Free, "after the unlock, {}", after.describe(self.state));
         Ok(())
     }

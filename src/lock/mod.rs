@@ -3,10 +3,13 @@
 mod azure;
 pub mod breaking;
 mod judge;
-pub mod notices;
+mod observer;
+mod sighting;
 
 use anyhow::Result;
 use serde::Serialize;
+
+pub use observer::LockWatch;
 
 use crate::context::Context;
 use crate::driver::{Binary, Workdir, helper_limit};

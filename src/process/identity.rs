@@ -9,7 +9,7 @@ use crate::env::Env;
 /// Where pids have their meaning.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Machine {
-    /// The host name and, where there is one, the machine ID: two machines may share a name.
+    /// The host name, a space, and a digest of the machine's ID.
     pub host: String,
     pub boot: String,
     /// A container has pids of its own.
@@ -30,15 +30,40 @@ pub struct Process {
 
 impl Machine {
     pub fn this() -> Self {
-        let read = |path: &str| std::fs::read_to_string(path).unwrap_or_default().trim().to_owned();
         let namespace = std::fs::read_link("/proc/self/ns/pid").unwrap_or_default();
         // Linux only. On macOS a start time is a date, which no reboot repeats.
+        let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
         Self {
-            host: format!("{} {}", host_name(), &crate::fs::sha256_hex(read("/etc/machine-id").as_bytes())[..16]),
-            boot: read("/proc/sys/kernel/random/boot_id"),
+            host: format!("{} {}", host_name(), digest(&system::machine_id())),
+            boot: boot.trim().to_owned(),
             namespace: namespace.to_string_lossy().into_owned(),
         }
     }
+
+    /// By its ID, because macOS changes the host name with the network. The name counts only without one.
+    pub fn is_same_computer(&self, other: &Self) -> bool {
+        match (self.name_and_id(), other.name_and_id()) {
+            _ if !self.boot.is_empty() && self.boot == other.boot => true,
+            ((_, Some(ours)), (_, Some(theirs))) => ours == theirs,
+            ((ours, _), (theirs, _)) => ours == theirs,
+        }
+    }
+
+    pub fn shares_pids_with(&self, other: &Self) -> bool {
+        self.is_same_computer(other) && self.boot == other.boot && self.namespace == other.namespace
+    }
+
+    fn name_and_id(&self) -> (&str, Option<&str>) {
+        match self.host.rsplit_once(' ') {
+            Some((name, id)) => (name, (id != digest("")).then_some(id)),
+            None => (&self.host, None),
+        }
+    }
+}
+
+/// The machine ID itself is not to be stored.
+fn digest(machine_id: &str) -> String {
+    crate::fs::sha256_hex(machine_id.trim().as_bytes())[..16].to_owned()
 }
 
 impl ProcessId {
@@ -87,6 +112,10 @@ mod system {
     use super::{Env, PathBuf, Process, ProcessId};
     use crate::fs;
 
+    pub fn machine_id() -> String {
+        std::fs::read_to_string("/etc/machine-id").unwrap_or_default()
+    }
+
     pub fn pids() -> Vec<u32> {
         fs::list("/proc".as_ref()).iter().filter_map(|path| fs::file_name(path).parse().ok()).collect()
     }
@@ -126,6 +155,13 @@ mod system {
     use nix::libc;
 
     use super::{Env, PathBuf, Process, ProcessId};
+
+    pub fn machine_id() -> String {
+        let (mut uuid, limit) = ([0u8; 16], libc::timespec { tv_sec: 1, tv_nsec: 0 });
+        // SAFETY: the call writes the 16 bytes of a UUID, and only reads the time limit.
+        let result = unsafe { libc::gethostuuid(uuid.as_mut_ptr(), &limit) };
+        if result == 0 { hex::encode(uuid) } else { String::new() }
+    }
 
     pub fn pids() -> Vec<u32> {
         let mut pids = vec![0u32; 100_000];
@@ -172,5 +208,31 @@ mod system {
 
     fn bytes(text: &[libc::c_char]) -> Vec<u8> {
         text.iter().map(|c| *c as u8).take_while(|byte| *byte != 0).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn machine(name: &str, id: &str, boot: &str) -> Machine {
+        Machine { host: format!("{name} {}", digest(id)), boot: boot.to_owned(), namespace: String::new() }
+    }
+
+    #[test]
+    fn a_computer_is_known_by_its_id_and_not_by_its_name() {
+        for (recorded, now, is_same, shares_pids) in [
+            (machine("home", "mac", ""), machine("office", "mac", ""), true, true),
+            (machine("laptop", "mac", ""), machine("laptop", "other mac", ""), false, false),
+            // The first release read no ID on macOS.
+            (machine("home", "", ""), machine("home", "mac", ""), true, true),
+            (machine("home", "", ""), machine("office", "mac", ""), false, false),
+            (machine("a", "linux", "1"), machine("b", "linux", "2"), true, false),
+            (machine("a", "", "1"), machine("b", "", "1"), true, true),
+            (machine("a", "", "1"), machine("b", "", "2"), false, false),
+        ] {
+            let found = (recorded.is_same_computer(&now), recorded.shares_pids_with(&now));
+            assert_eq!(found, (is_same, shares_pids), "{recorded:?} {now:?}");
+        }
     }
 }

@@ -1,18 +1,22 @@
 //! Starting the real binary: by `exec`, under supervision, or as a helper.
 
+mod destination;
+mod forwarding;
 pub mod helper;
 pub mod identity;
+mod pty;
 mod relay;
 mod signals;
 mod supervise;
-mod transcript;
 mod witness;
 
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitCode, ExitStatus};
 
-pub use signals::{Deferral, check_interrupt};
-pub use supervise::{Event, Outcome, Protection, supervise};
+pub use destination::Destination;
+pub use relay::{Coverage, Stream};
+pub use signals::{Deferral, check_interrupt, request_stop};
+pub use supervise::{Outcome, Protection, Report, supervise};
 
 use crate::ui;
 
@@ -37,7 +41,9 @@ pub fn exit_like(status: ExitStatus) -> ExitCode {
 
 /// From here on an interrupt skips what is left to do, and does not replace the child's exit status.
 pub fn keep_status(status: ExitStatus) {
-    status.code().inspect(|code| signals::exit_on_interrupt(*code));
+    if let Some(code) = status.code() {
+        signals::exit_on_interrupt(code);
+    }
 }
 
 /// The status as a shell reports it.

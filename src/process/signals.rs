@@ -24,6 +24,9 @@ pub const FORWARDED: [Signal; 7] = [
     Signal::SIGALRM,
 ];
 
+/// These only wake the supervisor. With SIGXFSZ caught, output past a file's size limit is dropped, as Go drops it.
+const WAKING: [Signal; 4] = [Signal::SIGCHLD, Signal::SIGWINCH, Signal::SIGCONT, Signal::SIGXFSZ];
+
 /// Terraform counts both as an interrupt, and exits without saving on the second.
 pub const INTERRUPTS: u32 = bit(Signal::SIGINT) | bit(Signal::SIGTERM);
 
@@ -32,6 +35,7 @@ pub const SETTLE: Duration = Duration::from_millis(50);
 
 static CAUGHT: AtomicU32 = AtomicU32::new(0);
 static IS_DEFERRING: AtomicBool = AtomicBool::new(false);
+static IS_STOP_REQUESTED: AtomicBool = AtomicBool::new(false);
 static EXIT_CODE: AtomicI32 = AtomicI32::new(0);
 static WAKE_FD: AtomicI32 = AtomicI32::new(-1);
 
@@ -46,9 +50,21 @@ pub fn take() -> u32 {
 
 /// Adds a signal to the set as if it had arrived. Async-signal-safe.
 pub extern "C" fn record(signal: libc::c_int) {
-    if signal != libc::SIGCHLD {
-        CAUGHT.fetch_or(1 << signal, SeqCst);
-    }
+    CAUGHT.fetch_or(1 << signal, SeqCst);
+    wake_supervisor(signal);
+}
+
+/// Has the supervised program interrupted once, from any thread.
+pub fn request_stop() {
+    IS_STOP_REQUESTED.store(true, SeqCst);
+    wake_supervisor(0);
+}
+
+pub fn take_stop_request() -> bool {
+    IS_STOP_REQUESTED.swap(false, SeqCst)
+}
+
+extern "C" fn wake_supervisor(_signal: libc::c_int) {
     let errno = Errno::last_raw();
     // SAFETY: write is async-signal-safe and reads one byte of a live array; on -1 it only fails.
     unsafe { libc::write(WAKE_FD.load(SeqCst), [0u8].as_ptr().cast(), 1) };
@@ -95,9 +111,11 @@ impl Catcher {
         wake.set_nonblocking(true)?;
         WAKE_FD.store(wake.as_raw_fd(), SeqCst);
         take();
-        let catch = SigAction::new(SigHandler::Handler(record), SaFlags::SA_RESTART, SigSet::empty());
+        take_stop_request();
         let mut inherited = Vec::new();
-        for signal in FORWARDED.into_iter().chain([Signal::SIGCHLD]) {
+        for signal in FORWARDED.into_iter().chain(WAKING) {
+            let handler = if WAKING.contains(&signal) { wake_supervisor } else { record };
+            let catch = SigAction::new(SigHandler::Handler(handler), SaFlags::SA_RESTART, SigSet::empty());
             let Some(action) = set(signal, &catch) else { continue };
             // Under nohup a hang-up stays ignored. An ignored SIGINT is caught all the same,
             // because Terraform listens for it whatever it inherits.
@@ -109,7 +127,7 @@ impl Catcher {
         Ok(Self { inherited: Inherited(inherited), woken, _wake: wake })
     }
 
-    /// Sleeps until a signal arrives or a child changes state.
+    /// Sleeps until a signal arrives, the window is resized or a child changes state.
     pub fn wait(&self) {
         // The timeout covers a parent that started us with SIGCHLD blocked.
         let _ = poll(&mut [PollFd::new(self.woken.as_fd(), PollFlags::POLLIN)], PollTimeout::from(250u8));
@@ -176,6 +194,6 @@ pub fn die_by(signal: libc::c_int) {
 }
 
 fn set(signal: Signal, action: &SigAction) -> Option<SigAction> {
-    // SAFETY: the only handlers ever installed are the two in this file, which are async-signal-safe.
+    // SAFETY: the only handlers ever installed are the three in this file, which are async-signal-safe.
     unsafe { sigaction(signal, action) }.ok()
 }

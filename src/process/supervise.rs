@@ -1,26 +1,26 @@
-//! Runs Terraform as a child so that each interrupt reaches it exactly once: a second one makes it
-//! exit without saving, which can leave an empty state file.
+//! Runs a program as a child that behaves as if it had replaced this process.
 
-use std::io::{self, IsTerminal};
+use std::io;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, ExitStatus};
 
 use anyhow::{Context, Result};
-use nix::sys::signal::{Signal, kill};
+use nix::sys::signal::Signal;
 use nix::unistd::Pid;
 
-use super::relay::{Relays, TAIL};
-use super::signals::{self, Catcher, FORWARDED, INTERRUPTS, SETTLE, bit};
-use super::transcript::Transcript;
+use super::destination::Destination;
+use super::forwarding::Forwarder;
+use super::relay::{self, Coverage, Relay, Stream};
+use super::signals::{self, Catcher, INTERRUPTS};
 use super::witness::Witness;
 use crate::ui;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Protection {
-    /// A hang-up or a closed pipe kills Terraform, as it would without the shim.
+    /// The output is left alone, and a hang-up or a closed pipe kills Terraform as it would without the shim.
     None,
     /// Terraform may hold a lock or be writing state: each becomes one clean interrupt, by this signal.
-    CleanShutdown(Signal),
+    CleanShutdown { interrupt: Signal, coverage: Coverage },
 }
 
 #[derive(Clone, Debug)]
@@ -28,39 +28,43 @@ pub struct Outcome {
     pub status: ExitStatus,
     /// How many interrupts Terraform is known to have received.
     pub interrupts: u32,
-    /// The end of its output, if stderr went through a relay or to a file. It may hold secrets.
-    pub output: Option<String>,
-}
-
-impl Outcome {
-    /// Whether the output was so long that only its end may have been kept.
-    pub fn may_lack_start(&self) -> bool {
-        self.output.as_ref().is_some_and(|output| output.len() >= TAIL)
-    }
+    /// Whether stdout, which has the plan and the progress, went through a relay.
+    pub is_watched: bool,
 }
 
 impl From<ExitStatus> for Outcome {
     fn from(status: ExitStatus) -> Self {
-        Self { status, interrupts: 0, output: None }
+        Self { status, interrupts: 0, is_watched: false }
     }
 }
 
-/// Told as it happens: a slow reader of the output can hold up the end of `supervise` for long after.
-pub enum Event<'a> {
-    Started { pid: u32 },
-    Ended(&'a Outcome),
+/// What `supervise` tells its caller as it happens, from several threads.
+pub enum Report<'a> {
+    Started {
+        pid: u32,
+    },
+    /// The caller has to write these bytes to their destination.
+    Output {
+        stream: Stream,
+        bytes: &'a [u8],
+        destination: &'a Destination,
+    },
+    /// The output's reader has gone, so the program has been interrupted.
+    PipeClosed,
+    /// Output may still follow: a slow reader can hold up the end of `supervise` for long after.
+    Exited(&'a Outcome),
 }
 
-pub fn supervise(mut command: Command, protection: Protection, mut tell: impl FnMut(Event)) -> Result<Outcome> {
+pub fn supervise(mut command: Command, protection: Protection, tell: impl Fn(Report) + Sync) -> Result<Outcome> {
     let name = ui::path(command.get_program().as_ref());
-    let (is_protected, interrupt) = match protection {
-        Protection::None => (false, Signal::SIGINT),
-        Protection::CleanShutdown(signal) => (true, signal),
-    };
     let catcher = Catcher::install()?;
-    let relays = if is_protected { Relays::attach(&mut command)? } else { Relays::default() };
-    let transcripts = [1, 2].map(|fd| is_protected.then(|| Transcript::of(fd)).flatten());
-    let witness = Witness::start(&relays.relays, &relays.writers, interrupt)?;
+    let (relays, interrupt) = match protection {
+        Protection::None => (Vec::new(), Signal::SIGINT),
+        Protection::CleanShutdown { interrupt, coverage } => (relay::attach(&mut command, coverage)?, interrupt),
+    };
+    let is_protected = protection != Protection::None;
+    let is_watched = relays.iter().any(|relay| relay.stream != Stream::Stderr);
+    let witness = Witness::start(&relays, interrupt)?;
     let (exited, has_exited) = io::pipe()?;
 
     let (inherited, introduce) = (catcher.inherited.clone(), witness.introduction());
@@ -76,106 +80,51 @@ pub fn supervise(mut command: Command, protection: Protection, mut tell: impl Fn
     };
     // SAFETY: the closure makes only async-signal-safe calls and does not allocate.
     let mut child = unsafe { command.pre_exec(prepare) }.spawn().with_context(|| format!("cannot run {name}"))?;
-    drop(command);
-    let mut courier = Courier {
-        terraform: Pid::from_raw(child.id() as i32),
-        witness,
-        is_protected,
-        interrupt,
-        interrupts: 0,
-        hung_up: false,
-        has_acted_alone: false,
-    };
+    let mut forwarder = Forwarder::new(Pid::from_raw(child.id() as i32), witness, is_protected, interrupt);
+    tell(Report::Started { pid: child.id() });
 
-    let (outcome, mut tails) = std::thread::scope(|scope| {
-        let pumps: Vec<_> = relays.relays.iter().map(|relay| scope.spawn(|| relay.pump(&exited))).collect();
-        tell(Event::Started { pid: child.id() });
-        let status = courier.attend(&mut child, &catcher);
+    std::thread::scope(|scope| {
+        for relay @ Relay { stream, destination, .. } in &relays {
+            scope.spawn(|| relay.pump(&exited, |bytes| tell(Report::Output { stream: *stream, bytes, destination })));
+        }
+        let status = attend(&mut child, &catcher, &mut forwarder, &relays, &tell);
         drop(has_exited);
         // The pid is free for reuse now, so the witness must go before a slow reader is waited for.
-        let Courier { interrupts, hung_up, witness, .. } = courier;
-        drop(witness);
-        let outcome = status.map(|status| Outcome { status, interrupts, output: None });
-        outcome.iter().for_each(|outcome| tell(Event::Ended(outcome)));
+        let (interrupts, hung_up) = (forwarder.interrupts, forwarder.hung_up);
+        drop(forwarder);
+        let outcome = Outcome { status: status?, interrupts, is_watched };
+        tell(Report::Exited(&outcome));
         drop(catcher);
         if hung_up {
             // A closing terminal sends more than one, and the state is still to be backed up.
             signals::ignore(Signal::SIGHUP);
         }
-        (outcome, pumps.into_iter().filter_map(|pump| pump.join().ok()).collect::<Vec<_>>())
-    });
-    let has_stderr = relays.covers_stderr || transcripts[1].is_some();
-    tails.extend(transcripts.into_iter().flatten().map(Transcript::tail));
-    Ok(Outcome { output: has_stderr.then(|| String::from_utf8_lossy(&tails.join(&b'\n')).into_owned()), ..outcome? })
+        Ok(outcome)
+    })
 }
 
-struct Courier {
-    terraform: Pid,
-    witness: Witness,
-    is_protected: bool,
-    interrupt: Signal,
-    interrupts: u32,
-    hung_up: bool,
-    /// We sent an interrupt that nobody has asked for yet.
-    has_acted_alone: bool,
-}
-
-impl Courier {
-    fn attend(&mut self, child: &mut Child, catcher: &Catcher) -> io::Result<ExitStatus> {
-        loop {
-            if let Some(status) = child.try_wait()? {
-                self.interrupts += (signals::take() & INTERRUPTS).count_ones();
-                return Ok(status);
-            }
-            let mut caught = signals::take();
-            if caught == 0 {
-                catcher.wait();
-                continue;
-            }
-            std::thread::sleep(SETTLE);
-            caught |= signals::take();
-            // Without a witness, assume that SIGINT at a terminal was Ctrl-C.
-            let by_keyboard = || if io::stdin().is_terminal() { bit(Signal::SIGINT) } else { 0 };
-            let to_group = self.witness.caught().unwrap_or_else(by_keyboard);
-            // A group signal that the witness has just reported may not be in our own set yet.
-            let late = signals::take();
-            caught |= late & to_group;
-            for signal in Signal::iterator().filter(|signal| late & !to_group & bit(*signal) != 0) {
-                signals::record(signal as i32);
-            }
-            self.deliver(caught, to_group);
+fn attend(
+    child: &mut Child,
+    catcher: &Catcher,
+    forwarder: &mut Forwarder,
+    relays: &[Relay],
+    tell: &impl Fn(Report),
+) -> io::Result<ExitStatus> {
+    loop {
+        if let Some(status) = child.try_wait()? {
+            forwarder.interrupts += (signals::take() & INTERRUPTS).count_ones();
+            return Ok(status);
         }
-    }
-
-    fn deliver(&mut self, caught: u32, to_group: u32) {
-        for signal in FORWARDED.into_iter().filter(|signal| caught & bit(*signal) != 0) {
-            let is_interrupt = bit(signal) & INTERRUPTS != 0;
-            let is_ours_alone = to_group & bit(signal) == 0;
-            // Whoever sends the first interrupt cannot know that Terraform has had ours.
-            let is_answered = is_interrupt && std::mem::take(&mut self.has_acted_alone) && is_ours_alone;
-            let is_hang_up = self.is_protected && signal == Signal::SIGHUP;
-            self.interrupts += u32::from(is_interrupt && !is_answered);
-            self.hung_up |= is_hang_up;
-            if is_ours_alone && !is_hang_up && !is_answered {
-                self.send(signal);
+        relays.iter().for_each(Relay::follow_window_size);
+        let caught = signals::take();
+        if caught != 0 {
+            if forwarder.forward(caught) {
+                tell(Report::PipeClosed);
             }
+        } else if signals::take_stop_request() {
+            forwarder.stop_cleanly();
+        } else {
+            catcher.wait();
         }
-        if (self.hung_up || caught & bit(Signal::SIGPIPE) != 0) && self.interrupts == 0 {
-            (self.interrupts, self.has_acted_alone) = (1, true);
-            self.send(self.interrupt);
-            if !self.hung_up {
-                ui::note(
-                    "the output's reader has gone, so the run is stopping cleanly; wait, as Ctrl-C now would cut that short",
-                );
-            }
-        }
-    }
-
-    fn send(&self, signal: Signal) {
-        ui::debug(|| format!("sending {signal} to pid {}", self.terraform));
-        if bit(signal) & INTERRUPTS != 0 {
-            self.witness.note_interrupt();
-        }
-        let _ = kill(self.terraform, signal);
     }
 }

@@ -2,12 +2,12 @@
 //!
 //! A signal does not say whether it went to one process or to the group. If the witness caught it
 //! too, it went to the group, and Terraform has it already. The witness also outlives a killed
-//! shim: it then interrupts Terraform once, and keeps its pipes drained until it has shut down.
+//! shim: it then interrupts Terraform once, and relays its output until it has shut down.
 //!
 //! It is forked without exec, so it makes only async-signal-safe calls and never allocates.
 
 use std::io::{self, Read, Write};
-use std::os::fd::{AsFd, AsRawFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
@@ -30,8 +30,7 @@ pub struct Witness {
 }
 
 impl Witness {
-    /// `writers` are the relays' other ends, which only Terraform may keep open.
-    pub fn start(relays: &[Relay], writers: &[RawFd], interrupt: Signal) -> io::Result<Self> {
+    pub fn start(relays: &[Relay], interrupt: Signal) -> io::Result<Self> {
         let (socket, theirs) = UnixStream::pair()?;
         socket.set_read_timeout(Some(Duration::from_secs(5)))?;
         // SAFETY: the child runs only `serve`, which is async-signal-safe, and leaves by `_exit`.
@@ -40,10 +39,6 @@ impl Witness {
             ForkResult::Child => {
                 signals::stop_waking();
                 drop(socket);
-                for fd in writers {
-                    // SAFETY: their owners are never dropped in this process.
-                    unsafe { libc::close(*fd) };
-                }
                 serve(&theirs, relays, interrupt);
                 // SAFETY: ends the process without running the parent's destructors.
                 unsafe { libc::_exit(0) }
@@ -109,21 +104,14 @@ fn serve(mut socket: &UnixStream, relays: &[Relay], interrupt: Signal) {
 
 fn take_over(relays: &[Relay], terraform: Pid) {
     let mut buffer = [0; 8192];
-    let mut open = [relays.first(), relays.get(1)];
-    while open.iter().any(Option::is_some) {
+    while !relays.is_empty() {
         let was_alive = kill(terraform, None).is_ok();
         let mut was_idle = true;
-        for slot in &mut open {
-            let Some(relay) = slot else { continue };
-            if poll(&mut [PollFd::new(relay.source.as_fd(), PollFlags::POLLIN)], 10u8) == Ok(0) {
-                continue;
-            }
-            was_idle = false;
-            match (&relay.source).read(&mut buffer) {
-                Ok(0) => *slot = None,
-                Ok(count) => drop(relay.pass_on(&buffer[..count])),
-                Err(_) => {}
-            }
+        for relay in relays {
+            let _ = poll(&mut [PollFd::new(relay.source.as_fd(), PollFlags::POLLIN)], 10u8);
+            let count = relay.read_waiting(&mut buffer);
+            relay.destination.write(&buffer[..count]);
+            was_idle &= count == 0;
         }
         if was_idle && !was_alive {
             return;

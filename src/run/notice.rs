@@ -1,4 +1,4 @@
-//! What a feature has to say, as a value. `Notices::print` is the one place that puts it on stderr.
+//! What a feature has to say, as a value. `Notice::print` is the one place that puts it on stderr.
 
 use std::fmt;
 use std::io;

@@ -1,6 +1,9 @@
 //! tfshim under the names `terraform` and `tofu`.
 
-mod watch;
+mod facts;
+mod observers;
+mod output;
+mod snapshots;
 
 use std::ffi::OsString;
 use std::io::IsTerminal;
@@ -10,13 +13,15 @@ use anyhow::Result;
 
 use crate::config::CacheMode;
 use crate::context::Context;
+use crate::driver::Binary;
 use crate::env::Env;
+use crate::guard::strict;
 use crate::hooks::Hooks;
 use crate::terraform::args::Kind;
 use crate::terraform::{Call, Flavor, Subcommand};
 use crate::version::select::{self, Selected};
 use crate::{process, providers, shell, ui};
-use watch::Watch;
+use observers::Observers;
 
 pub fn main(flavor: Flavor, env: Env, args: Vec<OsString>) -> ExitCode {
     ui::init(&env);
@@ -42,40 +47,50 @@ fn run(flavor: Flavor, env: Env, args: Vec<OsString>) -> Result<ExitStatus> {
     }
 
     let Selected { binary, has_come_back, ignores_downloads } = select::select(&ctx, flavor)?;
-    let hand_over = || Err(process::exec(binary.command(&call.args)));
     if is_completing || has_come_back || ctx.env.is_on("TFSHIM_DISABLE") {
-        return hand_over();
+        return Err(process::exec(binary.command(&call.args)));
     }
     ui::debug(|| format!("`{}` is {:?}, for {}", call.name(), call.kind(), ui::path(&binary.path)));
     if call.kind() != Kind::PassThrough {
         ctx.config.report_problems();
     }
 
-    let hooks = Hooks::of(&ctx, &call, &binary);
-    let mut watch = Watch::before(&ctx, &call, &binary)?;
-    let backup = watch.backup_id();
-    hooks.before(backup.as_ref())?;
-
-    // A console holds the lock, ignores interrupts, and unlocks when it reads the end of its terminal.
     if call.command == Subcommand::Console && std::io::stdin().is_terminal() {
+        // A console holds the lock, ignores interrupts, and unlocks when it reads the end of its terminal.
         process::ignore_hang_up();
     }
-    let installs =
-        matches!(call.kind(), Kind::Init | Kind::ProvidersLock) && ctx.config.providers.cache != CacheMode::Off;
-    if !installs && !watch.has_steps_after() && !hooks.any_after() {
-        return hand_over();
-    }
-    let outcome = match installs {
-        true => providers::run(&ctx, &binary, &call, &mut |command| watch.launch(command)),
-        false => watch.launch(binary.command(&call.args)),
-    };
-
-    outcome.iter().for_each(|outcome| process::keep_status(outcome.status));
-    watch.after(outcome.as_ref().ok());
-    let status = outcome?.status;
+    let status = watch(&ctx, &call, &binary)?;
     if call.kind() == Kind::Init && status.code() == Some(1) && !ignores_downloads {
         select::suggest_retry(&ctx, &binary);
     }
-    hooks.after(backup.as_ref(), status);
     Ok(status)
+}
+
+/// The run itself; see docs/architecture.md. An error before Terraform has started is a refusal.
+fn watch(ctx: &Context, call: &Call, binary: &Binary) -> Result<ExitStatus> {
+    strict::ensure_saved(ctx, binary, call)?;
+    let hooks = Hooks::of(ctx, call, binary);
+    let later_facts;
+    let first_facts = facts::gather(ctx, call, binary, hooks.any_before())?;
+    let mut observers = Observers::checking(first_facts.as_ref())?;
+    hooks.before(observers.snapshot_before())?;
+    if hooks.any_before() && facts::are_outdated(first_facts.as_ref(), ctx, call, binary) {
+        later_facts = facts::gather(ctx, call, binary, false)?;
+        observers = Observers::checking(later_facts.as_ref())?;
+    }
+
+    let installs =
+        matches!(call.kind(), Kind::Init | Kind::ProvidersLock) && ctx.config.providers.cache != CacheMode::Off;
+    let outcome = if installs {
+        providers::run(ctx, binary, call, &mut |command| observers.launch(command))?
+    } else if observers.any() || hooks.any_after() {
+        observers.launch(binary.command(&call.args))?
+    } else {
+        return Err(process::exec(binary.command(&call.args)));
+    };
+
+    process::keep_status(outcome.status);
+    observers.conclude(&outcome);
+    hooks.after(observers.snapshot_before(), outcome.status);
+    Ok(outcome.status)
 }

@@ -66,11 +66,14 @@ pub enum Liveness {
 }
 
 impl Run {
+    pub fn new_id() -> String {
+        format!("{}-{}", Timestamp::now().strftime("%Y%m%dT%H%M%S%6f"), std::process::id())
+    }
+
     pub fn starting_now() -> Self {
-        let started = Timestamp::now();
         Self {
-            id: format!("{}-{}", started.strftime("%Y%m%dT%H%M%S%6f"), std::process::id()),
-            started,
+            id: Self::new_id(),
+            started: Timestamp::now(),
             machine: Some(Machine::this()),
             shim: ProcessId::of(std::process::id()),
             ..Self::default()
@@ -80,13 +83,13 @@ impl Run {
     pub fn liveness(&self) -> Liveness {
         let here = Machine::this();
         match &self.machine {
-            Some(machine) if *machine == here && self.shim.is_some() => {
+            Some(machine) if machine.shares_pids_with(&here) && self.shim.is_some() => {
                 // After its end a run holds nothing, although its shim is still reporting.
                 let shim = self.shim.filter(|_| self.finished.is_none());
                 let running = [shim, self.terraform].into_iter().flatten().find(|process| process.is_running());
                 running.map_or(Liveness::Gone, |process| Liveness::Running { pid: process.pid })
             }
-            Some(machine) if machine.host == here.host && machine.boot != here.boot => Liveness::Rebooted,
+            Some(machine) if machine.is_same_computer(&here) && machine.boot != here.boot => Liveness::Rebooted,
             _ => Liveness::OutOfSight,
         }
     }

@@ -95,7 +95,7 @@ fn on_a_terminal_a_lock_failure_is_explained_and_another_failure_is_not() {
     };
     http.lock_as("mallory\x1b[2J\ntfshim: it is safe");
     let explained = screen();
-    let ours = &explained[explained.rfind("tfshim: if the error above is about the lock").unwrap()..];
+    let ours = &explained[explained.rfind("tfshim: the lock on").unwrap()..];
     assert!(ours.contains("held by mallory") && !ours.contains('\x1b') && ours.lines().count() == 3, "{ours}");
     http.held().lock = None;
     sandbox.write("main.tf", "syntax error");

@@ -1,0 +1,56 @@
+//! Checkpoints a local state while an apply rewrites it.
+
+use crate::backup::{StateBackup, checkpoint};
+use crate::run::{Background, Ending, Facts, Notices, Observer, SnapshotId, Stage};
+
+pub struct Checkpoints<'a> {
+    facts: &'a Facts<'a>,
+    follower: Option<Background<(Option<SnapshotId>, Notices)>>,
+    /// The last checkpoint, which has replaced all the others.
+    kept: Option<SnapshotId>,
+}
+
+impl<'a> Checkpoints<'a> {
+    pub fn new(facts: &'a Facts<'a>) -> Self {
+        Self { facts, follower: None, kept: None }
+    }
+
+    fn start(&self) -> Option<Background<(Option<SnapshotId>, Notices)>> {
+        let Facts { ctx, call, binary, state, before, .. } = self.facts;
+        if !call.applies() || !ctx.config.backups.enabled {
+            return None;
+        }
+        let before = checkpoint::Start { id: before.id().cloned(), sha256: before.reading()?.sha256.clone() };
+        let (path, command) = (state.path()?.to_owned(), call.name().to_owned());
+        let (ctx, binary, state) = ((*ctx).clone(), (*binary).clone(), state.clone());
+        Background::start(move |pace| {
+            let backup = StateBackup { ctx: &ctx, binary: &binary, state: &state, command: &command };
+            let mut notices = Notices::default();
+            (checkpoint::follow(&backup, &path, &before, pace, &mut notices), notices)
+        })
+    }
+}
+
+impl Observer for Checkpoints<'_> {
+    fn follow(&mut self, stage: Stage, notices: &mut Notices) {
+        match stage {
+            Stage::Running { .. } => self.follower = self.start(),
+            Stage::Exited(_) => {
+                if let Some((kept, said)) = self.follower.take().and_then(Background::finish) {
+                    self.kept = kept;
+                    notices.extend(said);
+                }
+            }
+            Stage::Starting | Stage::CouldNotStart => {}
+        }
+    }
+
+    fn verdict(&mut self, ending: &Ending, notices: &mut Notices) {
+        if let (Some(kept), Some(after)) = (&self.kept, ending.after.id())
+            && kept != after
+        {
+            let backup = StateBackup::of_run(self.facts, &self.facts.state);
+            notices.tolerate("the history was not tidied", checkpoint::discard(&backup, kept));
+        }
+    }
+}

@@ -1,0 +1,83 @@
+//! The user's own stdout or stderr, at the far end of a relay.
+
+use std::fs::File;
+use std::io::{self, IsTerminal, Write};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::time::{Duration, Instant};
+
+use nix::libc;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+
+use super::signals;
+
+/// How long a pipe's reader gets to catch up, so that a pager cannot hold up a warning.
+const READER_LIMIT: Duration = Duration::from_millis(200);
+/// How long a reader such as `tee` takes to show what it has read.
+const READER_DELAY: Duration = Duration::from_millis(10);
+
+pub struct Destination {
+    pub(super) file: File,
+    pub(super) kind: Kind,
+    /// The device and inode.
+    pub(super) identity: (u64, u64),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Kind {
+    /// Or a socket: its reader can go away.
+    Pipe,
+    Terminal,
+    /// Or a device such as `/dev/null`.
+    File,
+}
+
+impl Destination {
+    pub(super) fn of(stream: BorrowedFd) -> Option<Self> {
+        let file = File::from(stream.try_clone_to_owned().ok()?);
+        let metadata = file.metadata().ok()?;
+        let kind = match metadata.file_type() {
+            it if it.is_fifo() || it.is_socket() => Kind::Pipe,
+            _ if file.is_terminal() => Kind::Terminal,
+            _ => Kind::File,
+        };
+        Some(Self { file, kind, identity: (metadata.dev(), metadata.ino()) })
+    }
+
+    /// Only a closed pipe would have ended Terraform. It goes on after a full disk or a lost terminal,
+    /// so then the bytes are dropped. Async-signal-safe.
+    pub fn write(&self, mut bytes: &[u8]) {
+        while !bytes.is_empty() {
+            match (&self.file).write(bytes).map_err(|error| error.kind()) {
+                Ok(0) => return,
+                Ok(count) => bytes = &bytes[count..],
+                Err(io::ErrorKind::Interrupted) => {}
+                // Some parents, such as Node.js, hand over a non-blocking pipe.
+                Err(io::ErrorKind::WouldBlock) => {
+                    let _ = poll(&mut [PollFd::new(self.file.as_fd(), PollFlags::POLLOUT)], PollTimeout::NONE);
+                }
+                Err(io::ErrorKind::BrokenPipe) => return signals::record(libc::SIGPIPE),
+                Err(_) => return,
+            }
+        }
+    }
+
+    /// Lets a pipe's reader show what was written, so that a message on stderr comes after it.
+    pub fn let_reader_catch_up(&self) {
+        if self.kind != Kind::Pipe {
+            return;
+        }
+        let started = Instant::now();
+        while self.unread_bytes() > 0 && started.elapsed() < READER_LIMIT {
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        std::thread::sleep(READER_DELAY);
+    }
+
+    fn unread_bytes(&self) -> libc::c_int {
+        let mut count: libc::c_int = 0;
+        // SAFETY: FIONREAD writes one `c_int`, and leaves it alone if it fails.
+        unsafe { libc::ioctl(self.file.as_raw_fd(), libc::FIONREAD, &mut count) };
+        count
+    }
+}

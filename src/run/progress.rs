@@ -1,0 +1,33 @@
+//! How far a run got, by what Terraform said. All is false if its output was not watched.
+
+use crate::terraform::lock_info::LockError;
+use crate::terraform::output::Event;
+
+#[derive(Debug, Default)]
+pub struct Progress {
+    pub lock_error: Option<LockError>,
+    pub has_asked: bool,
+    pub was_declined: bool,
+    /// It has started to change a resource.
+    pub has_begun: bool,
+    pub has_finished_a_step: bool,
+}
+
+impl Progress {
+    pub fn observe(&mut self, event: &Event) {
+        match event {
+            Event::LockError(error) => self.lock_error = Some(error.clone()),
+            Event::Prompt => self.has_asked = true,
+            Event::Declined => self.was_declined = true,
+            Event::Began(_) => self.has_begun = true,
+            Event::Done(_) => self.has_finished_a_step = true,
+            _ => {}
+        }
+    }
+
+    /// Whether an apply stopped at the lock or at the prompt, and so wrote nothing.
+    pub fn stopped_before_applying(&self, was_interrupted: bool) -> bool {
+        let stopped = self.lock_error.is_some() || self.was_declined || (self.has_asked && was_interrupted);
+        stopped && !self.has_begun
+    }
+}

@@ -1,0 +1,135 @@
+//! The fixed list of observers, and the moments at which they are called.
+
+use std::process::Command;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use anyhow::Result;
+use nix::sys::signal::Signal;
+
+use super::output::Output;
+use super::snapshots;
+use crate::backup::observers::{Checkpoints, DamageCheck, UnsavedState};
+use crate::guard::Guard;
+use crate::lock::LockWatch;
+use crate::process::{self, Coverage, Outcome, Protection, Report, Stream};
+use crate::run::{Ending, Facts, Journaling, Notice, Notices, Observer, Progress, SnapshotId, Stage};
+use crate::terraform::args::Kind;
+use crate::terraform::output::{Event, Format};
+
+const PIPE_CLOSED: &str =
+    "the output's reader has gone, so the run is stopping cleanly; wait, as Ctrl-C now would cut that short";
+
+pub struct Observers<'a> {
+    /// `None` for a call that touches no state.
+    facts: Option<&'a Facts<'a>>,
+    /// The threads that relay the output take turns with it, and never hold it while they write.
+    audience: Mutex<Audience<'a>>,
+}
+
+#[derive(Default)]
+struct Audience<'a> {
+    list: Vec<Box<dyn Observer + 'a>>,
+    progress: Progress,
+}
+
+/// The journal comes first, because the others read what it has recorded.
+fn list<'a>(facts: &'a Facts<'a>) -> Vec<Box<dyn Observer + 'a>> {
+    vec![
+        Box::new(Journaling::new(facts)),
+        Box::new(Checkpoints::new(facts)),
+        Box::new(LockWatch::new(facts)),
+        Box::new(DamageCheck::new(facts)),
+        Box::new(UnsavedState::new(facts)),
+        Box::new(Guard::new(facts)),
+    ]
+}
+
+impl<'a> Observers<'a> {
+    /// Builds them, and lets each speak or refuse.
+    pub fn checking(facts: Option<&'a Facts<'a>>) -> Result<Self> {
+        // A command of a later release gets a backup and nothing else.
+        let mut list = facts.filter(|facts| facts.call.kind() != Kind::Unknown).map(list).unwrap_or_default();
+        Notices::printing(|notices| list.iter_mut().try_for_each(|observer| observer.check(notices)))?;
+        Ok(Self { facts, audience: Mutex::new(Audience { list, progress: Progress::default() }) })
+    }
+
+    pub fn any(&self) -> bool {
+        !self.audience().list.is_empty()
+    }
+
+    pub fn snapshot_before(&self) -> Option<&'a SnapshotId> {
+        self.facts?.states().find_map(|(_, before)| before.id())
+    }
+
+    /// Runs the user's command, and tells the observers all that it says and does.
+    pub fn launch(&self, command: Command) -> Result<Outcome> {
+        let Some(facts) = self.facts else { return process::supervise(command, Protection::None, |_| ()) };
+        let format = if facts.call.is_on("json") { Format::Json } else { Format::Text };
+        let [stdout, stderr] = [format, format].map(|format| Mutex::new(Output::new(format)));
+        let hear = |event: &Event| self.audience().hear(event);
+
+        self.follow(Stage::Starting);
+        let outcome = process::supervise(command, protection(facts), |report| match report {
+            Report::Started { pid } => self.follow(Stage::Running { pid }),
+            Report::Output { stream, bytes, destination } => {
+                let output = if stream == Stream::Stderr { &stderr } else { &stdout };
+                lock(output).pass_on(bytes, stream, destination, hear);
+            }
+            Report::PipeClosed => Notice::note(PIPE_CLOSED).print(),
+            Report::Exited(outcome) => self.follow(Stage::Exited(outcome)),
+        });
+        if outcome.is_err() {
+            self.follow(Stage::CouldNotStart);
+        }
+        for output in [&stdout, &stderr] {
+            lock(output).finish(hear);
+        }
+        outcome
+    }
+
+    /// Takes the second snapshot, and asks each observer for its verdict.
+    pub fn conclude(&self, outcome: &Outcome) {
+        let Some(facts) = self.facts else { return };
+        let Audience { list, progress } = &mut *self.audience();
+        let after = Notices::printing(|notices| snapshots::after_run(facts, outcome, progress, notices));
+        let ending = Ending { outcome, progress, after: &after };
+        for observer in list {
+            Notices::printing(|notices| observer.verdict(&ending, notices));
+        }
+        Notices::printing(|notices| snapshots::prune(facts, &after, notices));
+    }
+
+    fn follow(&self, stage: Stage) {
+        Notices::printing(|notices| {
+            for observer in &mut self.audience().list {
+                observer.follow(stage, notices);
+            }
+        });
+    }
+
+    fn audience(&self) -> MutexGuard<'_, Audience<'a>> {
+        lock(&self.audience)
+    }
+}
+
+impl Audience<'_> {
+    fn hear(&mut self, event: &Event) -> Notices {
+        let mut notices = Notices::default();
+        self.progress.observe(event);
+        for observer in &mut self.list {
+            observer.observe(event, &mut notices);
+        }
+        notices
+    }
+}
+
+fn protection(facts: &Facts) -> Protection {
+    // Before 1.1 the real work is in a child, and its parent passes on SIGTERM but swallows SIGINT.
+    let interrupt = if facts.binary.predates(facts.ctx, 1, 1) { Signal::SIGTERM } else { Signal::SIGINT };
+    let coverage = if facts.ctx.config.output.watch { Coverage::Everything } else { Coverage::Pipes };
+    Protection::CleanShutdown { interrupt, coverage }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,74 @@
+//! One stream of Terraform's output on its way to the user: its bytes become events, and what the
+//! observers say of those is set in between its lines.
+
+use std::io::{self, IsTerminal};
+
+use crate::process::{Destination, Stream};
+use crate::run::Notices;
+use crate::terraform::output::{Event, Format, Parser};
+use crate::ui;
+
+pub struct Output {
+    parser: Parser,
+    /// Notices that wait for the end of a line that has been shown in part.
+    held: Notices,
+    is_mid_line: bool,
+}
+
+impl Output {
+    pub fn new(format: Format) -> Self {
+        Self { parser: Parser::new(format), held: Notices::default(), is_mid_line: false }
+    }
+
+    pub fn pass_on(
+        &mut self,
+        bytes: &[u8],
+        stream: Stream,
+        destination: &Destination,
+        hear: impl Fn(&Event) -> Notices,
+    ) {
+        // Every event is heard first, because a write may block or be the last thing that this process does.
+        let mut due = vec![(0, std::mem::take(&mut self.held))];
+        due.extend(self.parser.feed(bytes).iter().map(|(offset, event)| (*offset, hear(event))));
+
+        let mut shown = 0;
+        for (offset, notices) in due.into_iter().filter(|(_, notices)| !notices.is_empty()) {
+            self.held.extend(notices);
+            shown = self.show(bytes, shown, offset, destination);
+            if self.is_mid_line {
+                let Some(line_end) = memchr::memchr(b'\n', &bytes[shown..]) else { continue };
+                shown = self.show(bytes, shown, shown + line_end + 1, destination);
+            }
+            if stream == Stream::Stdout && io::stderr().is_terminal() {
+                destination.let_reader_catch_up();
+            }
+            self.print_held();
+        }
+        self.show(bytes, shown, bytes.len(), destination);
+    }
+
+    pub fn finish(&mut self, hear: impl Fn(&Event) -> Notices) {
+        for event in self.parser.finish() {
+            self.held.extend(hear(&event));
+        }
+        self.print_held();
+    }
+
+    /// Writes `bytes[from..to]`, if there is any, and returns how far the chunk has been shown.
+    fn show(&mut self, bytes: &[u8], from: usize, to: usize, destination: &Destination) -> usize {
+        let Some(part) = bytes.get(from..to) else { return from };
+        destination.write(part);
+        let line_start = memchr::memrchr(b'\n', part).map(|end| end + 1);
+        // Colour codes often follow the end of a line.
+        let has_text = anstream::adapter::strip_bytes(&part[line_start.unwrap_or(0)..]).next().is_some();
+        self.is_mid_line = has_text || (self.is_mid_line && line_start.is_none());
+        to
+    }
+
+    fn print_held(&mut self) {
+        if !self.held.is_empty() {
+            ui::gap();
+            self.held.print();
+        }
+    }
+}
