@@ -26,7 +26,8 @@ pub(super) struct Block {
 
 impl Block {
     /// `comment` is what follows the `# `.
-    pub fn begin(comment: &str, start: u64, found: &mut Found) -> Option<Self> {
+    pub fn begin(comment: &str, line: &Line, found: &mut Found) -> Option<Self> {
+        let start = line.start;
         let (subject, fate) = Subject::parse(comment)?;
         let (address, action) = (subject.address.to_owned(), action(fate));
         let mut block = Self {
@@ -45,10 +46,15 @@ impl Block {
             found.push((start, Event::Moved { from: address, to: to.to_owned() }));
         } else if fate == " has been deleted" {
             found.push((start, Event::Gone { address }));
+        } else if fate == " will be imported" {
+            found.push((start, Event::Imported { address }));
         } else if let Some(action) = action {
-            let is_requested =
-                ["is tainted", "as requested", "replace_triggered_by"].iter().any(|why| fate.contains(why));
-            block.change = Some(Change { is_requested, ..Change::new(address, action) });
+            block.change = Some(Change {
+                is_requested: fate.contains("is tainted") || fate.contains("as requested"),
+                is_triggered: fate.contains("replace_triggered_by"),
+                row: Some(line.row),
+                ..Change::new(address, action)
+            });
         }
         Some(block)
     }
@@ -82,6 +88,9 @@ impl Block {
             let moved = note.strip_prefix("(moved from ").and_then(|from| from.strip_suffix(')'));
             if let Some(from) = moved.filter(|from| Subject::parse(from).is_some_and(|(from, _)| from.is_managed)) {
                 found.push((self.start, Event::Moved { from: from.to_owned(), to: self.address.clone() }));
+            }
+            if note.starts_with("(imported from ") {
+                found.push((self.start, Event::Imported { address: self.address.clone() }));
             }
             return true;
         }

@@ -18,6 +18,12 @@ pub enum Event {
         from: String,
         to: String,
     },
+    /// The plan imports it, so although it was refreshed it is not in the state.
+    Imported {
+        address: String,
+    },
+    /// Comes before the end of a plan, before a prompt and last of all, if the parser knows of a terminal.
+    Cursor(Cursor),
     /// Before 0.15, `-auto-approve` prints no plan, and neither does the apply of a saved one.
     Planned(Change),
     /// The plan is complete. `None` where Terraform printed no totals.
@@ -35,6 +41,14 @@ pub enum Event {
     },
     LockError(LockError),
     Crash(Crash),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Cursor {
+    /// How many rows the output has filled so far.
+    pub row: usize,
+    /// How many of them the terminal shows.
+    pub height: usize,
 }
 
 /// Terraform's own "Plan:" line. In text, deposed objects are taken out of it, as they are not `Planned`.

@@ -26,6 +26,7 @@ struct Entry {
     #[serde(default)]
     reason: String,
     id_value: Option<String>,
+    importing: Option<serde::de::IgnoredAny>,
 }
 
 #[derive(Deserialize)]
@@ -112,8 +113,10 @@ impl Entry {
             "remove" | "forget" => Some(Action::Forget),
             _ => None,
         };
-        let is_requested = ["tainted", "requested", "replace_triggered_by"].contains(&self.reason.as_str());
-        let planned = action.map(|action| Event::Planned(Change { is_requested, ..Change::new(address, action) }));
-        moved.into_iter().chain(planned).collect()
+        let imported = self.importing.map(|_| Event::Imported { address: address.clone() });
+        let is_requested = self.reason == "tainted" || self.reason == "requested";
+        let is_triggered = self.reason == "replace_triggered_by";
+        let planned = action.map(|action| Change { is_requested, is_triggered, ..Change::new(address, action) });
+        [moved, imported, planned.map(Event::Planned)].into_iter().flatten().collect()
     }
 }

@@ -13,7 +13,7 @@ mod text;
 
 use serde_json::Value;
 
-pub use event::{Crash, Event, Operation, Step, Totals};
+pub use event::{Crash, Cursor, Event, Operation, Step, Totals};
 pub use parser::{Format, Parser};
 
 /// Whether a failed run ended in a panic: Terraform exits 11 on one that it catches, and Go's runtime

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use std::hash::BuildHasher;
 
 use super::text::TextReader;
-use super::{Event, Operation, json};
+use super::{Cursor, Event, Operation, json};
 
 /// Of a longer line, only this much of the start is kept.
 const HEAD_LIMIT: usize = 256 * 1024;
@@ -32,12 +32,16 @@ pub struct Parser {
     /// Places in the stream, counted in bytes.
     line_start: u64,
     chunk_start: u64,
+    /// The size of the terminal, which is 0 if there is none.
+    columns: usize,
+    cursor: Cursor,
 }
 
 /// A line without its colours and its ending.
 pub(super) struct Line<'a> {
     pub text: &'a str,
     pub start: u64,
+    pub row: usize,
     /// Its middle was dropped.
     pub is_cut: bool,
     pub starts_bold: bool,
@@ -50,7 +54,13 @@ pub(super) type Found = Vec<(u64, Event)>;
 impl Parser {
     pub fn new(format: Format) -> Self {
         let (text, superseded) = Default::default();
-        Self { format, text, superseded, unfinished: Vec::new(), line_start: 0, chunk_start: 0 }
+        let cursor = Cursor { row: 0, height: 0 };
+        Self { format, text, superseded, unfinished: Vec::new(), line_start: 0, chunk_start: 0, columns: 0, cursor }
+    }
+
+    /// For a stream that goes to a terminal, so that its rows can be counted.
+    pub fn resize(&mut self, columns: usize, height: usize) {
+        (self.columns, self.cursor.height) = (columns, height);
     }
 
     /// The events that this chunk completes, each with the offset in it at which a notice about the event
@@ -87,6 +97,7 @@ impl Parser {
             self.read_unfinished(&mut found);
         }
         self.text.finish(&mut found);
+        found.extend(self.position().map(|event| (0, event)));
         found.into_iter().map(|(_, event)| self.mark_deposed(event)).collect()
     }
 
@@ -134,6 +145,7 @@ impl Parser {
         let line = Line {
             text: &without_colors(&raw),
             start: self.line_start,
+            row: self.cursor.row,
             is_cut,
             starts_bold: raw.starts_with("\x1b[0m\x1b[1m"),
             ends_with_reset: raw.ends_with("\x1b[0m"),
@@ -141,9 +153,20 @@ impl Parser {
         if self.format == Format::Json && line.text.starts_with("{\"") {
             self.text.finish(found);
             json::read(&line, found);
-        } else {
-            self.text.read(&line, found);
+            return;
         }
+        let known = found.len();
+        self.text.read(&line, found);
+        let pause = found.iter().skip(known).position(|(_, it)| matches!(it, Event::PlanEnded(_) | Event::Prompt));
+        if let Some((pause, event)) = pause.zip(self.position()) {
+            found.insert(known + pause, (found[known + pause].0, event));
+        }
+        let is_wrapped = self.columns > 0 && line.text.len() > self.columns;
+        self.cursor.row += if is_wrapped { line.text.chars().count().div_ceil(self.columns) } else { 1 };
+    }
+
+    fn position(&self) -> Option<Event> {
+        (self.cursor.height > 0 && self.format == Format::Text).then_some(Event::Cursor(self.cursor))
     }
 }
 

@@ -81,9 +81,12 @@ fn brief(event: &Event) -> String {
         Event::Refreshed { address, .. } => format!("refreshed {address}"),
         Event::Gone { address } => format!("gone {address}"),
         Event::Moved { from, to } => format!("plan move {from} {to}"),
+        Event::Imported { address } => format!("plan import {address}"),
+        Event::Cursor(cursor) => format!("row {}", cursor.row),
         Event::Planned(change) => {
             let requested = if change.is_requested { " requested" } else { "" };
-            format!("plan {} {}{requested}", change.action.verb(), change.address)
+            let triggered = if change.is_triggered { " triggered" } else { "" };
+            format!("plan {} {}{requested}{triggered}", change.action.verb(), change.address)
         }
         Event::PlanEnded(Some(totals)) => format!("totals {} {} {}", totals.add, totals.change, totals.destroy),
         Event::PlanEnded(None) => "totals none".to_owned(),
@@ -172,9 +175,10 @@ fn moves_imports_and_requested_replacements_are_told_apart() {
     for recording in Recording::all("modern") {
         let plan = [
             "plan forget null_resource.forgotten",
+            "plan import random_integer.imported",
             "plan move null_resource.from null_resource.to",
             "plan replace null_resource.asked requested",
-            "plan replace null_resource.triggered requested",
+            "plan replace null_resource.triggered triggered",
             "plan update terraform_data.updated",
             "totals 2 1 2",
         ];
@@ -307,6 +311,18 @@ fn an_id_is_whole_or_left_out() {
         let [Event::Done(step)] = &parse(Format::Text, [text.as_bytes()])[..] else { panic!("{text}") };
         assert_eq!(step.id.as_deref(), expected);
     }
+}
+
+#[test]
+fn rows_are_counted_as_a_terminal_wraps_them() {
+    let mut parser = Parser::new(Format::Text);
+    parser.resize(50, 24);
+    let (full, wrapped) = ("é".repeat(50), "x".repeat(101));
+    let text =
+        format!("\x1b[1m{full}\x1b[0m\n{wrapped}\n  # t.a will be destroyed\n\nDo you really want to destroy?\n");
+    let events: Vec<Event> = parser.feed(text.as_bytes()).into_iter().map(|(_, event)| event).collect();
+    let [Event::Planned(change), Event::Cursor(cursor), Event::Prompt] = &events[..] else { panic!("{events:?}") };
+    assert_eq!((change.row, cursor.row, cursor.height), (Some(4), 6, 24));
 }
 
 #[test]

@@ -111,7 +111,7 @@ impl TextReader {
     fn begin(&mut self, line: &Line, found: &mut Found) {
         let text = line.text;
         if let Some(comment) = text.strip_prefix("  # ").or_else(|| text.strip_prefix(" # ")) {
-            if let Some(block) = Block::begin(comment, line.start, found) {
+            if let Some(block) = Block::begin(comment, line, found) {
                 self.within = Within::Block(Box::new(block));
             }
             return;

@@ -20,8 +20,9 @@ const DEPTH_LIMIT: usize = 128;
 
 const DESTROY_MODE: u64 = 1;
 const REFRESH_ONLY_MODE: u64 = 2;
-/// Tainted, `-replace` and `replace_triggered_by`.
-const REQUESTED_REASONS: [u64; 3] = [1, 2, 9];
+/// Tainted, and `-replace`.
+const REQUESTED_REASONS: [u64; 2] = [1, 2];
+const TRIGGERED_REASON: u64 = 9;
 
 impl Plan {
     pub fn from_archive(file: impl Read + Seek) -> Result<Self> {
@@ -87,6 +88,7 @@ impl Plan {
         self.changes.push(Change {
             forced_by: first_steps.filter_map(|step| step.attribute).collect(),
             is_requested: REQUESTED_REASONS.contains(&stored.reason),
+            is_triggered: stored.reason == TRIGGERED_REASON,
             fingerprint: match (action, &values[..]) {
                 (Action::Create | Action::Delete, [only]) => fingerprint(&only.msgpack),
                 _ => Fingerprint::default(),
@@ -106,6 +108,15 @@ pub fn backend(file: impl Read + Seek) -> Result<(String, Value)> {
     decoder.set_max_depth(32);
     let settings = Value::deserialize(&mut decoder).ok().context("unknown backend settings")?;
     Ok((backend.kind, settings))
+}
+
+/// The state that the plan started from. Plans from before 0.15.4 do not hold it.
+pub fn prior_state(file: impl Read + Seek) -> Result<Summary> {
+    let mut archive = zip::ZipArchive::new(BufReader::new(file))?;
+    let mut read = |name| Summary::read(archive.by_name(name)?.take(SIZE_LIMIT));
+    let unrefreshed = read("tfstate-prev")?;
+    // Only the refreshed state has the lineage.
+    Ok(Summary { lineage: read("tfstate")?.lineage, ..unrefreshed })
 }
 
 fn message(archive: &mut zip::ZipArchive<impl Read + Seek>) -> Result<Vec<u8>> {

@@ -66,8 +66,8 @@ impl Plan {
             let reason = entry.action_reason.as_deref().unwrap_or_default();
             plan.changes.push(Change {
                 forced_by: paths.filter_map(|path| path[0].as_str()).map(str::to_owned).collect(),
-                is_requested: ["replace_because_tainted", "replace_by_request", "replace_by_triggers"]
-                    .contains(&reason),
+                is_requested: ["replace_because_tainted", "replace_by_request"].contains(&reason),
+                is_triggered: reason == "replace_by_triggers",
                 vanished: gone
                     .get(entry.address.as_str())
                     .filter(|_| action == Action::Create)

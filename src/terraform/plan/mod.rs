@@ -8,7 +8,7 @@ mod wire;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-pub use archive::backend;
+pub use archive::{backend, prior_state};
 pub use fingerprint::Fingerprint;
 
 use super::state::Summary;
@@ -39,14 +39,18 @@ pub struct Change {
     pub action: Action,
     /// The attributes that force a replacement.
     pub forced_by: BTreeSet<String>,
-    /// The replacement was asked for, by `taint`, `-replace` or `replace_triggered_by`.
+    /// The replacement was asked for, by `taint` or `-replace`.
     pub is_requested: bool,
+    /// The replacement follows from `replace_triggered_by`.
+    pub is_triggered: bool,
     /// It was in the state until the refresh, and will be created again.
     pub vanished: Option<Vanished>,
     /// The attributes that an update changes. Only `show -json` tells.
     pub updated: BTreeSet<String>,
     /// Of what is created or deleted. Empty in `-json` output, which has no attributes.
     pub fingerprint: Fingerprint,
+    /// The row of the output at which it was printed, if it was.
+    pub row: Option<usize>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -95,7 +99,8 @@ impl Plan {
         self.changes.get(at)
     }
 
-    fn sorted(mut self) -> Self {
+    #[must_use]
+    pub fn sorted(mut self) -> Self {
         self.changes.sort_by(|a, b| a.address.cmp(&b.address));
         self
     }
@@ -108,13 +113,15 @@ impl Change {
             action,
             forced_by: BTreeSet::new(),
             is_requested: false,
+            is_triggered: false,
             vanished: None,
             updated: BTreeSet::new(),
             fingerprint: Fingerprint::default(),
+            row: None,
         }
     }
 
     pub fn is_forced_replacement(&self) -> bool {
-        self.action == Action::Replace && !self.is_requested
+        self.action == Action::Replace && !self.is_requested && !self.is_triggered
     }
 }
