@@ -4,10 +4,10 @@ use std::fs::File;
 use std::io::{self, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result};
 use tempfile::NamedTempFile;
 
-use crate::config::Config;
+use super::keys::{Identity, Recipients};
 use crate::{fs, ui};
 
 pub const CLEAR: &str = ".tfstate.zst";
@@ -34,15 +34,13 @@ pub struct Object {
 }
 
 impl Writer {
-    pub fn new(dir: &Path, config: &Config) -> Result<Self> {
-        let recipients = recipients(config)?;
+    pub fn new(dir: &Path, recipients: &Recipients) -> Result<Self> {
         let staged = fs::stage(dir)?;
         let file = staged.as_file().try_clone()?;
         let sink = if recipients.is_empty() {
             Sink::Clear(file)
         } else {
-            let encryptor = age::Encryptor::with_recipients(recipients.iter().map(AsRef::as_ref))?;
-            Sink::Encrypted(encryptor.wrap_output(file).map_err(|error| explain(dir, error))?)
+            Sink::Encrypted(encryptor(recipients)?.wrap_output(file).map_err(|error| explain(dir, error))?)
         };
         let mut encoder = zstd::Encoder::new(sink, LEVEL)?;
         encoder.include_checksum(true)?;
@@ -89,45 +87,30 @@ impl Write for Sink {
     }
 }
 
-/// An error, never a fall back to clear text, if any of them cannot be used.
-pub fn recipients(config: &Config) -> Result<Vec<Box<dyn age::Recipient>>> {
-    ensure!(
-        !config.is_garbled("backups.recipients"),
-        "backups.recipients is mistyped, or its file has changed since it was trusted; see: tfshim config"
-    );
-    let parse = |(at, key): (usize, &String)| -> Result<Box<dyn age::Recipient>> {
-        #[expect(deprecated, reason = "X25519 keys are what age-keygen makes by default")]
-        let classic = key.parse::<age::x25519::Recipient>().map(|key| Box::new(key) as Box<dyn age::Recipient>);
-        // The text is not shown: it could be the secret key, pasted by mistake.
-        classic.or_else(|_| key.parse::<age::pq::Recipient>().map(|key| Box::new(key) as _)).map_err(|_| {
-            let source = config.source("backups.recipients");
-            anyhow!(
-                "entry {} of backups.recipients ({source}) is not an age public key; get one with: age-keygen",
-                at + 1
-            )
-        })
-    };
-    config.backups.recipients.iter().enumerate().map(parse).collect()
+pub fn encryptor(recipients: &Recipients) -> Result<age::Encryptor> {
+    Ok(age::Encryptor::with_recipients(recipients.iter().map(AsRef::as_ref))?)
 }
 
 pub fn is_encrypted(object: &Path) -> bool {
     fs::file_name(object).ends_with(ENCRYPTED)
 }
 
-pub fn open(object: &Path, config: &Config) -> Result<Box<dyn Read>> {
-    let file = BufReader::new(fs_err::File::open(object)?);
-    if !is_encrypted(object) {
-        return Ok(Box::new(zstd::Decoder::with_buffer(file)?));
+/// The state's own bytes.
+pub fn open(object: &Path, identities: &[Identity]) -> Result<Box<dyn Read>> {
+    if is_encrypted(object) {
+        Ok(Box::new(zstd::Decoder::new(decrypt(object, identities)?)?))
+    } else {
+        Ok(Box::new(zstd::Decoder::new(fs_err::File::open(object)?)?))
     }
-    let path = config.backups.identity.as_ref();
-    let path = path.context("the snapshot is encrypted; set backups.identity to your age identity file")?;
-    let not_usable = || format!("{} is not an age identity file; check backups.identity", ui::path(path));
-    let text = fs::read_text(path, fs::MIB)?.with_context(not_usable)?;
-    let lines = text.lines().map(str::trim).collect::<Vec<_>>().join("\n");
-    let identities = age::IdentityFile::from_buffer(lines.as_bytes()).ok().and_then(|file| file.into_identities().ok());
-    let identities = identities.with_context(not_usable)?;
-    let clear = age::Decryptor::new_buffered(file)
+}
+
+pub fn decrypt(file: &Path, identities: &[Identity]) -> Result<impl Read + use<>> {
+    age::Decryptor::new_buffered(BufReader::new(fs_err::File::open(file)?))
         .and_then(|decryptor| decryptor.decrypt(identities.iter().map(|identity| identity.as_ref() as _)))
-        .with_context(|| format!("{} does not open {}", ui::path(path), ui::path(object)))?;
-    Ok(Box::new(zstd::Decoder::new(clear)?))
+        .with_context(|| format!("the key in backups.identity does not open {}", ui::path(file)))
+}
+
+/// Whether the content has the checksum that the object is named by.
+pub fn is_whole(object: &Path, content: impl Read) -> bool {
+    fs::sha256_of(content).is_ok_and(|hash| fs::file_name(object).starts_with(&hex::encode(hash)))
 }

@@ -11,17 +11,17 @@
 //! description is written, and outlives it.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, bail};
-use jiff::{SignedDuration, Timestamp};
+use anyhow::{Result, anyhow};
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::capture::Capture;
+use super::clock;
 use super::codec::{self, Object};
+use super::reader::Reader;
 use crate::config::Config;
 use crate::paths::Paths;
 use crate::process::check_interrupt;
@@ -65,18 +65,6 @@ pub enum Phase {
     #[default]
     Recovered,
 }
-
-/// A snapshot that no key or setting will open.
-#[derive(Debug)]
-pub struct Damaged(String);
-
-impl fmt::Display for Damaged {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{}; pick another from: tfshim backup list", self.0)
-    }
-}
-
-impl std::error::Error for Damaged {}
 
 impl Snapshot {
     pub(super) fn describing(summary: &Summary, sha256: &str, size: u64) -> Self {
@@ -136,40 +124,29 @@ impl History {
             .collect()
     }
 
-    /// The stored description, or one made again from the content.
-    pub fn describe(&self, id: &SnapshotId, config: &Config) -> Snapshot {
-        let stored = fs::read_json::<Snapshot>(&self.description(id)).ok().flatten();
-        stored.filter(|snapshot| snapshot.id == *id).unwrap_or_else(|| {
-            let capture = self.open(id, config).and_then(|mut reader| Capture::read(&mut reader, None)).ok();
-            let described = capture.and_then(|Capture { reading, size, .. }| {
-                Some(Snapshot::describing(reading.content.summary()?, &reading.sha256, size))
-            });
-            Snapshot { id: id.to_owned(), created: id.time().unwrap_or_default(), ..described.unwrap_or_default() }
-        })
+    pub fn has_encrypted(&self) -> bool {
+        fs::list(&self.objects()).iter().any(|object| codec::is_encrypted(object))
     }
 
-    /// Reads the snapshot through once, and fails unless it has the checksum that it was stored under.
+    /// For going through many snapshots, where the methods below would list the directory again for each.
+    pub fn reader<'a>(&'a self, config: &'a Config) -> Reader<'a> {
+        Reader::new(self, config)
+    }
+
+    pub fn describe(&self, id: &SnapshotId, config: &Config) -> Snapshot {
+        self.reader(config).describe(id)
+    }
+
     pub fn verify(&self, id: &SnapshotId, config: &Config) -> Result<()> {
-        let object = self.object(id)?;
-        let hash = fs::sha256_of(codec::open(&object, config)?).map(hex::encode);
-        if !hash.is_ok_and(|hash| fs::file_name(&object).starts_with(&hash)) {
-            bail!(Damaged(format!("snapshot {id} is damaged ({})", ui::path(&object))));
-        }
-        Ok(())
+        self.reader(config).verify(id)
     }
 
     pub fn open(&self, id: &SnapshotId, config: &Config) -> Result<Box<dyn Read>> {
-        codec::open(&self.object(id)?, config)
+        self.reader(config).open(id)
     }
 
     pub fn read(&self, id: &SnapshotId, config: &Config) -> Result<Vec<u8>> {
-        self.verify(id, config)?;
-        super::source::to_memory(&mut self.open(id, config)?)
-    }
-
-    /// Whether reading the snapshot needs an identity that is not configured.
-    pub fn is_sealed(&self, id: &SnapshotId, config: &Config) -> bool {
-        config.backups.identity.is_none() && self.object(id).is_ok_and(|object| codec::is_encrypted(&object))
+        self.reader(config).read(id)
     }
 
     /// The state before the last command that changed it.
@@ -184,7 +161,7 @@ impl History {
     /// Returns the ID, which is the newest one's if that has the same content.
     pub(super) fn add(&self, object: Object, mut snapshot: Snapshot) -> Result<SnapshotId> {
         let _lock = self.lock()?;
-        let ids = self.ids();
+        let ids = self.correct_dates(snapshot.created)?;
         let path = |extension: &str| self.objects().join(format!("{}{extension}", snapshot.sha256));
         // Written even if it is there: that heals a damaged copy, and follows a change of recipients.
         fs::commit(object.staged, &path(object.extension))?;
@@ -192,18 +169,41 @@ impl History {
             fs::remove(&path(codec::CLEAR))?;
         }
         if let Some(newest) = ids.last().filter(|id| id.holds(&snapshot.sha256))
-            && let Ok(Some(described)) = fs::read_json::<Snapshot>(&self.description(newest))
+            && let Some(described) = self.stored_description(newest)
             && described.sha256 == snapshot.sha256
             // A checkpoint is soon discarded, so nothing else may rely on it.
             && (described.phase != Phase::Checkpoint || snapshot.phase == Phase::Checkpoint)
         {
             return Ok(newest.clone());
         }
-        // IDs give the order, so they go forward even when the clock does not.
-        let next = ids.last().and_then(|id| id.time()?.checked_add(SignedDuration::from_millis(1)).ok());
-        snapshot.id = SnapshotId::new(snapshot.created.max(next.unwrap_or_default()), &snapshot.sha256);
+        snapshot.id =
+            SnapshotId::new(clock::after(ids.last().and_then(SnapshotId::time), snapshot.created), &snapshot.sha256);
         fs::write_json(&self.description(&snapshot.id), &snapshot)?;
         Ok(snapshot.id)
+    }
+
+    /// Renames the snapshots that a wrong clock put in the far future, where every later one would have to follow
+    /// them. Each keeps its place in the order, and the end of its ID. Returns all IDs.
+    fn correct_dates(&self, now: Timestamp) -> Result<Vec<SnapshotId>> {
+        let mut ids = self.ids();
+        let misdated =
+            ids.split_off(ids.partition_point(|id| !id.time().is_some_and(|time| clock::is_misdated(time, now))));
+        let describe = |id: &SnapshotId| {
+            self.stored_description(id).unwrap_or_else(|| Snapshot { created: now, ..Snapshot::default() })
+        };
+        let snapshots: Vec<Snapshot> = misdated.iter().map(describe).collect();
+        let said: Vec<Timestamp> = snapshots.iter().map(|snapshot| snapshot.created).collect();
+        let times = clock::corrected(&said, ids.last().and_then(SnapshotId::time), now);
+        for ((old, snapshot), created) in misdated.iter().zip(snapshots).zip(times) {
+            let id = SnapshotId::new(created, old.hash());
+            fs::write_json(&self.description(&id), &Snapshot { id: id.clone(), created, ..snapshot })?;
+            if self.previous().is_ok_and(|previous| previous.as_ref() == Some(old)) {
+                self.set_previous(Some(&id))?;
+            }
+            fs::remove(&self.description(old))?;
+            ids.push(id);
+        }
+        Ok(ids)
     }
 
     /// Removes these snapshots, and the objects that no other needs.
@@ -239,9 +239,8 @@ impl History {
         self.dir.join("objects")
     }
 
-    fn object(&self, id: &SnapshotId) -> Result<PathBuf> {
-        let found = self.object_files().remove(id.hash());
-        Ok(found.ok_or_else(|| Damaged(format!("the content of snapshot {id} is missing")))?)
+    pub(super) fn stored_description(&self, id: &SnapshotId) -> Option<Snapshot> {
+        fs::read_json::<Snapshot>(&self.description(id)).ok().flatten().filter(|snapshot| snapshot.id == *id)
     }
 
     fn description(&self, id: &SnapshotId) -> PathBuf {
@@ -249,7 +248,7 @@ impl History {
     }
 
     /// Bounded, because a run that was suspended while it held the lock must not hang another.
-    fn lock(&self) -> Result<fs::Lock> {
+    pub(super) fn lock(&self) -> Result<fs::Lock> {
         let path = self.dir.join("lock");
         fs::Lock::within(&path, Duration::from_secs(10), check_interrupt)?
             .ok_or_else(|| anyhow!("another tfshim has held {} for ten seconds; resume or end it", ui::path(&path)))

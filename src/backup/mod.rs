@@ -2,32 +2,39 @@
 
 mod capture;
 mod checkpoint;
+mod clock;
 mod codec;
 mod crashes;
+pub mod encrypt;
 pub mod errored;
 mod history;
+mod keys;
 pub mod migration;
+mod objection;
 pub mod observers;
+mod reader;
 pub mod restore;
 pub mod retention;
 mod source;
 
 use std::io::Read;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 
-pub use codec::{is_encrypted, recipients};
+pub use codec::is_encrypted;
 pub use crashes::Crashes;
-pub use history::{Damaged, History, Phase, Snapshot};
+pub use history::{History, Phase, Snapshot};
+pub use keys::recipients;
+pub use reader::Damaged;
 
-use crate::config::Config;
 use crate::context::Context;
 use crate::driver::Binary;
-use crate::project::{StateRef, advice, datadir};
+use crate::project::{StateRef, advice};
 use crate::run::{Backup, Facts, Notice, Notices, Reading, SnapshotId};
-use crate::terraform::state::{Content, Flaw};
-use crate::ui;
+use crate::terraform::state::{Content, Flaw, SIZE_LIMIT};
+use crate::{fs, ui};
 use capture::Capture;
+use objection::Objection;
 
 /// Takes the snapshots of one state for one command.
 #[derive(Clone, Copy)]
@@ -49,25 +56,7 @@ impl<'a> StateBackup<'a> {
 
     /// Why no copy of this state may be stored, with the fix.
     pub fn objection(&self) -> Option<String> {
-        let config = &self.ctx.config;
-        let is_remote = self.state.path().is_none();
-        if is_remote && (!config.backups.remote || config.is_garbled("backups.remote")) {
-            Some("backups.remote keeps copies of remote state off this machine; see: tfshim config".to_owned())
-        } else if self.would_be_decrypted() {
-            Some(
-                "OpenTofu encrypts this state and a copy would be in clear; to keep encrypted copies, set \
-                 backups.recipients to an age public key"
-                    .to_owned(),
-            )
-        } else {
-            None
-        }
-    }
-
-    fn would_be_decrypted(&self) -> bool {
-        self.state.path().is_none()
-            && self.ctx.config.backups.recipients.is_empty()
-            && datadir::is_encrypted(self.ctx, self.binary.flavor)
+        Objection::to(self).map(|objection| objection.to_string())
     }
 
     /// The snapshot around a run, as the settings ask for it.
@@ -85,18 +74,12 @@ impl<'a> StateBackup<'a> {
         if self.state.is_hosted() {
             return Ok(Backup::NotRead);
         }
-        let objection = if settings.enabled { self.objection() } else { Some("backups.enabled is false".to_owned()) };
+        let objection = if settings.enabled { Objection::to(self) } else { Some(Objection::Disabled) };
         if let Some(objection) = objection {
             if is_required {
-                return Err(refuse(objection));
+                return Err(refuse(objection.to_string()));
             }
-            let message = || format!("no snapshots of {}: {objection}", self.state.label);
-            let is_news = settings.enabled && settings.remote && self.would_be_decrypted();
-            if is_news && self.history().say_once("told-encrypted") {
-                notices.push(Notice::note(message()))
-            } else {
-                ui::debug(message)
-            }
+            notices.extend(self.notice_of(&objection));
             return Ok(match self.state.path() {
                 Some(_) => self.look().map_or(Backup::NotRead, Backup::NotStored),
                 None => Backup::NotRead,
@@ -157,11 +140,22 @@ impl<'a> StateBackup<'a> {
 
     /// The whole state in memory; empty if there is none.
     pub fn fetch(&self) -> Result<Vec<u8>> {
+        let size = self.state.path().and_then(|path| path.metadata().ok()).map_or(0, |file| file.len());
+        ensure!(
+            size <= SIZE_LIMIT,
+            "{} is past {}, the most that tfshim compares or restores over; move it aside to restore a snapshot",
+            self.state.label,
+            ui::size(SIZE_LIMIT)
+        );
         Ok(source::read(self, &mut |reader| source::to_memory(reader))?.unwrap_or_default())
     }
 
     fn capture(&self, reader: &mut dyn Read) -> Result<Capture> {
-        Capture::read(reader, Some(codec::Writer::new(&self.history().objects(), &self.ctx.config)))
+        let writer = match self.objection() {
+            Some(objection) => Err(anyhow!(objection)),
+            None => recipients(&self.ctx.config).and_then(|keys| codec::Writer::new(&self.history().objects(), &keys)),
+        };
+        Capture::read(reader, Some(writer))
     }
 
     /// Stores these bytes as a version of the state, if they are a whole one.
@@ -186,18 +180,39 @@ impl<'a> StateBackup<'a> {
         };
         let id = history.add(writer?.finish()?, snapshot)?;
         ui::debug(|| format!("snapshot {id} holds {}", self.state.label));
-        if is_first {
-            notices.push(remote_copies_notice(self.state, &history, &self.ctx.config));
+        if is_first && !keys::are_configured(&self.ctx.config) {
+            notices.extend(self.notice_of_clear_copies());
         }
         Ok(Some(id))
     }
-}
 
-fn remote_copies_notice(state: &StateRef, history: &History, config: &Config) -> Notice {
-    let (form, remedy) = match config.backups.recipients[..] {
-        [] => ("readable only by you, secrets included", "To encrypt them set backups.recipients; to keep none"),
-        _ => ("encrypted", "To keep none"),
-    };
-    Notice::note(format!("keeping copies of {} in {}, {form}", state.label, ui::path(history.dir())))
-        .with_remedy(format!("{remedy} set backups.remote = false and run: tfshim backup purge"))
+    fn notice_of(&self, objection: &Objection) -> Option<Notice> {
+        let what = format!("no backup of {}", self.state.label);
+        ui::debug(|| format!("{what}: {objection}"));
+        match objection {
+            Objection::Disabled | Objection::RemoteIsOff(_) => None,
+            Objection::Doubt(doubt) if doubt.is_reported => None,
+            Objection::OpenTofuEncrypts => {
+                self.history().say_once("told-encrypted").then(|| Notice::note(format!("{what}: {objection}")))
+            }
+            Objection::Doubt(_) | Objection::HistoryIsEncrypted { .. } => {
+                Some(Notice::failed(&what, &anyhow!("{objection}")))
+            }
+        }
+    }
+
+    /// Given once on a machine, however many states it works on.
+    fn notice_of_clear_copies(&self) -> Option<Notice> {
+        let mark = self.ctx.paths.store("notices").join("remote-copies");
+        if mark.exists() {
+            return None;
+        }
+        // If the mark cannot be written, the next state's first copy says it again.
+        let _ = fs::write_private(&mark, b"");
+        let (state, store) = (&self.state.label, ui::path(&self.ctx.paths.store("backups")));
+        let notice = Notice::note(format!("keeping copies of {state}, and of every remote state, in {store}"))
+            .with_remedy("Only you can read them, but they hold secrets. To encrypt them, run: tfshim backup encrypt")
+            .with_remedy("To keep none, set backups.remote = false and run: tfshim backup purge");
+        Some(notice)
+    }
 }

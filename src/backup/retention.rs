@@ -1,4 +1,4 @@
-//! Decides which snapshots go, from their names alone.
+//! Decides which snapshots go, from their names and sizes alone, and removes them.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -7,8 +7,8 @@ use anyhow::Result;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::History;
-use crate::config::Config;
+use super::{History, clock};
+use crate::config::Backups;
 use crate::context::Context;
 use crate::fs;
 use crate::run::SnapshotId;
@@ -22,24 +22,48 @@ pub struct Pruned {
     pub freed: u64,
 }
 
-/// Applies the count and age limits to these histories, and the size limit to the whole store.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Occasion {
+    AfterBackup,
+    /// The user has asked for it, and so answers for the clock.
+    OnRequest,
+}
+
+/// What one history holds.
+struct Inventory {
+    /// Oldest first.
+    ids: Vec<SnapshotId>,
+    /// Of each object, by the hash that IDs end in.
+    sizes: BTreeMap<String, u64>,
+    /// Whether the count and age limits apply to it this time. The size limit always does.
+    is_due: bool,
+}
+
+/// After a backup: applies the count and age limits to these histories, and the size limit to the whole store.
 pub fn prune(ctx: &Context, histories: &[History]) -> Result<Pruned> {
-    let limits = ["backups.keep_last", "backups.keep_days", "backups.max_size"];
-    if limits.iter().any(|key| ctx.config.is_garbled(key)) {
-        // The defaults may be tighter than what the user meant to write.
-        return Ok(Pruned::default());
-    }
+    prune_for(Occasion::AfterBackup, ctx, histories)
+}
+
+pub fn prune_on_request(ctx: &Context, histories: &[History]) -> Result<Pruned> {
+    prune_for(Occasion::OnRequest, ctx, histories)
+}
+
+fn prune_for(occasion: Occasion, ctx: &Context, due: &[History]) -> Result<Pruned> {
     let mut pruned = Pruned::default();
-    for history in histories {
+    // The defaults may be tighter than what the user meant to write.
+    if ctx.config.has_doubtful_limits() {
+        return Ok(pruned);
+    }
+    for history in due {
         for dir in [history.objects(), history.dir().join("snapshots"), history.dir().to_owned()] {
             fs::sweep_staged(&dir, Duration::from_hours(1));
         }
-        pruned.remove(history, &expired(history, &ctx.config))?;
     }
     // One project's limit must not eat the histories of the others.
-    let is_project_limit = ctx.config.is_set_by_project("backups.max_size");
-    let sharing = if is_project_limit { histories.to_vec() } else { History::all(&ctx.paths) };
-    for (history, ids) in sharing.iter().zip(oversize(&sharing, ctx.config.backups.max_size)) {
+    let sharing =
+        if ctx.config.is_set_by_project("backups.max_size") { due.to_vec() } else { History::all(&ctx.paths) };
+    let inventories = gather(&sharing, due, ctx.config.backups.max_size);
+    for (history, ids) in sharing.iter().zip(decide(&inventories, &ctx.config.backups, Timestamp::now(), occasion)) {
         pruned.remove(history, &ids)?;
     }
     Ok(pruned)
@@ -63,46 +87,134 @@ pub fn purge(history: &History, pruned: &mut Pruned) -> Result<()> {
     fs::list(history.dir()).iter().filter(|path| fs::file_name(path) != "lock").try_for_each(|path| fs::remove(path))
 }
 
-fn expired(history: &History, config: &Config) -> Vec<SnapshotId> {
-    let now = Timestamp::now().as_second();
-    let is_old = |id: &SnapshotId| {
-        let days = id.time().map_or(0, |time| (now - time.as_second()).max(0) as u64 / 86_400);
-        days >= config.backups.keep_days
+fn gather(histories: &[History], due: &[History], max_size: u64) -> Vec<Inventory> {
+    let due: std::collections::BTreeSet<&str> = due.iter().map(History::key).collect();
+    let inventory = |history: &History| Inventory {
+        ids: Vec::new(),
+        sizes: history.object_files().into_iter().map(|(hash, path)| (hash, fs::disk_use(&path))).collect(),
+        is_due: due.contains(history.key()),
     };
-    let mut ids = history.ids();
-    let kept = usize::try_from(config.backups.keep_last).unwrap_or(usize::MAX).max(ALWAYS_KEPT);
-    ids.truncate(ids.len().saturating_sub(kept));
-    ids.retain(is_old);
-    ids
+    let mut inventories: Vec<Inventory> = histories.iter().map(inventory).collect();
+    // A run waits for this, so the other histories are listed only if something of theirs may have to go.
+    let is_full = total_size(&inventories) > max_size;
+    for (inventory, history) in inventories.iter_mut().zip(histories) {
+        if inventory.is_due || is_full {
+            inventory.ids = history.ids();
+        }
+    }
+    inventories
 }
 
-/// For each history, the snapshots that must go, oldest of all first, to fit the limit.
-fn oversize(histories: &[History], limit: u64) -> Vec<Vec<SnapshotId>> {
-    let sizes = |history: &History| -> BTreeMap<String, u64> {
-        history.object_files().into_iter().map(|(hash, path)| (hash, fs::disk_use(&path))).collect()
-    };
-    let sizes: Vec<BTreeMap<String, u64>> = histories.iter().map(sizes).collect();
-    let mut total: u64 = sizes.iter().flat_map(BTreeMap::values).sum();
-    let mut doomed = vec![Vec::new(); histories.len()];
-    if total <= limit {
-        return doomed;
-    }
+fn total_size(inventories: &[Inventory]) -> u64 {
+    inventories.iter().flat_map(|inventory| inventory.sizes.values()).sum()
+}
+
+/// For each history, the snapshots that go: first the expired ones, then the oldest of all until the rest fit.
+fn decide(inventories: &[Inventory], limits: &Backups, now: Timestamp, occasion: Occasion) -> Vec<Vec<SnapshotId>> {
+    let mut total = total_size(inventories);
+    let mut doomed = vec![Vec::new(); inventories.len()];
     let mut candidates = Vec::new();
-    for (at, history) in histories.iter().enumerate() {
-        let ids = history.ids();
+    for (at, Inventory { ids, sizes, is_due }) in inventories.iter().enumerate() {
+        let expired = if *is_due { count_expired(ids, limits, now, occasion) } else { 0 };
         // An object is freed by the last snapshot that needs it.
         let last_user: BTreeMap<&str, &SnapshotId> = ids.iter().map(|id| (id.hash(), id)).collect();
-        for id in &ids[..ids.len().saturating_sub(ALWAYS_KEPT)] {
-            let freed = sizes[at].get(id.hash()).filter(|_| last_user.get(id.hash()) == Some(&id));
-            candidates.push((id.clone(), at, freed.copied().unwrap_or(0)));
+        for (rank, id) in ids.iter().enumerate().take(ids.len().saturating_sub(ALWAYS_KEPT)) {
+            let is_last_user = last_user.get(id.hash()) == Some(&id);
+            let freed = if is_last_user { sizes.get(id.hash()).copied().unwrap_or(0) } else { 0 };
+            if rank < expired {
+                total -= freed;
+                doomed[at].push(id.clone());
+            } else {
+                candidates.push((id, at, freed));
+            }
         }
     }
     candidates.sort();
     for (id, at, freed) in candidates {
-        if total > limit {
+        if total > limits.max_size {
             total -= freed;
-            doomed[at].push(id);
+            doomed[at].push(id.clone());
         }
     }
     doomed
+}
+
+/// How many of the oldest are past both the count and the age limit.
+fn count_expired(ids: &[SnapshotId], limits: &Backups, now: Timestamp, occasion: Occasion) -> usize {
+    let present = match occasion {
+        Occasion::AfterBackup => clock::present(ids.iter().filter_map(SnapshotId::time), now),
+        Occasion::OnRequest => now,
+    };
+    let days_old =
+        |id: &SnapshotId| id.time().map_or(0, |time| present.duration_since(time).as_hours().max(0) as u64 / 24);
+    let beyond_count = ids.len().saturating_sub(usize::try_from(limits.keep_last).unwrap_or(usize::MAX));
+    ids[..beyond_count].iter().take_while(|id| days_old(id) >= limits.keep_days).count()
+}
+
+#[cfg(test)]
+mod tests {
+    use jiff::SignedDuration;
+
+    use super::Occasion::{AfterBackup, OnRequest};
+    use super::*;
+
+    fn day(number: i64) -> Timestamp {
+        "2027-01-01T00:00:00Z".parse::<Timestamp>().unwrap() + SignedDuration::from_hours(24 * number)
+    }
+
+    /// Snapshots as their day and content. Each content takes 10 bytes.
+    fn history(snapshots: &[(i64, usize)], is_due: bool) -> Inventory {
+        let ids: Vec<_> =
+            snapshots.iter().map(|(at, content)| SnapshotId::new(day(*at), &format!("{content:08}"))).collect();
+        Inventory { sizes: ids.iter().map(|id| (id.hash().to_owned(), 10)).collect(), ids, is_due }
+    }
+
+    fn days(doomed: Vec<Vec<SnapshotId>>) -> Vec<Vec<i64>> {
+        let number = |id: SnapshotId| id.time().unwrap().duration_since(day(0)).as_hours() / 24;
+        doomed.into_iter().map(|ids| ids.into_iter().map(number).collect()).collect()
+    }
+
+    #[test]
+    fn a_snapshot_expires_when_it_is_past_both_limits_by_a_clock_that_can_be_believed() {
+        type Case = (&'static str, &'static [i64], i64, (u64, u64), Occasion, &'static [i64]);
+        let cases: [Case; 12] = [
+            ("old, but among the last", &[0, 1, 2, 200, 201], 201, (5, 90), AfterBackup, &[]),
+            ("beyond the count, but young", &[0, 1, 2, 3], 89, (2, 90), OnRequest, &[]),
+            ("past both, to the day", &[0, 1, 80, 90], 90, (2, 90), AfterBackup, &[0]),
+            ("the last two always stay", &[0, 1, 2, 3], 3, (0, 0), AfterBackup, &[0, 1]),
+            ("limits too large to count with", &[0, 1, 2, 3], 900, (u64::MAX, u64::MAX), OnRequest, &[]),
+            ("a run ten years ahead", &[0, 1, 2, 3, 3650, 3650], 3650, (2, 90), AfterBackup, &[]),
+            ("a run three months ahead", &[0, 1, 2, 3, 95], 95, (2, 90), AfterBackup, &[]),
+            ("what had expired before the jump", &[0, 99, 100, 3650], 3650, (2, 90), AfterBackup, &[0]),
+            ("a long pause, a day later", &[0, 1, 2, 400, 401], 401, (2, 90), AfterBackup, &[0, 1, 2]),
+            ("a long pause, on request", &[0, 1, 2, 3], 400, (2, 90), OnRequest, &[0, 1]),
+            ("a snapshot from the future ages no other", &[0, 1, 2, 3650], 5, (2, 90), AfterBackup, &[]),
+            ("a run ten years behind", &[0, 100, 200, 300], -3650, (2, 90), AfterBackup, &[]),
+        ];
+        for (name, taken, now, (keep_last, keep_days), occasion, expected) in cases {
+            let snapshots: Vec<_> = taken.iter().copied().zip(0..).collect();
+            let limits = Backups { keep_last, keep_days, ..Backups::default() };
+            assert_eq!(days(decide(&[history(&snapshots, true)], &limits, day(now), occasion)), [expected], "{name}");
+        }
+    }
+
+    #[test]
+    fn the_oldest_of_all_histories_go_until_the_rest_fit() {
+        let histories = [
+            history(&[(0, 1), (2, 2), (4, 1), (6, 3), (8, 4)], true),
+            history(&[(1, 1), (3, 2), (5, 3), (7, 4)], false),
+        ];
+        for (max_size, keep_days, expected) in [
+            (80, 90, [vec![], vec![]]),
+            // Day 0 frees nothing, because day 4 has the same content.
+            (70, 90, [vec![0], vec![1]]),
+            (60, 90, [vec![0, 2], vec![1]]),
+            (0, 90, [vec![0, 2, 4], vec![1, 3]]),
+            // What expires makes room, and a history that is not due does not expire.
+            (60, 0, [vec![0, 2, 4], vec![]]),
+        ] {
+            let limits = Backups { max_size, keep_last: 0, keep_days, ..Backups::default() };
+            assert_eq!(days(decide(&histories, &limits, day(8), AfterBackup)), expected, "{max_size}");
+        }
+    }
 }

@@ -6,7 +6,7 @@ use anyhow::{Context as _, Result};
 use serde_json::{Map, Value, json};
 
 use super::{Session, Status};
-use crate::config::{self, Config, Hook, KEYS, PROJECT_FILE, trust};
+use crate::config::{self, Config, Hook, KEYS, PROJECT_FILE, ProjectFile, trust};
 use crate::context::Context;
 use crate::{fs, ui};
 
@@ -14,7 +14,6 @@ pub fn show(session: &Session) -> Result<Status> {
     let config = &session.ctx.config;
     let all = serde_json::to_value(config)?;
     let values = KEYS.map(|key| (key, printable(key, all.pointer(&format!("/{}", key.replace('.', "/"))))));
-    let project = config.project.as_ref();
     if session.json {
         let entry = |(key, value): &(&str, Value)| {
             let source = config.source(key).to_string();
@@ -24,12 +23,8 @@ pub fn show(session: &Session) -> Result<Status> {
             "settings": values.iter().map(entry).collect::<Map<_, _>>(),
             "hooks": all["hooks"],
             "user_file": ui::path(&session.ctx.paths.config_file),
-            "project_file": project.map(|file| json!({
-                "path": ui::path(&file.path),
-                "trusted": file.trusted,
-                "skipped_settings": file.skipped_keys,
-                "skipped_hooks": file.skipped_hooks.len(),
-            })),
+            "project_file": config.project().map(file_entry),
+            "project_files": config.projects.iter().map(file_entry).collect::<Vec<_>>(),
             "problems": config.problems,
         }))?;
     } else {
@@ -37,15 +32,26 @@ pub fn show(session: &Session) -> Result<Status> {
             &values.map(|(key, value)| vec![key.to_owned(), value.to_string(), config.source(key).to_string()]),
         );
         config.hooks.iter().for_each(|hook| ui::print(describe(hook)));
-        untrusted_parts(&session.ctx)
-            .inspect(|parts| ui::note(format_args!("{parts}; read it, then run: {}", session.ctx.tfshim("trust"))));
+        for file in &config.projects {
+            if let Some(parts) = untrusted_parts(file) {
+                ui::note(format_args!("{parts}; read it, then run: {}", file.trust_command));
+            }
+        }
     }
     Ok(if config.problems.is_empty() { Status::Fine } else { Status::Failed })
 }
 
-/// What the project file holds that does not apply because it is not trusted.
-pub fn untrusted_parts(ctx: &Context) -> Option<String> {
-    let file = ctx.config.project.as_ref()?;
+fn file_entry(file: &ProjectFile) -> Value {
+    json!({
+        "path": ui::path(&file.path),
+        "trusted": file.trusted,
+        "skipped_settings": file.skipped_keys,
+        "skipped_hooks": file.skipped_hooks.len(),
+    })
+}
+
+/// What a project file holds that does not apply because it is not trusted.
+pub fn untrusted_parts(file: &ProjectFile) -> Option<String> {
     let hooks = (!file.skipped_hooks.is_empty()).then(|| ui::count(file.skipped_hooks.len(), "hook"));
     let parts: Vec<String> = file.skipped_keys.iter().map(|key| (*key).to_owned()).chain(hooks).collect();
     (!parts.is_empty())
@@ -81,7 +87,7 @@ fn report(session: &Session, path: &std::path::Path, trusted: bool) -> Result<()
 }
 
 fn project_file(ctx: &Context) -> Result<PathBuf> {
-    let file = ctx.config.project.as_ref().map(|file| file.path.clone());
+    let file = ctx.config.project().map(|file| file.path.clone());
     file.with_context(|| {
         format!("there is no readable {PROJECT_FILE} in or above {}; create one first", ui::path(&ctx.dir))
     })

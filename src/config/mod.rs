@@ -1,9 +1,14 @@
-//! Layers the settings: defaults, the user's file, the nearest project file, the environment.
+//! Layers the settings: defaults, the user's file, the project's files, the environment.
 //!
 //! Loading never fails. What cannot be read becomes a problem to report, and the rest applies.
 
+mod doubt;
+pub mod edit;
+mod file;
 mod hook;
+mod layer;
 mod settings;
+mod syntax;
 pub mod trust;
 
 use std::collections::BTreeMap;
@@ -11,12 +16,13 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
-use toml::de::DeTable;
 
+pub use doubt::Doubt;
 pub use hook::{Hook, When};
+use layer::{Layer, Standing};
 pub use settings::{
-    Backups, CacheMode, Guard, GuardMode, Install, KEYS, Output, Providers, TERRAFORM_RELEASES, TOFU_RELEASES, Verify,
-    is_platform,
+    Backups, CacheMode, Guard, GuardMode, IDENTITY, Install, KEYS, Output, Providers, RECIPIENTS, REMOTE,
+    TERRAFORM_RELEASES, TOFU_RELEASES, Verify, is_platform,
 };
 use settings::{Raw, Value};
 
@@ -39,21 +45,24 @@ pub struct Config {
     pub guard: Guard,
     pub output: Output,
     pub hooks: Vec<Hook>,
+    /// The project files that count, outermost first. Only the first can be a trusted one.
     #[serde(skip)]
-    pub project: Option<ProjectFile>,
+    pub projects: Vec<ProjectFile>,
     /// Each names the file and line, or the variable, and the fix.
     #[serde(skip)]
     pub problems: Vec<String>,
     #[serde(skip)]
     sources: BTreeMap<&'static str, Source>,
     #[serde(skip)]
-    garbled: Vec<&'static str>,
+    doubts: BTreeMap<&'static str, Doubt>,
 }
 
 #[derive(Clone, Debug)]
 pub struct ProjectFile {
     pub path: PathBuf,
     pub trusted: bool,
+    /// What trusts this file, from where the user stands.
+    pub trust_command: String,
     /// What would apply if the file were trusted.
     pub skipped_keys: Vec<&'static str>,
     pub skipped_hooks: Vec<Hook>,
@@ -78,24 +87,30 @@ impl fmt::Display for Source {
 
 impl Config {
     pub fn load(env: &Env, paths: &Paths, dir: &Path) -> Self {
+        Self::of_layers(env, &layer::all(env, paths, dir))
+    }
+
+    /// The settings that hold outside any project.
+    pub fn of_user(env: &Env, paths: &Paths) -> Self {
+        Self::of_layers(env, layer::of_user(paths).as_slice())
+    }
+
+    fn of_layers(env: &Env, layers: &[Layer]) -> Self {
         let mut config = Self::default();
-        if let Some(bytes) = config.read(&paths.config_file) {
-            config.apply_file(env, &paths.config_file, &bytes, true);
-        }
-        let mut candidates = dir.ancestors().map(|dir| dir.join(PROJECT_FILE));
-        if let Some(path) = candidates.find(|path| path.exists())
-            && let Some(bytes) = config.read(&path)
-        {
-            let trusted = trust::is_trusted(paths, &path, &bytes);
-            config.project =
-                Some(ProjectFile { path: path.clone(), trusted, skipped_keys: Vec::new(), skipped_hooks: Vec::new() });
-            config.apply_file(env, &path, &bytes, trusted);
-            // An edit ends the trust, but must not end the encryption that the file asked for.
-            let lapsed = config.project.iter().filter(|_| !trusted && trust::was_trusted(paths, &path));
-            config.garbled.extend(lapsed.flat_map(|project| &project.skipped_keys));
+        for layer in layers {
+            match &layer.standing {
+                Standing::Replaced { by } => config.heed_replaced(env, layer, by),
+                _ => config.apply_file(env, layer),
+            }
         }
         config.apply_variables(env);
+        config.add_consequences();
         config
+    }
+
+    /// The nearest project file.
+    pub fn project(&self) -> Option<&ProjectFile> {
+        self.projects.last()
     }
 
     pub fn source(&self, key: &str) -> &Source {
@@ -103,13 +118,7 @@ impl Config {
     }
 
     pub fn is_set_by_project(&self, key: &str) -> bool {
-        matches!((self.source(key), &self.project), (Source::File { path, .. }, Some(project)) if *path == project.path)
-    }
-
-    /// Whether the user meant to set this and it did not take. Falling back on the default is not safe for
-    /// a setting that protects secrets.
-    pub fn is_garbled(&self, key: &str) -> bool {
-        self.garbled.contains(&key)
+        matches!(self.source(key), Source::File { path, .. } if self.projects.iter().any(|file| file.path == *path))
     }
 
     pub fn report_problems(&self) {
@@ -118,105 +127,31 @@ impl Config {
         }
     }
 
-    fn read(&mut self, path: &Path) -> Option<Vec<u8>> {
-        fs::read(path, SIZE_LIMIT).unwrap_or_else(|error| {
-            self.problems.push(format!("{error:#}"));
-            None
-        })
-    }
-
-    fn apply_file(&mut self, env: &Env, path: &Path, bytes: &[u8], trusted: bool) {
-        let text = fs::decode(bytes);
-        let line_ends: Vec<usize> = memchr::memchr_iter(b'\n', text.as_bytes()).collect();
-        let line = |offset: usize| line_ends.partition_point(|end| *end < offset) + 1;
-        let at = |offset: usize| Source::File { path: path.to_owned(), line: line(offset) };
-        let (document, errors) = DeTable::parse_recoverable(&text);
-        if let Some(error) = errors.first() {
-            let place = at(error.span().map_or(0, |span| span.start));
-            let cause = error.message();
-            self.problems.push(format!("{place}: {cause}; fix the TOML there (until then its hooks are off)"));
-            if trusted {
-                let is_named = |key: &&str| key.split_once('.').is_some_and(|(_, name)| text.contains(name));
-                self.garbled.extend(KEYS.into_iter().filter(is_named));
-            }
-        }
-        let home = env.home();
-        let base = path.parent().unwrap_or(path);
-        for (table, content) in document.get_ref() {
-            let name = table.get_ref().as_ref();
-            if let (Some(hooks), "hooks") = (content.get_ref().as_array(), name) {
-                for hook in hooks.iter().filter(|_| errors.is_empty()) {
-                    match Hook::parse(hook, path, line(hook.span().start)) {
-                        Ok(hook) => self.add_hook(hook, trusted),
-                        Err((offset, cause)) => self.problems.push(format!("{}: {cause}", at(offset))),
-                    }
-                }
-                continue;
-            }
-            let is_table = KEYS.iter().any(|key| key.split('.').next() == Some(name));
-            let Some(entries) = content.get_ref().as_table().filter(|_| is_table) else {
-                if errors.is_empty() {
-                    self.problems.push(format!(
-                        "{}: unexpected `{name}`; the tables are [install], [providers], [backups], [guard], [output] and [[hooks]]",
-                        at(table.span().start)
-                    ));
-                }
-                continue;
-            };
-            for (key, value) in entries {
-                let value = Value { raw: Raw::Toml(value.get_ref()), base, home: home.as_deref() };
-                let known = self.problems.len();
-                self.apply_entry(&format!("{name}.{}", key.get_ref()), &value, at(key.span().start), trusted);
-                // After a syntax error, further complaints are only its echoes.
-                if !errors.is_empty() {
-                    self.problems.truncate(known);
-                }
-            }
-        }
-    }
-
-    fn add_hook(&mut self, hook: Hook, trusted: bool) {
-        match &mut self.project {
-            Some(project) if !trusted => project.skipped_hooks.push(hook),
-            _ => self.hooks.push(hook),
-        }
-    }
-
-    fn apply_entry(&mut self, name: &str, value: &Value, source: Source, trusted: bool) {
-        let Some(key) = KEYS.into_iter().find(|key| *key == name) else {
-            self.problems.push(format!("{source}: unknown setting `{name}`; see the list with: tfshim config"));
-            return;
-        };
-        let mut trial = Self::default();
-        if let Err(expected) = trial.set(key, value) {
-            self.problems.push(format!("{source}: `{key}` must be {expected}"));
-            self.garbled.extend(trusted.then_some(key));
-            return;
-        }
-        let is_harmless = match key {
-            "providers.platforms" | "providers.unsupported" => true,
-            "guard.mode" => trial.guard.mode >= self.guard.mode,
-            "output.watch" => trial.output.watch,
-            "backups.required" => trial.backups.required >= self.backups.required,
-            _ => false,
-        };
-        if (trusted || is_harmless) && self.set(key, value).is_ok() {
-            self.sources.insert(key, source);
-        } else if let Some(project) = &mut self.project {
-            project.skipped_keys.push(key);
-        }
+    /// Sets a value that the user stands behind, which ends any doubt that a lower layer left.
+    fn adopt(&mut self, key: &'static str, value: &Value, source: Source) -> Result<(), String> {
+        self.set(key, value).map_err(|expected| format!("{source}: `{key}` must be {expected}"))?;
+        self.sources.insert(key, source);
+        self.doubts.remove(key);
+        Ok(())
     }
 
     fn apply_variables(&mut self, env: &Env) {
         let home = env.home();
-        let aliases = ALIASES.map(|(key, name)| (key, name.to_owned()));
         let own = KEYS.map(|key| (key, variable_for(key)));
-        for (key, name) in aliases.into_iter().chain(own) {
-            if let Some(text) = env.get(&name) {
-                let text = text.to_string_lossy();
-                let value = Value { raw: Raw::Variable(&text), base: env.cwd(), home: home.as_deref() };
-                self.garbled.retain(|garbled| *garbled != key);
-                self.apply_entry(key, &value, Source::Variable(name), true);
+        for (key, name) in ALIASES.map(|(key, name)| (key, name.to_owned())).iter().chain(&own) {
+            let Some(text) = env.get(name).map(|text| text.to_string_lossy()) else { continue };
+            let value = Value { raw: Raw::Variable(&text), base: env.cwd(), home: home.as_deref() };
+            if let Err(problem) = self.adopt(key, &value, Source::Variable(name.clone())) {
+                self.doubts.insert(key, Doubt::of_user(&problem));
+                self.problems.push(problem);
+            }
+        }
+        for name in env.names().filter_map(|name| name.to_str()).filter(|name| name.starts_with("TFSHIM_")) {
+            let Some(text) = env.text(name).filter(|_| own.iter().all(|(_, known)| known != name)) else { continue };
+            if let Some(key) = doubt::suggested_by_name(name, text) {
+                let problem = format!("{name} is no setting; name it {}", variable_for(key));
+                self.doubts.insert(key, Doubt::of_user(&problem));
+                self.problems.push(problem);
             }
         }
     }
@@ -225,3 +160,6 @@ impl Config {
 pub fn variable_for(key: &str) -> String {
     format!("TFSHIM_{}", key.replace('.', "_").to_ascii_uppercase())
 }
+
+#[cfg(test)]
+mod tests;

@@ -2,10 +2,18 @@
 
 use std::path::{Path, PathBuf};
 
+use bytesize::ByteSize;
 use serde::Serialize;
 use toml::de::DeValue;
 
 use crate::env::parse_switch;
+
+pub const REMOTE: &str = "backups.remote";
+pub const RECIPIENTS: &str = "backups.recipients";
+pub const IDENTITY: &str = "backups.identity";
+
+/// Go builds for fewer than this, and each costs a download for every provider.
+const PLATFORM_LIMIT: usize = 64;
 
 pub const KEYS: [&str; 18] = [
     "install.auto",
@@ -21,9 +29,9 @@ pub const KEYS: [&str; 18] = [
     "backups.keep_last",
     "backups.keep_days",
     "backups.max_size",
-    "backups.remote",
-    "backups.recipients",
-    "backups.identity",
+    REMOTE,
+    RECIPIENTS,
+    IDENTITY,
     "guard.mode",
     "output.watch",
 ];
@@ -75,6 +83,9 @@ pub struct Backups {
     pub remote: bool,
     pub recipients: Vec<String>,
     pub identity: Option<PathBuf>,
+    /// What lower layers named as the identity.
+    #[serde(skip)]
+    pub overridden_identities: Vec<PathBuf>,
 }
 
 #[derive(Clone, Debug, Default, Serialize)]
@@ -115,6 +126,13 @@ impl Default for Install {
     }
 }
 
+impl Providers {
+    pub(super) fn add_platforms(&mut self, mut more: Vec<String>) {
+        more.retain(|platform| !self.platforms.contains(platform));
+        self.platforms.extend(more);
+    }
+}
+
 impl Backups {
     pub fn are_off(&self) -> bool {
         !self.enabled && !self.required
@@ -132,6 +150,7 @@ impl Default for Backups {
             remote: true,
             recipients: Vec::new(),
             identity: None,
+            overridden_identities: Vec::new(),
         }
     }
 }
@@ -182,10 +201,11 @@ impl super::Config {
             "backups.keep_last" => self.backups.keep_last = value.number()?,
             "backups.keep_days" => self.backups.keep_days = value.number()?,
             "backups.max_size" => self.backups.max_size = value.size()?,
-            "backups.remote" => self.backups.remote = value.switch()?,
-            "backups.recipients" => self.backups.recipients = value.list()?,
-            "backups.identity" => {
+            REMOTE => self.backups.remote = value.switch()?,
+            RECIPIENTS => self.backups.recipients = value.recipients()?,
+            IDENTITY => {
                 let path = value.text()?;
+                self.backups.overridden_identities.extend(self.backups.identity.take());
                 self.backups.identity = (!path.is_empty()).then(|| value.locate(path));
             }
             "guard.mode" => {
@@ -238,6 +258,17 @@ impl Value<'_> {
         Ok(items.map(str::to_owned).collect())
     }
 
+    /// Blank entries, as from a template with nothing filled in, must not pass for turning encryption off.
+    fn recipients(&self) -> Result<Vec<String>, Expected> {
+        match (&self.raw, self.list()?) {
+            (Raw::Variable(text), _) if text.trim() == "none" => Ok(Vec::new()),
+            (_, keys) if !keys.is_empty() => Ok(keys),
+            (Raw::Toml(value), keys) if string_list(value).is_some_and(|items| items.is_empty()) => Ok(keys),
+            (Raw::Toml(_), _) => Err("a list of age public keys, or [] for no encryption"),
+            (Raw::Variable(_), _) => Err("age public keys, or `none` for no encryption"),
+        }
+    }
+
     fn url(&self) -> Result<String, Expected> {
         let url = self.text()?;
         if !url.contains("://") {
@@ -255,6 +286,9 @@ impl Value<'_> {
             if !platforms.contains(&platform) {
                 platforms.push(platform);
             }
+            if platforms.len() > PLATFORM_LIMIT {
+                return Err("a list of at most 64 platforms");
+            }
         }
         Ok(platforms)
     }
@@ -268,7 +302,8 @@ impl Value<'_> {
     }
 
     fn size(&self) -> Result<u64, Expected> {
-        self.number().ok().or_else(|| parse_size(self.text().ok()?)).ok_or(r#"a size, such as "500MB" or "2GB""#)
+        let with_unit = || Some(self.text().ok()?.parse::<ByteSize>().ok()?.as_u64());
+        self.number().ok().or_else(with_unit).ok_or(r#"a size, such as "500MB" or "2GB""#)
     }
 
     fn locate(&self, path: &str) -> PathBuf {
@@ -286,24 +321,6 @@ pub(super) fn locate(path: &str, base: &Path, home: Option<&Path>) -> PathBuf {
 pub(super) fn string_list(value: &DeValue) -> Option<Vec<String>> {
     let items = value.as_array()?.iter();
     items.map(|item| item.get_ref().as_str().map(str::to_owned)).collect()
-}
-
-fn parse_size(text: &str) -> Option<u64> {
-    let (amount, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
-    let factor: u64 = match unit.to_ascii_lowercase().as_str() {
-        "" | "b" => 1,
-        "k" | "kb" => 1_000,
-        "m" | "mb" => 1_000_000,
-        "g" | "gb" => 1_000_000_000,
-        "t" | "tb" => 1_000_000_000_000,
-        "kib" => 1 << 10,
-        "mib" => 1 << 20,
-        "gib" => 1 << 30,
-        "tib" => 1 << 40,
-        _ => return None,
-    };
-    let amount: f64 = amount.trim().parse().ok()?;
-    (amount >= 0.0).then_some((amount * factor as f64) as u64)
 }
 
 /// Whether this has the form OS_ARCH, and so is safe as a file name.

@@ -30,15 +30,11 @@ impl<'a> Hooks<'a> {
     pub fn of(ctx: &'a Context, call: &'a Call, binary: &'a Binary) -> Self {
         let is_nested = ctx.env.get(MARKER).is_some();
         let applies = |hook: &&Hook| !is_nested && matches(hook, call);
-        if let Some(project) = &ctx.config.project
-            && call.kind() == Kind::WritesState
-            && project.skipped_hooks.iter().any(|hook| applies(&hook))
-        {
-            let file = ui::path(&project.path);
-            ui::note(format_args!(
-                "skipped the hooks in {file}, which is not trusted; read it, then run: {}",
-                ctx.tfshim("trust")
-            ));
+        for project in &ctx.config.projects {
+            if call.kind() == Kind::WritesState && project.skipped_hooks.iter().any(|hook| applies(&hook)) {
+                let (file, trust) = (ui::path(&project.path), &project.trust_command);
+                ui::note(format_args!("skipped the hooks in {file}, which is not trusted; read it, then run: {trust}"));
+            }
         }
         if call.kind() == Kind::WritesState && !is_nested {
             ctx.config.hooks.iter().for_each(warn_of_misspelling);

@@ -29,7 +29,7 @@ impl Mirror {
         };
         // Whoever set a mirror does not want the public site in its place.
         ensure!(
-            !ctx.config.is_garbled(setting),
+            !ctx.config.is_in_doubt(setting),
             "the setting {setting} is malformed, or its file has changed since it was trusted; see: tfshim config"
         );
         let (client, base) = Client::for_mirror(&ctx.env, url, http::STALL_LIMIT)?;

@@ -128,10 +128,10 @@ fn obtain(resolver: &Resolver, choice: Choice, why: &str) -> Result<Binary> {
             format!("{wanted} is not installed, and automatic installs are off; run: {fix}")
         });
     }
-    if let Some(project) = &ctx.config.project
-        && project.skipped_keys.iter().any(|key| key.starts_with("install."))
+    if let Some(project) =
+        ctx.config.projects.iter().find(|file| file.skipped_keys.iter().any(|key| key.starts_with("install.")))
     {
-        let (path, trust) = (ui::path(&project.path), ctx.tfshim("trust"));
+        let (path, trust) = (ui::path(&project.path), &project.trust_command);
         ui::note(format_args!("the [install] settings in {path} are ignored; if you trust that file, run: {trust}"));
     }
     match fetch(resolver, &want, &announce(flavor, Some(why))) {

@@ -20,13 +20,13 @@ pub struct Row {
 
 /// Newest first. A snapshot whose content is gone is reported, not listed.
 pub fn rows(ctx: &Context, history: &History, ids: &[SnapshotId]) -> Vec<Row> {
-    let files = history.object_files();
+    let reader = history.reader(&ctx.config);
     let row = |id: &SnapshotId| {
-        let Some(file) = files.get(id.hash()) else {
+        let Ok(file) = reader.object(id) else {
             ui::note(format_args!("warning: the content of snapshot {id} is missing from {}", ui::path(history.dir())));
             return None;
         };
-        let snapshot = history.describe(id, &ctx.config);
+        let snapshot = reader.describe(id);
         Some(Row { snapshot, history: history.key().to_owned(), file: ui::path(file), encrypted: is_encrypted(file) })
     };
     ids.iter().rev().filter_map(row).collect()

@@ -1,6 +1,7 @@
 //! `tfshim backup`.
 
 mod diff;
+mod encrypt;
 mod find;
 mod list;
 mod restore;
@@ -44,6 +45,12 @@ pub enum Command {
     },
     /// Put a snapshot back as the current state; infrastructure is not changed
     Restore(restore::Options),
+    /// Encrypt every snapshot, stored and future, with age
+    Encrypt {
+        /// The age public keys to encrypt to [default: those that are set, or else a new key]
+        #[arg(value_name = "RECIPIENT")]
+        recipients: Vec<String>,
+    },
     /// Remove the snapshots that are past the retention settings, of every state
     Prune {
         /// Also those that no longer read back whole
@@ -71,6 +78,7 @@ pub fn run(session: &Session, command: Command) -> Result<Status> {
         Command::Show { id } => show(session, &id),
         Command::Diff { id, other, values } => diff::run(session, &id, other.as_deref(), values),
         Command::Restore(options) => restore::run(session, &options),
+        Command::Encrypt { recipients } => encrypt::run(session, &recipients),
         Command::Prune { damaged } => prune(session, damaged),
         Command::Purge { all, history, yes } => purge(session, all, history.as_deref(), yes),
     }?;
@@ -91,7 +99,9 @@ fn create(session: &Session) -> Result<()> {
         };
         bail!("there is nothing to back up: {} {cause}", state.label);
     };
-    ui::tolerate("the history was not tidied", retention::prune(ctx, &[backup.history()]));
+    Notices::printing(|notices| {
+        notices.tolerate("the history was not tidied", retention::prune(ctx, &[backup.history()]))
+    });
     if session.json {
         return ui::print_json(&list::rows(ctx, &backup.history(), &[id]).first());
     }
@@ -118,12 +128,14 @@ fn prune(session: &Session, damaged: bool) -> Result<()> {
         if is_project_limit { vec![History::of(&ctx.paths, &session.state()?.key)] } else { History::all(&ctx.paths) };
     let mut pruned = Pruned::default();
     // First, so that a damaged snapshot is not kept in place of a whole one.
-    for history in History::all(&ctx.paths).iter().filter(|_| damaged) {
-        let mut ids = history.ids();
-        ids.retain(|id| history.verify(id, &ctx.config).is_err_and(|error| error.is::<Damaged>()));
-        pruned.remove(history, &ids)?;
+    if damaged {
+        for history in &History::all(&ctx.paths) {
+            let (reader, mut ids) = (history.reader(&ctx.config), history.ids());
+            ids.retain(|id| reader.verify(id).is_err_and(|error| error.is::<Damaged>()));
+            pruned.remove(history, &ids)?;
+        }
     }
-    let Pruned { removed, freed } = retention::prune(ctx, &histories)?;
+    let Pruned { removed, freed } = retention::prune_on_request(ctx, &histories)?;
     report(session, &Pruned { removed: removed + pruned.removed, freed: freed + pruned.freed })
 }
 

@@ -63,11 +63,16 @@ pub fn settings(session: &Session, report: &mut Report) {
     for problem in &config.problems {
         report.add(Level::Problem, ui::inline(problem), "correct it, then check with: tfshim config");
     }
-    if let Some(parts) = settings::untrusted_parts(ctx) {
-        report.add(Level::Note, parts, format!("read it, then run: {}", ctx.tfshim("trust")));
+    for file in &config.projects {
+        if let Some(parts) = settings::untrusted_parts(file) {
+            report.add(Level::Note, parts, format!("read it, then run: {}", file.trust_command));
+        }
     }
     if let Err(error) = backup::recipients(config) {
         report.add(Level::Problem, format!("no backup can be taken: {error:#}"), "correct backups.recipients");
+    } else if let Some(doubt) = config.doubt_about_remote() {
+        let message = format!("no backup of remote state can be taken: {}", ui::inline(&doubt.reason));
+        report.add(Level::Problem, message, "correct backups.remote");
     }
     for (is_off, key) in [(!config.backups.enabled, "backups.enabled"), (!config.backups.remote, "backups.remote")] {
         if is_off {
@@ -81,7 +86,7 @@ pub fn settings(session: &Session, report: &mut Report) {
     if ctx.env.is_on("TFSHIM_DISABLE") {
         report.add(Level::Note, "TFSHIM_DISABLE is set, so nothing is backed up or checked", "unset TFSHIM_DISABLE");
     }
-    let trust = config.project.as_ref().map(|file| {
+    let trust = config.project().map(|file| {
         format!("; {} {}", ui::path(&file.path), if file.trusted { "is trusted" } else { "needs no trust" })
     });
     report.otherwise(format!("the settings are valid{}", trust.unwrap_or_default()));

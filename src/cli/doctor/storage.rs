@@ -48,10 +48,11 @@ pub fn integrity(session: &Session, report: &mut Report) {
     let (ctx, config) = (&session.ctx, &session.ctx.config);
     let (mut whole, mut sealed) = (0, 0);
     for history in History::all(&ctx.paths) {
+        let reader = history.reader(config);
         for id in history.ids() {
-            if history.is_sealed(&id, config) {
+            if reader.is_sealed(&id) {
                 sealed += 1;
-            } else if let Err(error) = history.verify(&id, config) {
+            } else if let Err(error) = reader.verify(&id) {
                 let fix =
                     if error.is::<Damaged>() { "tfshim backup prune --damaged" } else { "check backups.identity" };
                 report.add(Level::Problem, format!("{error:#}"), fix);

@@ -106,7 +106,7 @@ fn a_snapshot_is_private_stored_once_and_opens_with_zstd_alone() {
 }
 
 #[test]
-fn an_empty_torn_or_lineage_less_state_is_never_kept() {
+fn an_empty_or_torn_state_or_a_stub_is_never_kept() {
     let sandbox = Sandbox::project(TF_1_15, "");
     for content in
         ["", r#"{"version": 4, "lineage": "x", "resources": [{"#, r#"{"version": 4, "serial": 1, "lineage": ""}"#]
@@ -239,4 +239,102 @@ fn a_failed_backup_stops_the_run_only_when_required() {
     sandbox.tf("destroy -auto-approve").run().exits(1).says("backups.required is set");
     sandbox.tf("plan").run().ok();
     assert_eq!(sandbox.addresses().len(), 2);
+}
+
+#[test]
+fn old_formats_and_states_without_a_lineage_are_backed_up_counted_and_restored() {
+    let modules = r#""modules": [
+        {"path": ["root"], "resources": {
+            "null_resource.a": {"type": "null_resource", "primary": {"id": "1"}},
+            "null_resource.b.0": {"type": "null_resource", "primary": {"id": "2"}}}},
+        {"path": ["root", "m"], "resources": {"null_resource.a": {"type": "null_resource", "primary": {"id": "3"}}}}]"#;
+    let resource = |name: &str| {
+        json!({"mode": "managed", "type": "null_resource", "name": name, "instances": [{"attributes": {"id": name}}],
+               "provider": "provider[\"registry.terraform.io/hashicorp/null\"]"})
+    };
+    for state in [
+        format!(r#"{{"version": 1, {modules}}}"#),
+        format!(r#"{{"version": 3, "serial": 3, "lineage": "l", {modules}}}"#),
+        json!({"version": 4, "serial": 3, "lineage": "", "resources": (["a", "b", "c"].map(resource))}).to_string(),
+    ] {
+        let mut sandbox = Sandbox::new(TF_1_15);
+        sandbox.set("TFSHIM_BACKUPS_REQUIRED", "true");
+        sandbox.write("terraform.tfstate", &state);
+        let addresses = sandbox.addresses();
+        sandbox.tf("state rm null_resource.a").run().ok();
+        assert_eq!(sandbox.snapshot("previous"), state);
+        assert_eq!(
+            sandbox.snapshots().iter().map(|snapshot| snapshot["resources"].clone()).collect::<Vec<_>>(),
+            [2, 3]
+        );
+        let log = sandbox.tfshim("log --json").run().ok().json();
+        assert_eq!((&log[0]["added"], &log[0]["removed"]), (&json!([]), &json!(["null_resource.a"])));
+        sandbox.tfshim("backup restore previous --yes").run().ok();
+        assert_eq!(sandbox.addresses(), addresses);
+    }
+}
+
+#[test]
+fn a_state_in_another_encoding_is_named_with_a_command_that_converts_it() {
+    let sandbox = Sandbox::new(TF_1_15);
+    sandbox.write("main.tf", "resource \"terraform_data\" \"a\" { input = \"é\" }");
+    sandbox.bare(APPLY).run().ok();
+    let state = sandbox.read("terraform.tfstate");
+    let marked = format!("\u{feff}{state}");
+    for (bytes, name) in [
+        (marked.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<u8>>(), "UTF-16LE"),
+        (marked.encode_utf16().flat_map(u16::to_be_bytes).collect(), "UTF-16BE"),
+        (marked.clone().into(), "byte order mark"),
+    ] {
+        sandbox.write("terraform.tfstate", bytes);
+        sandbox.tf(APPLY).run().exits(1).says("no backup of").says(name);
+        let said = sandbox.tfshim("backup create").run().exits(1).says(name).stderr;
+        sandbox.bash(said.split_once("convert it with: ").unwrap().1).run().ok();
+        assert_eq!(sandbox.read("terraform.tfstate"), state);
+    }
+}
+
+#[test]
+fn snapshots_from_a_clock_ten_years_ahead_misdate_no_later_one() {
+    let sandbox = Sandbox::new(TF_1_15);
+    let add = |serial: u32| {
+        sandbox.write("terraform.tfstate", format!(r#"{{"version": 4, "serial": {serial}, "lineage": "x"}}"#));
+        sandbox.tfshim("backup create --json").run().ok().json()
+    };
+    let taken = [1, 2, 3].map(add);
+    let history = std::path::Path::new(taken[0]["file"].as_str().unwrap()).ancestors().nth(2).unwrap();
+    let year: u32 = id(&taken[0])[..4].parse().unwrap();
+    // Twelve, so that a leap day stays one.
+    let ahead = |text: &str| format!("{}{}", year + 12, &text[4..]);
+    for snapshot in &taken[1..] {
+        let mut moved = snapshot.clone();
+        (moved["id"], moved["created"]) =
+            (ahead(id(snapshot)).into(), ahead(snapshot["created"].as_str().unwrap()).into());
+        std::fs::remove_file(history.join(format!("snapshots/{}.json", id(snapshot)))).unwrap();
+        sandbox.write(history.join(format!("snapshots/{}.json", id(&moved))), moved.to_string());
+    }
+    sandbox.write(history.join("previous.json"), json!(ahead(id(&taken[1]))).to_string());
+
+    add(4);
+    let listed = sandbox.snapshots();
+    assert_eq!(listed.iter().map(|snapshot| snapshot["serial"].clone()).collect::<Vec<_>>(), [4, 3, 2, 1]);
+    let next_year = (year + 2).to_string();
+    assert!(listed.iter().all(|it| id(it) < &*next_year && it["created"].as_str() < Some(&next_year)), "{listed:#?}");
+    assert!(sandbox.snapshot("previous").contains(r#""serial": 2"#));
+}
+
+#[test]
+fn a_state_past_the_limit_is_refused_by_its_size_alone() {
+    let sandbox = Sandbox::new(TF_1_15);
+    let file = sandbox.write("terraform.tfstate", r#"{"version": 4, "serial": 1, "lineage": "x"}"#);
+    let mut snapshot = sandbox.tfshim("backup create --json").run().ok().json();
+    std::fs::File::options().write(true).open(&file).unwrap().set_len(2 << 30).unwrap();
+    for line in ["backup diff latest", "backup restore latest --yes"] {
+        sandbox.tfshim(line).run().exits(1).says("terraform.tfstate is past 1.0");
+    }
+    std::fs::remove_file(file).unwrap();
+    snapshot["size"] = (2u64 << 30).into();
+    let history = std::path::Path::new(snapshot["file"].as_str().unwrap()).ancestors().nth(2).unwrap();
+    sandbox.write(history.join(format!("snapshots/{}.json", id(&snapshot))), snapshot.to_string());
+    sandbox.tfshim("backup restore latest --yes").run().exits(1).says("is past 1.0").says("backup show");
 }

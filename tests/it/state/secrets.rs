@@ -175,3 +175,183 @@ fn editing_a_trusted_file_does_not_end_its_encryption() {
     sandbox.apply("output \"o\" { value = \"planted\" }").says("has changed since it was trusted");
     assert!(holding(&sandbox, "planted").is_empty());
 }
+
+const PLANTED: &str = "output \"o\" { value = \"planted\" }";
+
+/// Another version of a local state with a secret in it, without running Terraform.
+fn write_state(sandbox: &Sandbox, serial: u32) -> String {
+    let state =
+        format!(r#"{{"version": 4, "serial": {serial}, "lineage": "l", "outputs": {{"o": {{"value": "planted"}}}}}}"#);
+    sandbox.write("terraform.tfstate", &state);
+    state
+}
+
+#[track_caller]
+fn assert_one_line_and_no_copy(sandbox: &Sandbox, says: &str) {
+    let ran = sandbox.apply(PLANTED).says("no backup of").says(says);
+    assert_eq!(ran.stderr.lines().count(), 1, "{}", ran.stderr);
+    assert_eq!(holding(sandbox, "planted"), [] as [PathBuf; 0]);
+}
+
+#[test]
+fn settings_that_did_not_take_mean_no_clear_copy_and_one_line() {
+    let (sandbox, _http) = on_http(TF_1_15, PLANTED);
+    let key = age_key(&sandbox).1;
+    for (text, says) in [
+        (format!("[backups]\nrecipient = ['{key}']"), "config.toml:2: unknown setting"),
+        ("[backup]\nremote = false".to_owned(), "config.toml:1: unexpected `backup`"),
+    ] {
+        sandbox.user_config(&text);
+        assert_one_line_and_no_copy(&sandbox, says);
+    }
+    let (dir, file) = (sandbox.home.join(".config/tfshim"), sandbox.home.join(".config/tfshim/config.toml"));
+    std::fs::remove_file(&file).unwrap();
+    std::fs::create_dir(&file).unwrap();
+    assert_one_line_and_no_copy(&sandbox, "is not a regular file");
+    for link in [&file, &dir] {
+        std::fs::remove_dir_all(link).unwrap();
+        std::os::unix::fs::symlink("moved-dotfiles", link).unwrap();
+        assert_one_line_and_no_copy(&sandbox, "is a link that leads nowhere");
+    }
+    std::fs::remove_file(&dir).unwrap();
+
+    sandbox.write(".tfshim.toml", format!("backups.recipients = ['{key}']"));
+    assert_one_line_and_no_copy(&sandbox, "is not trusted; read it, then run: tfshim trust");
+    sandbox.tfshim("doctor").run().prints("no backup can be taken");
+    sandbox.tfshim("trust").run().ok();
+    sandbox.apply(PLANTED).silent();
+    assert_eq!(sandbox.snapshots()[0]["encrypted"], true);
+}
+
+#[test]
+fn an_encrypted_history_gets_a_clear_snapshot_only_when_encryption_is_turned_off() {
+    let sandbox = Sandbox::new(TF_1_15);
+    let key = age_key(&sandbox).1;
+    sandbox.user_config(&format!("backups.recipients = ['{key}']"));
+    sandbox.apply(PLANTED).silent();
+    sandbox.user_config("");
+    assert_one_line_and_no_copy(&sandbox, "its snapshots are encrypted");
+    sandbox.write(".tfshim.toml", "backups.recipients = []");
+    sandbox.tfshim("backup create").run().exits(1).says("its snapshots are encrypted");
+
+    // The identity alone, as when restoring on a machine whose settings are lost.
+    sandbox.user_config("backups.identity = '~/key.txt'");
+    let state = write_state(&sandbox, 7);
+    assert_eq!(sandbox.tfshim("backup create --json").run().ok().json()["encrypted"], true);
+    assert_eq!(sandbox.snapshot("latest"), state);
+
+    sandbox.user_config("backups = { identity = '~/key.txt', recipients = [] }");
+    write_state(&sandbox, 8);
+    assert_eq!(sandbox.tfshim("backup create --json").run().ok().json()["encrypted"], false);
+}
+
+#[test]
+fn an_untrusted_file_leaves_the_trusted_one_above_it_in_force() {
+    let sandbox = Sandbox::new(TF_1_15);
+    let hook = "[[hooks]]\nwhen = 'pre'\nrun = 'echo hooked'";
+    sandbox.write(
+        "../.tfshim.toml",
+        format!("guard.mode = 'strict'\nbackups.recipients = ['{}']\n{hook}", age_key(&sandbox).1),
+    );
+    sandbox.write(".tfshim.toml", "");
+    sandbox.write("main.tf", PLANTED);
+    let trust = format!("-C {} trust", sandbox.root.display());
+    sandbox.tfshim("config").run().ok().says(&trust);
+    sandbox.tfshim(&trust).run().ok();
+    sandbox.tf(APPLY).run().exits(1).says("strict");
+    sandbox.tf("plan -out=saved").run().ok();
+    sandbox.tf("apply saved").run().ok().says("hooked");
+    assert_eq!(sandbox.snapshots()[0]["encrypted"], true);
+}
+
+#[test]
+fn one_command_makes_a_key_writes_the_settings_and_encrypts_what_is_stored() {
+    use std::os::unix::fs::PermissionsExt;
+
+    let sandbox = Sandbox::new(TF_1_15);
+    let settings = sandbox
+        .write("../dotfiles/tfshim.toml", "# mine\n[backups]\nkeep_last = 7 # a week\n\n[guard]\nmode = 'warn'\n");
+    std::fs::create_dir_all(sandbox.home.join(".config/tfshim")).unwrap();
+    std::os::unix::fs::symlink(&settings, sandbox.home.join(".config/tfshim/config.toml")).unwrap();
+    let states = [1, 2, 3].map(|serial| {
+        let state = write_state(&sandbox, serial);
+        sandbox.tfshim("backup create").run().ok();
+        state
+    });
+    sandbox.write("other.tfstate", &states[0]);
+    sandbox.tfshim("backup create --state other.tfstate").run().ok();
+    // One description is lost, and a killed run has left a copy half stored.
+    let first = sandbox.snapshots().pop().unwrap();
+    let object = PathBuf::from(first["file"].as_str().unwrap());
+    std::fs::remove_file(object.parent().unwrap().with_file_name(format!("snapshots/{}.json", id(&first)))).unwrap();
+    std::fs::copy(&object, object.with_file_name(".tfshim-tmp-killed")).unwrap();
+    let ids =
+        |sandbox: &Sandbox| sandbox.snapshots().iter().map(|snapshot| id(snapshot).to_owned()).collect::<Vec<_>>();
+    let before = ids(&sandbox);
+
+    let key = sandbox.home.join(".config/tfshim/key.txt");
+    let ran = sandbox.tfshim("backup encrypt").run().ok().never("AGE-SECRET-KEY");
+    ran.prints(&format!("The new key is {}", key.display())).prints("Keep a copy").prints("Encrypted 4 snapshots");
+    assert_eq!((holding(&sandbox, "planted"), ids(&sandbox)), (vec![], before.clone()));
+    assert_eq!(before.iter().rev().map(|id| sandbox.snapshot(id)).collect::<Vec<_>>(), states);
+    assert_eq!(key.metadata().unwrap().permissions().mode() & 0o777, 0o600);
+    let (age, zstd, file) = (parts::tool("age"), parts::tool("zstd"), sandbox.snapshots()[0]["file"].clone());
+    assert_eq!(sandbox.bash(&format!("{age:?} -d -i {key:?} {file} | {zstd:?} -d")).run().ok().stdout, states[2]);
+    let public = sandbox.command(parts::tool("age-keygen")).arg("-y").arg(&key).run().ok().stdout;
+    let written = format!(
+        "# mine\n[backups]\nkeep_last = 7 # a week\nrecipients = [\"{}\"]\nidentity = \"~/.config/tfshim/key.txt\"\n\n\
+         [guard]\nmode = 'warn'\n",
+        public.trim()
+    );
+    assert_eq!(sandbox.read(&settings), written);
+
+    // Settings that were lost come back with the same key.
+    let secret = sandbox.read(&key);
+    sandbox.write(&settings, "");
+    let again = sandbox.tfshim("backup encrypt --json").run().ok().json();
+    assert_eq!((&again["encrypted"], &again["created_key"], sandbox.read(&key)), (&0.into(), &false.into(), secret));
+    write_state(&sandbox, 4);
+    assert_eq!(sandbox.tfshim("backup create --json").run().ok().json()["encrypted"], true);
+
+    // A project with a key of its own still opens the snapshots from before it had one.
+    sandbox.write(
+        ".tfshim.toml",
+        format!("backups = {{ identity = '~/key.txt', recipients = ['{}'] }}", age_key(&sandbox).1),
+    );
+    sandbox.tfshim("trust").run().ok();
+    assert_eq!(sandbox.snapshot(&before[0]), states[2]);
+}
+
+#[test]
+fn encrypting_to_given_keys_changes_nothing_until_all_is_in_order() {
+    let mut sandbox = Sandbox::new(TF_1_15);
+    let state = write_state(&sandbox, 1);
+    sandbox.tfshim("backup create").run().ok();
+    let (identity, key) = age_key(&sandbox);
+    let settings = sandbox.home.join(".config/tfshim/config.toml");
+    for (text, line, says) in [
+        ("", format!("{key} AGE-SECRET-KEY-1X"), "entry 2 of the command line is not an age public key"),
+        ("[backups", key.clone(), "config.toml first"),
+        ("backups = 1", key.clone(), "config.toml first"),
+        ("[backups]\nrecipient = ['x']", String::new(), "first mend this"),
+    ] {
+        sandbox.user_config(text);
+        sandbox.tfshim(&format!("backup encrypt {line}")).run().exits(1).says(says).never("SECRET-KEY");
+        assert_eq!((sandbox.read(&settings).as_str(), holding(&sandbox, "planted").len()), (text, 1));
+    }
+    sandbox.user_config("backups = { recipients = [] }");
+    sandbox.tfshim(&format!("backup encrypt {key}")).run().ok().prints("set backups.identity").prints("Encrypted 1 ");
+    assert!(holding(&sandbox, "planted").is_empty() && !settings.with_file_name("key.txt").exists());
+    sandbox.set("TFSHIM_BACKUPS_IDENTITY", identity);
+    assert_eq!(sandbox.snapshot("latest"), state);
+}
+
+#[test]
+fn clear_copies_of_remote_state_are_announced_once_on_a_machine() {
+    let (sandbox, _http) = on_http(TF_1_15, PLANTED);
+    sandbox.tf(APPLY).run().ok().says("keeping copies of http:").says("run: tfshim backup encrypt");
+    let _other = crate::support::backends::Http::start(&sandbox);
+    sandbox.bare("init -reconfigure").run().ok();
+    sandbox.tf(APPLY).run().ok().never("keeping copies");
+    assert_eq!(sandbox.tfshim("backup list --all --json").run().json().as_array().unwrap().len(), 2);
+}

@@ -1,0 +1,202 @@
+//! Applies one settings file, as far as its standing allows.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
+
+use super::layer::{Layer, Standing};
+use super::settings::{Raw, Value};
+use super::{Config, Doubt, Hook, IDENTITY, KEYS, ProjectFile, RECIPIENTS, REMOTE, Source, doubt, syntax};
+use crate::env::Env;
+use crate::{fs, ui};
+
+/// Any more would bury Terraform's own output.
+const PROBLEM_LIMIT: usize = 10;
+
+impl Config {
+    pub(super) fn apply_file(&mut self, env: &Env, layer: &Layer) {
+        let mut reader = Reader {
+            config: self,
+            layer,
+            home: env.home(),
+            line_ends: Vec::new(),
+            has_syntax_error: false,
+            problems: Vec::new(),
+            doubts: BTreeMap::new(),
+            skipped_keys: Vec::new(),
+            skipped_hooks: Vec::new(),
+        };
+        match &layer.content {
+            Ok(bytes) => reader.read(&fs::decode(bytes)),
+            Err(problem) => reader.complain(problem.clone(), doubt::AT_STAKE),
+        }
+        let Reader { problems, doubts, skipped_keys, skipped_hooks, .. } = reader;
+        self.problems.extend(problems);
+        self.doubts.extend(doubts);
+        if layer.standing != Standing::User && layer.content.is_ok() {
+            self.projects.push(ProjectFile {
+                path: layer.path.clone(),
+                trusted: layer.standing == Standing::Trusted,
+                trust_command: layer.trust_command.clone(),
+                skipped_keys,
+                skipped_hooks,
+            });
+        }
+    }
+
+    /// Nothing in a replaced file applies, but its wish to keep secrets off the disk is still a wish.
+    pub(super) fn heed_replaced(&mut self, env: &Env, layer: &Layer, by: &Path) {
+        let mut alone = Self::default();
+        alone.apply_file(env, layer);
+        for key in alone.doubts.into_keys() {
+            let (file, by) = (ui::path(&layer.path), ui::path(by));
+            let reason = format!("{file} asks for {key}, but {by} takes its place; set {key} there too");
+            self.doubts.insert(key, Doubt::of_stranger(&reason));
+        }
+    }
+}
+
+struct Reader<'a> {
+    config: &'a mut Config,
+    layer: &'a Layer,
+    home: Option<PathBuf>,
+    line_ends: Vec<usize>,
+    has_syntax_error: bool,
+    problems: Vec<String>,
+    /// Kept apart until the end, so that a good line does not cancel a bad one in the same file.
+    doubts: BTreeMap<&'static str, Doubt>,
+    skipped_keys: Vec<&'static str>,
+    skipped_hooks: Vec<Hook>,
+}
+
+impl Reader<'_> {
+    fn read(&mut self, text: &str) {
+        self.line_ends = memchr::memchr_iter(b'\n', text.as_bytes()).collect();
+        let (document, errors) = DeTable::parse_recoverable(text);
+        if let Some(error) = errors.first() {
+            let (offset, cause) = syntax::explain(text, error);
+            let problem = format!("{}: {cause} (its hooks are off for now)", self.source(offset));
+            self.complain(problem, doubt::suggested_by_text(text));
+            self.has_syntax_error = true;
+        }
+        for (table, content) in document.get_ref() {
+            let name = table.get_ref().as_ref();
+            let is_known = KEYS.iter().any(|key| key.split('.').next() == Some(name));
+            match content.get_ref() {
+                DeValue::Array(hooks) if name == "hooks" => hooks.iter().for_each(|hook| self.read_hook(hook)),
+                DeValue::Table(entries) if is_known => {
+                    for (key, value) in entries {
+                        let source = self.source(key.span().start);
+                        self.read_entry(&format!("{name}.{}", key.get_ref()), value.get_ref(), source);
+                    }
+                }
+                other => {
+                    let problem = format!(
+                        "{}: unexpected `{name}`; the tables are [install], [providers], [backups], [guard], \
+                         [output] and [[hooks]]",
+                        self.source(table.span().start)
+                    );
+                    self.complain(problem, doubt::suggested_by_entry(name, other));
+                }
+            }
+        }
+    }
+
+    fn read_hook(&mut self, table: &Spanned<DeValue>) {
+        if self.has_syntax_error {
+            return;
+        }
+        match Hook::parse(table, &self.layer.path, self.line(table.span().start)) {
+            Ok(hook) if self.layer.standing.applies_whole() => self.config.hooks.push(hook),
+            Ok(hook) => self.skipped_hooks.push(hook),
+            // A setting that is added at the end of the file lands in its last hook.
+            Err((offset, cause)) => {
+                let problem = format!("{}: {cause}", self.source(offset));
+                self.complain(problem, doubt::suggested_by_entry("hooks", table.get_ref()));
+            }
+        }
+    }
+
+    fn read_entry(&mut self, name: &str, raw: &DeValue, source: Source) {
+        let Some(key) = KEYS.into_iter().find(|key| *key == name) else {
+            let problem = format!("{source}: unknown setting `{name}`; see the list with: tfshim config");
+            return self.complain(problem, doubt::suggested_by_entry(name, raw));
+        };
+        let (path, home) = (&self.layer.path, self.home.clone());
+        let value = Value { raw: Raw::Toml(raw), base: path.parent().unwrap_or(path), home: home.as_deref() };
+        let mut alone = Config::default();
+        if let Err(problem) = alone.adopt(key, &value, source.clone()) {
+            self.complain(problem, if key == IDENTITY { [RECIPIENTS] } else { [key] });
+        } else if key == "providers.platforms" && self.is_below_trusted_setting(key) {
+            self.config.providers.add_platforms(alone.providers.platforms);
+        } else if self.layer.standing.applies_whole() || tightens(key, &alone, self.config) {
+            self.problems.extend(self.config.adopt(key, &value, source).err());
+        } else {
+            self.skip(key, &alone);
+        }
+    }
+
+    fn is_below_trusted_setting(&self, key: &str) -> bool {
+        let trusted = self.config.projects.first().filter(|file| file.trusted);
+        matches!((self.config.source(key), trusted), (Source::File { path, .. }, Some(file)) if *path == file.path)
+    }
+
+    /// `alone` has this setting and no other.
+    fn skip(&mut self, key: &'static str, alone: &Config) {
+        self.skipped_keys.push(key);
+        let in_doubt = match key {
+            RECIPIENTS if alone.backups.recipients.is_empty() => return,
+            IDENTITY if alone.backups.identity.is_none() => return,
+            REMOTE if alone.backups.remote => return,
+            IDENTITY => RECIPIENTS,
+            _ => key,
+        };
+        let Layer { path, standing, trust_command, .. } = self.layer;
+        let fault = if *standing == Standing::Edited { "has changed since it was trusted" } else { "is not trusted" };
+        let reason = format!("{} sets {key}, but {fault}; read it, then run: {trust_command}", ui::path(path));
+        self.doubt(in_doubt, &reason);
+    }
+
+    fn complain(&mut self, problem: String, meant: impl IntoIterator<Item = &'static str>) {
+        // After a syntax error, further complaints are only its echoes.
+        if !self.has_syntax_error && self.problems.len() < PROBLEM_LIMIT {
+            self.problems.push(problem.clone());
+        }
+        for key in meant {
+            self.doubt(key, &problem);
+        }
+    }
+
+    fn doubt(&mut self, key: &'static str, reason: &str) {
+        let doubt = match self.layer.standing {
+            Standing::User | Standing::Trusted | Standing::Edited => Doubt::of_user(reason),
+            _ if key == RECIPIENTS || key == REMOTE => Doubt::of_stranger(reason),
+            _ => return,
+        };
+        // A stranger's doubt is the weaker, and must not take the place of the user's.
+        if doubt.is_users || !self.config.doubts.contains_key(key) {
+            self.doubts.entry(key).or_insert(doubt);
+        }
+    }
+
+    fn line(&self, offset: usize) -> usize {
+        self.line_ends.partition_point(|end| *end < offset) + 1
+    }
+
+    fn source(&self, offset: usize) -> Source {
+        Source::File { path: self.layer.path.clone(), line: self.line(offset) }
+    }
+}
+
+/// Whether a file that nobody has vouched for may set this.
+fn tightens(key: &str, wanted: &Config, so_far: &Config) -> bool {
+    match key {
+        "providers.platforms" | "providers.unsupported" => true,
+        "guard.mode" => wanted.guard.mode >= so_far.guard.mode,
+        "output.watch" => wanted.output.watch,
+        "backups.required" => wanted.backups.required >= so_far.backups.required,
+        _ => false,
+    }
+}

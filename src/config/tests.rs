@@ -1,0 +1,173 @@
+use super::*;
+
+fn layer(name: &str, standing: Standing, text: &str) -> Layer {
+    Layer { path: name.into(), content: Ok(text.into()), standing, trust_command: "tfshim trust".to_owned() }
+}
+
+fn user(text: &str) -> Layer {
+    layer("/config.toml", Standing::User, text)
+}
+
+fn load(layers: &[Layer]) -> Config {
+    Config::of_layers(&Env::new("/", &[]), layers)
+}
+
+/// Which copies are stopped.
+fn stopped(config: &Config) -> &'static str {
+    match (config.doubt_about_encryption(), config.doubt_about_remote()) {
+        (Some(_), _) => "all",
+        (None, Some(_)) => "remote",
+        (None, None) => "none",
+    }
+}
+
+#[test]
+fn any_sign_of_a_wish_for_secrecy_stops_clear_copies_whoever_wrote_it() {
+    let without_mark: String = "[backups]\nremote = false".chars().flat_map(|c| [c, '\0']).collect();
+    for (text, expected) in [
+        ("[backups]\nrecipient = ['x']", "all"),
+        ("[backups]\nRecepients = ['x']", "all"),
+        ("[backups]\nrecipients = 'x'", "all"),
+        ("[backups]\nrecipients = ['']", "all"),
+        ("[backups]\nrecipients = ['x'", "all"),
+        ("[backups]\nrecipients = []\nrecipient = ['x']", "all"),
+        ("[backups]\nencrypt = true", "all"),
+        ("[backups]\nkey = 'age1qqq'", "all"),
+        ("[backups]\nidentty = 'key.txt'", "all"),
+        ("[backups]\nidentity = ['key.txt']", "all"),
+        ("[backups.encryption]\nkeys = []", "all"),
+        ("[backup]\nrecipients = ['x']", "all"),
+        ("[[backups]]\nrecipients = ['x']", "all"),
+        ("recipients = ['x']", "all"),
+        ("[guard]\nrecipients = ['x']", "all"),
+        ("[[hooks]]\nwhen = 'pre'\nrun = 'true'\nrecipients = ['x']", "all"),
+        ("backups:\n  recipients:\n    - x", "all"),
+        ("# ours\r[backups]\rrecipients = ['x']\r", "all"),
+        ("[backups]\nreci\u{200b}pients = ['x']", "all"),
+        (&without_mark, "all"),
+        ("[backup]\nremote = false", "remote"),
+        ("[backups]\nremot = false", "remote"),
+        ("[backups]\nremote_state = false", "remote"),
+        ("[backups]\nremote = 'false'", "remote"),
+        ("[backups]\nremote = False", "remote"),
+        ("[backups]\nremote\u{a0}= false", "remote"),
+        ("[backups]\nremote = true\nremote = false", "remote"),
+        ("[backup]\nremote = true", "none"),
+        ("[backups]\nkeep_lst = 1\nmax_age = 3", "none"),
+        ("[guard]\nmode = off\n# recipients = ['x']", "none"),
+        ("[[hooks]]\nwhen = 'before'\nrun = 'git remote update'", "none"),
+    ] {
+        for standing in [Standing::User, Standing::Trusted, Standing::Edited, Standing::Untrusted] {
+            let config = load(&[layer("/file", standing.clone(), text)]);
+            let is_encrypting = !config.backups.recipients.is_empty();
+            assert!(stopped(&config) == expected || (is_encrypting && expected == "all"), "{standing:?}: {text}");
+            let told = config.problems.iter().filter(|problem| problem.contains("no backup of")).count();
+            assert_eq!(told, usize::from(stopped(&config) != "none"), "{standing:?}: {text}: {:?}", config.problems);
+        }
+    }
+}
+
+#[test]
+fn a_wish_stands_until_a_layer_that_the_user_vouches_for_settles_it() {
+    let (keys, off, local) = ("backups.recipients = ['x']", "backups.recipients = []", "backups.remote = false");
+    let untrusted = |text| layer("/a/b/file", Standing::Untrusted, text);
+    let trusted = |text| layer("/a/file", Standing::Trusted, text);
+    let replaced = |text| layer("/file", Standing::Replaced { by: "/a/file".into() }, text);
+    let unreadable = || Layer { content: Err("cannot read it".to_owned()), ..user("") };
+    let cases = [
+        (vec![untrusted(keys)], "all"),
+        (vec![untrusted("backups.identity = 'key'")], "all"),
+        (vec![untrusted(local)], "remote"),
+        (vec![untrusted(off), untrusted("backups.remote = true")], "none"),
+        (vec![untrusted(keys), untrusted(off)], "all"),
+        (vec![user(off), untrusted(keys)], "all"),
+        (vec![user(keys), untrusted(keys), untrusted(local)], "none"),
+        (vec![user("backups = { recipients = ['x'], remot = false }"), untrusted(local)], "remote"),
+        (vec![user(keys), layer("/file", Standing::Edited, local)], "remote"),
+        (vec![replaced(keys), trusted("")], "all"),
+        (vec![replaced(keys), trusted(off)], "none"),
+        (vec![unreadable()], "all"),
+        (vec![unreadable(), trusted(keys)], "remote"),
+    ];
+    for (at, (layers, expected)) in cases.iter().enumerate() {
+        assert_eq!(stopped(&load(layers)), *expected, "case {at}");
+    }
+    assert!(
+        load(&[unreadable()]).has_doubtful_limits() && load(&[user("[backup]\nkeep_days = 900")]).has_doubtful_limits()
+    );
+    assert!(!load(&[untrusted("backups.keep_days = 'x'")]).has_doubtful_limits());
+}
+
+#[test]
+fn variables_raise_and_settle_doubts_too() {
+    for (file, name, value, expected) in [
+        ("", "TFSHIM_BACKUP_RECIPIENTS", "x", "all"),
+        ("", "TFSHIM_BACKUPS_RECIPIENT", "x", "all"),
+        ("", "TFSHIM_BACKUPS_RECIPIENTS", ",", "all"),
+        ("", "TFSHIM_BACKUP_REMOTE", "false", "remote"),
+        ("", "TFSHIM_BACKUPS_REMOTE", "flase", "remote"),
+        ("", "TFSHIM_HOOK_DIR", "/remote/age1", "none"),
+        ("backup.remote = false", "TFSHIM_BACKUPS_REMOTE", "true", "none"),
+        ("backup.recipients = ['x']", "TFSHIM_BACKUPS_RECIPIENTS", "none", "none"),
+    ] {
+        let config = Config::of_layers(&Env::new("/", &[(name, value)]), &[user(file)]);
+        assert_eq!(stopped(&config), expected, "{name}={value}");
+    }
+}
+
+#[test]
+fn an_untrusted_file_takes_nothing_from_the_trusted_one_above() {
+    let above = "guard.mode = 'strict'\nproviders.platforms = ['a_b']\nbackups = { required = true, recipients = ['x'] }\n\
+                 [[hooks]]\nwhen = 'pre'\nrun = 'true'";
+    let loosening =
+        "guard.mode = 'off'\nproviders.platforms = ['c_d']\nbackups = { required = false, recipients = [] }";
+    for (below, platforms) in [("", &["a_b"][..]), (loosening, &["a_b", "c_d"])] {
+        let config = load(&[layer("/a", Standing::Trusted, above), layer("/b", Standing::Untrusted, below)]);
+        assert_eq!((config.guard.mode, config.backups.required, config.hooks.len()), (GuardMode::Strict, true, 1));
+        assert_eq!(config.backups.recipients, ["x"]);
+        assert_eq!(config.providers.platforms, platforms);
+    }
+}
+
+#[test]
+fn characters_that_only_look_right_are_named() {
+    for (text, expected) in [
+        ("[guard]\nmode\u{a0}= 'off'", ":2: column 5 holds a non-breaking space (U+00A0)"),
+        ("[guard]\nmode =\u{a0}'off'", ":2: column 7 holds a non-breaking space"),
+        ("[guard]\u{a0}\nmode = 'off'", ":1: column 8 holds a non-breaking space"),
+        ("[guard]\n\u{a0}\nmode = 'off'", ":2: column 1 holds a non-breaking space"),
+        ("[guard]\n\u{3000}mode = 'off'", ":2: column 1 holds an unusual space"),
+        ("[guard]\nmode = \u{201c}off\u{201d}", ":2: column 8 holds a curly quote"),
+        ("[guard]\nmode = \"off\u{201d}", ":2: column 12 holds a curly quote"),
+        ("[guard]\nmo\u{200b}de = 'off'", ":2: column 3 holds an invisible character"),
+        ("# first file\n\u{feff}[guard]", ":2: column 1 holds a byte order mark"),
+        ("[guard]\nmode \u{ff1d} 'off'", ":2: column 6 holds a character that is not ASCII"),
+        ("[guard]\rmode = 'off'\r", ":1: a line ends in a carriage return"),
+        ("[\0g\0]\0", "UTF-16"),
+        ("[guard]\nmode = off # \u{201c}off\u{201d}", "fix the TOML there"),
+    ] {
+        let problems = load(&[user(text)]).problems;
+        assert!(problems.len() == 1 && problems[0].contains(expected), "{text:?}: {problems:?}");
+    }
+}
+
+#[test]
+fn sizes_are_decimal_unless_they_say_otherwise() {
+    for (size, bytes) in [("7", 7), ("'7'", 7), ("'1.5 MB'", 1_500_000), ("'2g'", 2_000_000_000), ("'1KiB'", 1024)] {
+        assert_eq!(load(&[user(&format!("backups.max_size = {size}"))]).backups.max_size, bytes, "{size}");
+    }
+    for size in ["'-1MB'", "'1,5GB'", "'GB'", "'2 bananas'"] {
+        assert!(load(&[user(&format!("backups.max_size = {size}"))]).has_doubtful_limits(), "{size}");
+    }
+}
+
+#[test]
+fn huge_files_get_a_short_answer() {
+    let platforms: String = (0..80_000).map(|at| format!("'a_{at}',")).collect();
+    let config = load(&[layer("/file", Standing::Untrusted, &format!("providers.platforms = [{platforms}]"))]);
+    assert!(config.providers.platforms.is_empty() && config.problems[0].contains("at most 64"));
+    let keys: String = (0..1000).map(|at| format!("k{at} = 1\n")).collect();
+    let config = load(&[user(&format!("{keys}recipients = ['x']"))]);
+    assert_eq!((config.problems.len(), stopped(&config)), (10, "all"));
+    assert!(!config.doubt_about_encryption().unwrap().is_reported);
+}
