@@ -10,7 +10,7 @@ use crate::context::Context;
 use crate::driver::Binary;
 use crate::process::{self, Protection};
 use crate::project::datadir;
-use crate::run::SnapshotId;
+use crate::run::{Notice, Notices, SnapshotId};
 use crate::terraform::args::Kind;
 use crate::terraform::{Call, Subcommand};
 use crate::ui;
@@ -28,18 +28,26 @@ pub struct Hooks<'a> {
 
 impl<'a> Hooks<'a> {
     pub fn of(ctx: &'a Context, call: &'a Call, binary: &'a Binary) -> Self {
-        let is_nested = ctx.env.get(MARKER).is_some();
-        let applies = |hook: &&Hook| !is_nested && matches(hook, call);
-        for project in &ctx.config.projects {
-            if call.kind() == Kind::WritesState && project.skipped_hooks.iter().any(|hook| applies(&hook)) {
+        let is_due = |hook: &&Hook| ctx.env.get(MARKER).is_none() && matches(hook, call);
+        Self { ctx, call, binary, due: ctx.config.hooks.iter().filter(is_due).collect() }
+    }
+
+    /// The hooks that will not run though someone may count on them. Only a change to the state is worth the word.
+    pub fn missed(&self) -> Notices {
+        let mut notices = Notices::default();
+        if self.call.kind() != Kind::WritesState || self.ctx.env.get(MARKER).is_some() {
+            return notices;
+        }
+        for project in &self.ctx.config.projects {
+            if project.skipped_hooks.iter().any(|hook| matches(hook, self.call)) {
                 let (file, trust) = (ui::path(&project.path), &project.trust_command);
-                ui::note(format_args!("skipped the hooks in {file}, which is not trusted; read it, then run: {trust}"));
+                notices.push(Notice::note(format!(
+                    "skipped the hooks in {file}, which is not trusted; read it, then run: {trust}"
+                )));
             }
         }
-        if call.kind() == Kind::WritesState && !is_nested {
-            ctx.config.hooks.iter().for_each(warn_of_misspelling);
-        }
-        Self { ctx, call, binary, due: ctx.config.hooks.iter().filter(applies).collect() }
+        notices.extend(self.ctx.config.hooks.iter().flat_map(misspellings));
+        notices
     }
 
     pub fn any_before(&self) -> bool {
@@ -60,12 +68,12 @@ impl<'a> Hooks<'a> {
     }
 
     /// `error` hooks run after a failure, and then `post` hooks in any case.
-    pub fn after(&self, backup: Option<&SnapshotId>, status: ExitStatus) {
+    pub fn after(&self, backup: Option<&SnapshotId>, status: ExitStatus, say: &dyn Fn(Notice)) {
         let moments = if self.call.succeeded(status) { &[When::Post][..] } else { &[When::Error, When::Post] };
         for when in moments {
             for hook in self.due.iter().filter(|hook| hook.when == *when) {
                 if let Err(error) = self.run(hook, backup, Some(status)) {
-                    ui::note(format_args!("warning: {error:#}"));
+                    say(Notice::warning(format!("{error:#}")));
                 }
             }
         }
@@ -96,14 +104,16 @@ impl<'a> Hooks<'a> {
 }
 
 /// A hook that is meant to stand in the way of a command must not go unnoticed for a typing mistake.
-fn warn_of_misspelling(hook: &Hook) {
+fn misspellings(hook: &Hook) -> Vec<Notice> {
     let names = hook.commands.iter().map(|name| name.split_whitespace().collect::<Vec<_>>().join(" "));
-    for name in names.filter(|name| name != "*" && Subcommand::named(name).kind() == Kind::Unknown) {
-        let (place, name) = (format!("{}:{}", ui::path(&hook.file), hook.line), ui::inline(&name));
-        ui::note(format_args!(
-            "warning: the hook at {place} is for `{name}`, which is no known command; check its spelling"
-        ));
-    }
+    let unknown = names.filter(|name| name != "*" && Subcommand::named(name).kind() == Kind::Unknown);
+    let warning = |name: String| {
+        let (file, line, name) = (ui::path(&hook.file), hook.line, ui::inline(&name));
+        Notice::warning(format!(
+            "the hook at {file}:{line} is for `{name}`, which is no known command; check its spelling"
+        ))
+    };
+    unknown.map(warning).collect()
 }
 
 /// `state` covers `state rm`, and `destroy` covers `apply -destroy`.

@@ -17,6 +17,7 @@ use crate::driver::Binary;
 use crate::env::Env;
 use crate::guard::strict;
 use crate::hooks::Hooks;
+use crate::run::Notice;
 use crate::terraform::args::Kind;
 use crate::terraform::{Call, Flavor, Subcommand};
 use crate::version::select::{self, Selected};
@@ -70,6 +71,7 @@ fn run(flavor: Flavor, env: Env, args: Vec<OsString>) -> Result<ExitStatus> {
 fn watch(ctx: &Context, call: &Call, binary: &Binary) -> Result<ExitStatus> {
     strict::ensure_saved(ctx, binary, call)?;
     let hooks = Hooks::of(ctx, call, binary);
+    hooks.missed().print();
     let later_facts;
     let first_facts = facts::gather(ctx, call, binary, hooks.any_before())?;
     let mut observers = Observers::checking(first_facts.as_ref())?;
@@ -91,6 +93,6 @@ fn watch(ctx: &Context, call: &Call, binary: &Binary) -> Result<ExitStatus> {
 
     process::keep_status(outcome.status);
     observers.conclude(&outcome);
-    hooks.after(observers.snapshot_before(), outcome.status);
+    hooks.after(observers.snapshot_before(), outcome.status, &Notice::print);
     Ok(outcome.status)
 }

@@ -17,7 +17,10 @@ impl<'a> Checkpoints<'a> {
 
     fn start(&self) -> Option<Background<(Option<SnapshotId>, Notices)>> {
         let Facts { ctx, call, binary, state, before, .. } = self.facts;
-        if !call.applies() || !ctx.config.backups.enabled {
+        if !call.applies() || !ctx.config.backups.enabled || state.path().is_none() {
+            return None;
+        }
+        if StateBackup::of_run(self.facts, state).objection().is_some() {
             return None;
         }
         let before = checkpoint::Start { id: before.id().cloned(), sha256: before.reading()?.sha256.clone() };
