@@ -66,14 +66,18 @@ own_micromamba() {
     chmod +x "$stage/micromamba"
     mv "$stage/micromamba" "$parts/micromamba"
   fi
-  MAMBA_ROOT_PREFIX=$parts/mamba "$parts/micromamba" "$@"
+  "$parts/micromamba" "$@"
 }
 
 conda_create() { # PREFIX ARGS...
-  local prefix=$1
+  local prefix=$1 home=$parts/conda-home settings
   shift
-  MAMBA_REGISTER_ENVS=false CONDA_REGISTER_ENVS=false \
-    "${conda:-own_micromamba}" create -q -y -p "$prefix" --override-channels -c conda-forge "$@" ||
+  # A home of its own, or the client would list every part among the user's environments.
+  mkdir -p "$home"
+  for settings in .condarc .mambarc .netrc; do
+    [ ! -f "$HOME/$settings" ] || ln -sf "$HOME/$settings" "$home/$settings"
+  done
+  HOME=$home "${conda:-own_micromamba}" create -q -y -p "$prefix" --override-channels -c conda-forge "$@" ||
     die "cannot install $* from conda-forge"
 }
 
