@@ -8,11 +8,12 @@ use anyhow::{Result, bail};
 use crate::context::Context;
 use crate::driver::{Binary, Handoff, Nature};
 use crate::project::{StateRef, advice, datadir};
+use crate::run::Notice;
 use crate::run::journal::Journal;
 use crate::terraform::Flavor;
 use crate::terragrunt::{self, Site};
 use crate::ui;
-use crate::version::select;
+use crate::version::{Resolver, select};
 
 /// What the global options select.
 pub struct Session {
@@ -100,6 +101,10 @@ impl Session {
         }
         self.require_one_site()?;
         StateRef::initialised(&self.ctx, self.flavor)
+    }
+
+    pub(super) fn resolver(&self) -> Resolver<'_> {
+        Resolver::new(&self.ctx, self.flavor, &Notice::print)
     }
 
     pub(super) fn binary(&self) -> Result<Binary> {

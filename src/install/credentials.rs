@@ -5,6 +5,7 @@ use base64::Engine;
 use percent_encoding::percent_decode_str;
 
 use crate::env::Env;
+use crate::run::Notice;
 use crate::{fs, ui};
 
 /// It has no `Debug`, so that it cannot be printed by accident.
@@ -48,14 +49,17 @@ pub struct Netrc {
 }
 
 impl Netrc {
-    pub fn load(env: &Env) -> Result<Self> {
+    pub fn load(env: &Env, tell: &dyn Fn(Notice)) -> Result<Self> {
         let text = match env.path("TFENV_NETRC_PATH") {
             Some(path) => Some(fs::read_text(&path, fs::MIB)?.with_context(|| {
                 format!("TFENV_NETRC_PATH names {}, which does not exist; correct or unset it", ui::path(&path))
             })?),
             None => {
                 let path = env.path("NETRC").or_else(|| Some(env.home()?.join(".netrc")));
-                path.and_then(|path| ui::tolerate("netrc is ignored", fs::read_text(&path, fs::MIB)).flatten())
+                path.map_or(Ok(None), |path| fs::read_text(&path, fs::MIB)).unwrap_or_else(|error| {
+                    tell(Notice::failed("netrc is ignored", &error));
+                    None
+                })
             }
         };
         Ok(Self::parse(&text.unwrap_or_default()))

@@ -58,7 +58,7 @@ enum Failure {
 
 impl Client {
     /// Also returns the mirror's URL without its credentials.
-    pub fn for_mirror(env: &Env, url: &str, stall_limit: Duration) -> Result<(Self, String)> {
+    pub fn for_mirror(env: &Env, url: &str, netrc: Netrc, stall_limit: Duration) -> Result<(Self, String)> {
         let (base, in_url) = credentials::split_url(url);
         ensure!(
             !base.contains('@') || base.starts_with("file://"),
@@ -69,7 +69,6 @@ impl Client {
             (uri.is_some() || base.starts_with("file:///")) && !base.contains(['?', '#']),
             "the mirror's address must be an http, https or file URL without a query; see: tfshim config"
         );
-        let netrc = Netrc::load(env)?;
         let is_public = [TERRAFORM_RELEASES, TOFU_RELEASES].contains(&base.as_str());
         let named = uri.as_ref().and_then(|uri| netrc.for_host(uri.host()?));
         let login = in_url.or_else(|| named.or(netrc.default_login().filter(|_| !is_public)).cloned());

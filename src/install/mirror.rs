@@ -1,14 +1,18 @@
 //! The layout of the vendors' release sites, which mirrors copy.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Result, anyhow, bail, ensure};
 
+use super::credentials::Netrc;
 use super::http::{self, Client};
 use super::listing;
 use super::signature::{HASHICORP_FINGERPRINT, HASHICORP_KEY, Keyring, OPENTOFU_FINGERPRINT};
-use crate::config::TOFU_RELEASES;
+use crate::config::{TERRAFORM_RELEASES, TOFU_RELEASES};
 use crate::context::Context;
-use crate::fs;
+use crate::run::Notice;
 use crate::terraform::{Flavor, Version};
+use crate::{fs, ui};
 
 const LISTING_LIMIT: u64 = 32 * fs::MIB;
 const OPENTOFU_INDEX: &str = "https://get.opentofu.org/tofu/api.json";
@@ -22,7 +26,7 @@ pub struct Mirror {
 }
 
 impl Mirror {
-    pub fn new(ctx: &Context, flavor: Flavor) -> Result<Self> {
+    pub fn new(ctx: &Context, flavor: Flavor, tell: &dyn Fn(Notice)) -> Result<Self> {
         let (setting, url) = match flavor {
             Flavor::Terraform => ("install.terraform_mirror", &ctx.config.install.terraform_mirror),
             Flavor::Tofu => ("install.tofu_mirror", &ctx.config.install.tofu_mirror),
@@ -30,23 +34,36 @@ impl Mirror {
         // Whoever set a mirror does not want the public site in its place.
         ensure!(
             !ctx.config.is_in_doubt(setting),
-            "the setting {setting} is malformed, or its file has changed since it was trusted; see: tfshim config"
+            "the setting {setting} is malformed, or its file has changed since it was trusted; see: {}",
+            ctx.tfshim("config")
         );
-        let (client, base) = Client::for_mirror(&ctx.env, url, http::STALL_LIMIT)?;
+        let (client, base) = Client::for_mirror(&ctx.env, url, Netrc::load(&ctx.env, tell)?, http::STALL_LIMIT)?;
         Ok(Self { flavor, client, base })
     }
 
-    /// Newest first.
+    /// Newest first. A caching mirror's index and its directory page go stale apart, so both count.
     pub fn releases(&self) -> Result<Vec<Version>> {
-        let mut findings = Vec::new();
+        let (mut releases, mut findings) = (BTreeSet::new(), Vec::new());
         for url in self.listings() {
-            match self.client.get(&url, LISTING_LIMIT)?.map(|page| listing::parse(&fs::decode(&page), self.flavor)) {
-                Ok(versions) if !versions.is_empty() => return Ok(versions),
-                Ok(_) => findings.push(format!("{url} names no versions")),
-                Err(absent) => findings.push(absent.to_string()),
+            if !releases.is_empty() && self.base == TERRAFORM_RELEASES {
+                break;
+            }
+            match self.client.get(&url, LISTING_LIMIT) {
+                Ok(Ok(page)) => {
+                    releases.extend(listing::parse(&fs::decode(&page), self.flavor));
+                    findings.push(format!("{url} names no versions"));
+                }
+                Ok(Err(absent)) => findings.push(absent.to_string()),
+                Err(error) if releases.is_empty() => return Err(error),
+                Err(error) => ui::debug(|| format!("going by the index alone: {error:#}")),
             }
         }
-        bail!("the mirror lists no releases: {}; check its address, or name an exact version", findings.join(", and "))
+        ensure!(
+            !releases.is_empty(),
+            "the mirror lists no releases: {}; check its address, or name an exact version",
+            findings.join(", and ")
+        );
+        Ok(releases.into_iter().rev().collect())
     }
 
     /// Where a list of the releases may be, the best first.

@@ -62,8 +62,14 @@ impl fmt::Display for NotOffered {
 impl std::error::Error for NotOffered {}
 
 /// Returns false if another process installed the release first.
-pub fn install(ctx: &Context, flavor: Flavor, version: &Version, target: &Target, tell: &dyn Fn(Step)) -> Result<bool> {
-    let mirror = Mirror::new(ctx, flavor)?;
+pub fn install(
+    ctx: &Context,
+    mirror: &Mirror,
+    version: &Version,
+    target: &Target,
+    tell: &dyn Fn(Step),
+) -> Result<bool> {
+    let flavor = mirror.flavor;
     let _lock = lock(target, version, tell).with_context(|| {
         let variable = if target.is_shared { "TFENV_CONFIG_DIR" } else { "TFSHIM_HOME" };
         format!("{} is not writable (fix that, or point {variable} elsewhere)", ui::path(target.root))
@@ -73,7 +79,7 @@ pub fn install(ctx: &Context, flavor: Flavor, version: &Version, target: &Target
     }
     fs::sweep_staged(target.root, Duration::from_secs(3600));
     tell(Step::Starting);
-    let sums = checksums(ctx, &mirror, version, tell)?;
+    let sums = checksums(ctx, mirror, version, tell)?;
     let (name, expected) = find_archive(&sums, flavor, version, &platform::for_release(&ctx.env, flavor, version)?)?;
     let url = mirror.file(version, &name);
     tell(Step::Archive(&url));
@@ -99,7 +105,8 @@ fn checksums(ctx: &Context, mirror: &Mirror, version: &Version, tell: &dyn Fn(St
     let url = mirror.file(version, &format!("{}_{version}_SHA256SUMS", mirror.flavor.command()));
     tell(Step::Checksums(&url));
     let sums = mirror.client.get(&url, SMALL_FILE_LIMIT)?.map_err(|absent| {
-        NotOffered(format!("{absent}; see what the mirror has with: tfshim list-remote{}", mirror.flavor.flag()))
+        let fix = ctx.tfshim(&format!("list-remote{}", mirror.flavor.flag()));
+        NotOffered(format!("{absent}; see what the mirror has with: {fix}"))
     })?;
     if ctx.config.install.verify == Verify::Signature {
         check_signature(ctx, mirror, &url, &sums, tell)?;

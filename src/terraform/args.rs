@@ -5,8 +5,8 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::PathBuf;
 use std::process::ExitStatus;
 
-use super::Subcommand;
 pub use super::subcommand::Kind;
+use super::{Flavor, Subcommand};
 use crate::env::Env;
 
 /// Flags that take the next word as their value when written without `=`.
@@ -41,6 +41,11 @@ const VALUE_FLAGS: &[&str] = &[
     "deprecation",
     "module",
     "module-depth",
+    "oci-mirror",
+    "policies",
+    "source-provider-lock-file",
+    "destination-provider-lock-file",
+    "state-provider-lock-file",
 ];
 
 /// The words that may follow a command group; anything else there is the user's own text.
@@ -82,8 +87,16 @@ pub struct Call {
 
 impl Call {
     pub fn parse(args: Vec<OsString>, env: &Env) -> Self {
+        Self::parse_for(Flavor::Terraform, args, env)
+    }
+
+    /// OpenTofu 1.13 accepts more spellings. Its earlier releases reject those, so the version does not matter.
+    pub fn parse_for(flavor: Flavor, args: Vec<OsString>, env: &Env) -> Self {
         let mut words = args.clone();
-        let chdir = take_chdir(&mut words);
+        let chdir = match flavor {
+            Flavor::Terraform => take_chdir(&mut words),
+            Flavor::Tofu => take_tofu_chdir(&mut words),
+        };
         // Terraform names the second variable after the command as typed, before either is added.
         let typed = command_words(&words).map(|range| join(&words[range])).unwrap_or_default();
         let scoped = format!("TF_CLI_ARGS_{}", typed.replace([' ', '-'], "_"));
@@ -105,7 +118,7 @@ impl Call {
         };
         let installs = has(options, &["-install-autocomplete", "--install-autocomplete"]);
         let uninstalls = has(options, &["-uninstall-autocomplete", "--uninstall-autocomplete"]);
-        let (flags, positionals) = parse_flags(&words[range.end..]);
+        let (flags, positionals) = parse_flags(&words[range.end..], flavor);
         let autocomplete = (installs || uninstalls).then_some(installs);
         Self { args, chdir, command: Subcommand::named(&command), flags, positionals, autocomplete }
     }
@@ -222,6 +235,20 @@ fn take_chdir(words: &mut Vec<OsString>) -> Option<PathBuf> {
     Some(dir)
 }
 
+/// Like any other flag: one or two dashes, with or without `=`, and the last wins.
+fn take_tofu_chdir(words: &mut Vec<OsString>) -> Option<PathBuf> {
+    let (mut dir, mut at) = (None, 0);
+    while let Some((name, value)) = words.get(at).and_then(|word| split_flag(word)) {
+        if name != "chdir" {
+            at += 1;
+            continue;
+        }
+        words.remove(at);
+        dir = value.or_else(|| (at < words.len()).then(|| words.remove(at)));
+    }
+    dir.filter(|dir| !dir.is_empty()).map(PathBuf::from)
+}
+
 /// Where the one or two words of the command are.
 fn command_words(words: &[OsString]) -> Option<std::ops::Range<usize>> {
     let mut options = words.iter().take_while(|word| *word != "--");
@@ -249,29 +276,38 @@ fn canonical(command: &str) -> String {
 
 type Flags = Vec<(String, Option<OsString>)>;
 
-/// Go's `flag` package: one or two dashes, and nothing is a flag after the first positional.
-fn parse_flags(words: &[OsString]) -> (Flags, Vec<OsString>) {
+/// For Terraform, which uses Go's `flag` package, nothing is a flag after the first positional.
+fn parse_flags(words: &[OsString], flavor: Flavor) -> (Flags, Vec<OsString>) {
     // Terraform takes these out first, wherever they stand.
     let (early, words): (Vec<&OsString>, Vec<&OsString>) =
         words.iter().partition(|word| *word == "-no-color" || *word == "-compact-warnings");
-    let mut flags: Flags = early.iter().map(|word| (word.to_string_lossy()[1..].to_owned(), None)).collect();
-    let mut words = words.into_iter().peekable();
-    while let Some(word) = words.next_if(|word| is_dashed(word) && word.len() > 1) {
-        let bytes = word.as_bytes();
-        let flag = bytes.strip_prefix(b"--").unwrap_or(&bytes[1..]);
-        if flag.is_empty() {
-            break;
+    let mut flags: Flags = early.iter().filter_map(|word| split_flag(word)).collect();
+    let mut positionals = Vec::new();
+    let mut words = words.into_iter().cloned();
+    while let Some(word) = words.next() {
+        match split_flag(&word) {
+            Some((name, None)) if VALUE_FLAGS.contains(&name.as_str()) => flags.push((name, words.next())),
+            Some(flag) => flags.push(flag),
+            None if word == "--" => break,
+            None => {
+                positionals.push(word);
+                if flavor == Flavor::Terraform {
+                    break;
+                }
+            }
         }
-        let mut parts = flag.splitn(2, |byte| *byte == b'=');
-        let name = String::from_utf8_lossy(parts.next().unwrap_or_default()).into_owned();
-        let value = match parts.next() {
-            Some(value) => Some(OsStr::from_bytes(value).to_owned()),
-            None if VALUE_FLAGS.contains(&name.as_str()) => words.next().cloned(),
-            None => None,
-        };
-        flags.push((name, value));
     }
-    (flags, words.cloned().collect())
+    positionals.extend(words);
+    (flags, positionals)
+}
+
+/// A flag's name without its one or two dashes, and what follows `=`.
+fn split_flag(word: &OsStr) -> Option<(String, Option<OsString>)> {
+    let flag = word.as_bytes().strip_prefix(b"-")?;
+    let flag = flag.strip_prefix(b"-").unwrap_or(flag);
+    let mut parts = flag.splitn(2, |byte| *byte == b'=');
+    let name = String::from_utf8_lossy(parts.next()?).into_owned();
+    (!flag.is_empty()).then(|| (name, parts.next().map(|value| OsStr::from_bytes(value).to_owned())))
 }
 
 #[cfg(test)]
@@ -309,6 +345,30 @@ mod tests {
         assert_eq!(call("plan -chdir=a", &[]).chdir, None);
         assert_eq!(call("--chdir=a plan", &[]).chdir, None);
         assert_eq!(call("plan", &[("TF_CLI_ARGS", "-chdir=a")]).chdir, None);
+    }
+
+    #[test]
+    fn opentofu_takes_flags_anywhere_and_chdir_like_any_other() {
+        let tofu = |line: &str| {
+            let args = shlex::split(line).unwrap().into_iter().map(OsString::from).collect();
+            Call::parse_for(Flavor::Tofu, args, &Env::new("/", &[("TF_CLI_ARGS_state_rm", "-lock=false")]))
+        };
+        for chdir in ["-chdir=plan", "-chdir plan", "--chdir plan", "--chdir=plan", "-chdir=x -chdir plan"] {
+            let call = tofu(&format!("{chdir} state rm a.b -state other c.d -dry-run -- -e"));
+            assert_eq!((call.chdir.clone(), call.kind()), (Some("plan".into()), Kind::Plan), "{chdir}");
+            assert_eq!((call.value("state"), call.takes_lock()), (Some(OsStr::new("other")), false));
+            assert_eq!(call.positionals, ["a.b", "c.d", "-e"]);
+        }
+        assert_eq!(tofu("plan -chdir a").chdir, None);
+        assert_eq!(tofu("-chdir").chdir, None);
+        assert_eq!(tofu("workspace select a -or-create").kind(), Kind::WritesState);
+        assert_eq!(call("state rm a.b -state=other", &[]).value("state"), None);
+    }
+
+    #[test]
+    fn the_value_of_a_newer_flag_is_not_taken_for_a_saved_plan() {
+        assert!(call("apply -policies dir -auto-approve", &[]).positionals.is_empty());
+        assert_eq!(call("providers lock -oci-mirror x -platform a_b", &[]).value("platform"), Some(OsStr::new("a_b")));
     }
 
     #[test]

@@ -58,9 +58,12 @@ impl LockInfo {
     pub fn is_taken_by(&self, command: &str) -> bool {
         let Some(action) = self.action() else { return false };
         match command {
+            // Many backends lock a workspace that has no state yet, to create one, whatever the command is.
+            _ if action == "init" => true,
             "destroy" => action == "apply",
+            "workspace delete" => ["state-replace-provider", "workspace_delete"].contains(&action.as_str()),
             "import" => ["import", "invalid"].contains(&action.as_str()),
-            "init" => ["init", "migration", "backend"].iter().any(|word| action.starts_with(word)),
+            "init" => ["migration", "backend"].iter().any(|word| action.starts_with(word)),
             _ => action.replace(['-', '_'], " ") == command.replace('-', " "),
         }
     }
@@ -70,17 +73,22 @@ impl LockError {
     pub fn parse(output: &str) -> Option<Self> {
         let plain = output::plain(output);
         let text = output::unwrapped(&plain);
-        let is_bare_lease = text.contains(r#"blob metadata "terraformlockid" was empty"#);
         let headings = ["Error acquiring the state lock", "Error locking state", "failed to lock"];
         let text = &text[headings.iter().filter_map(|heading| text.find(heading)).min()?..];
         let printed = plain.rsplit_once("Lock Info:").map(|(_, fields)| parse_fields(fields));
         let signs = ["already locked", "Workspace is already", "temporarily unavailable", "ConditionalCheckFailed"];
-        let is_taken = signs.iter().chain(&["PreconditionFailed"]).any(|sign| text.contains(sign));
-        // The http backend prints the caller's information even when the server was not reached.
-        let is_other_failure = text.contains("HTTP") && !is_taken;
-        if is_other_failure || !(is_taken || is_bare_lease || printed.is_some()) {
+        let is_taken =
+            signs.iter().chain(&["PreconditionFailed", "LeaseAlreadyPresent"]).any(|sign| text.contains(sign));
+        // The http backend prints the caller's information even when the server was not reached, and azurerm
+        // adds what the blob's metadata says, or that it is empty, to an error of any kind.
+        let failures = ["HTTP", "unexpected status", "StatusCode=", "RESPONSE "];
+        let is_other_failure = failures.iter().any(|sign| text.contains(sign));
+        if !is_taken && (is_other_failure || printed.is_none()) {
             return None;
         }
+        // Whoever won a race for the lease has yet to write the metadata, so that lease is not bare.
+        let is_bare_lease = text.contains("state blob is already locked")
+            && text.contains(r#"blob metadata "terraformlockid" was empty"#);
         let named = text.split_once("already locked: ID=").and_then(|(_, rest)| rest.split(' ').next());
         let holder = match (printed, named) {
             // Before 1.15, http names the holder's ID and then prints the caller's own information.
@@ -130,4 +138,50 @@ fn parse_go_time(text: &str) -> Option<Timestamp> {
     let time: Timestamp = format!("{}T{}{}", words.next()?, words.next()?, words.next()?).parse().ok()?;
     // Go's zero time stands for "not set".
     (time.as_second() > 0).then_some(time)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn azure_is_locked_only_when_it_says_so() {
+        let (empty, info) = (r#"blob metadata "terraformlockid" was empty"#, "Lock Info:\n  ID: 7\n  Who: a@b");
+        let forbidden = "executing request: unexpected status 403 (403 Forbidden) with AuthorizationPermissionMismatch";
+        for (cause, metadata, is_bare_lease) in [
+            ("state blob is already locked", empty, Some(true)),
+            ("state blob is already locked", info, Some(false)),
+            ("unexpected status 409 (409 Conflict) with LeaseAlreadyPresent", empty, Some(false)),
+            (forbidden, empty, None),
+            (forbidden, info, None),
+            ("blobs.Client#AcquireLease: Failure responding to request: StatusCode=403", info, None),
+            ("PUT https://a.test/b\nRESPONSE 403: 403 Forbidden\nERROR CODE: AuthorizationFailure", info, None),
+            ("executing request: unexpected status 503 (503 Server Busy)", empty, None),
+            ("context deadline exceeded", empty, None),
+        ] {
+            let output = format!("Error: Error acquiring the state lock\n\nError message: {cause}\n{metadata}\n");
+            assert_eq!(LockError::parse(&output).map(|error| error.is_bare_lease), is_bare_lease, "{output}");
+        }
+    }
+
+    #[test]
+    fn operations_are_matched_to_the_commands_that_sign_with_them() {
+        for (operation, command, expected) in [
+            ("OperationTypeApply", "destroy", true),
+            ("OperationTypeApply", "plan", false),
+            ("OperationTypeInvalid", "import", true),
+            ("state-replace-provider", "workspace delete", true),
+            ("workspace_delete", "workspace delete", true),
+            ("state-replace-provider", "state replace-provider", true),
+            ("state-replace-provider", "workspace new", false),
+            ("workspace-new", "workspace new", true),
+            ("init", "workspace select", true),
+            ("init", "apply", true),
+            ("migration source state", "init", true),
+            ("migration source state", "apply", false),
+        ] {
+            let info = LockInfo { operation: Some(operation.to_owned()), ..LockInfo::default() };
+            assert_eq!(info.is_taken_by(command), expected, "{operation} by {command}");
+        }
+    }
 }

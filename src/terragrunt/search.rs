@@ -13,12 +13,12 @@ const DIR_LIMIT: usize = 50_000;
 /// How far up the callers are followed, through wrappers, to Terragrunt.
 const CALLER_LIMIT: usize = 4;
 
-/// Looks under the directory that Terragrunt was started for, and then through the repository around that,
-/// where a unit's dependencies are.
+/// Looks under the directory that Terragrunt was started for, and then through the repository around that
+/// or else its parent, where a unit's dependencies are.
 pub fn unit_named(hash: &str, env: &Env) -> Option<PathBuf> {
     let starts = starting_dirs(env);
     let mut tops = starts.clone();
-    for repository in starts.iter().filter_map(|start| repository_around(start)) {
+    for repository in starts.iter().filter_map(|start| repository_around(start).or(start.parent())) {
         if !tops.iter().any(|top| top == repository) {
             tops.push(repository.to_owned());
         }

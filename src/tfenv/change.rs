@@ -6,13 +6,17 @@ use super::{Reported, Tfenv};
 use crate::install::{NotOffered, Step};
 use crate::terraform::{Flavor, Version};
 use crate::ui;
-use crate::version::{Choice, Spec, Want, pin, select};
+use crate::version::{Choice, Spec, Want, fetch, pin};
 
 const NONE_INSTALLED: &str = "No versions available. Please install one with: tfenv install";
 
 impl Tfenv<'_> {
     pub(super) fn install(&self, argument: Option<&str>) -> Result<()> {
         let (text, spec) = self.requested(argument)?;
+        if let Spec::OwnBuild(_) = spec {
+            ui::print(format_args!("Terraform v{text} is already installed"));
+            return Ok(());
+        }
         self.fetch(&text, &self.resolver.want(&spec)?).map(drop)
     }
 
@@ -26,7 +30,7 @@ impl Tfenv<'_> {
             Step::Archive(url) => log.info(format_args!("Downloading release tarball from {url}")),
             Step::Verified => log.info("SHA256 hash matched!"),
         };
-        let fetched = select::fetch(&self.resolver, want, &tell).map_err(|error| match error.is::<NotOffered>() {
+        let fetched = fetch::release(&self.resolver, want, &tell).map_err(|error| match error.is::<NotOffered>() {
             true => error.context(format!("No versions matching '{}' found in remote", ui::inline(text))),
             false => error,
         })?;
@@ -51,18 +55,20 @@ impl Tfenv<'_> {
         } else {
             self.requested(argument)?
         };
-        let want = self.resolver.want(&spec)?;
-        let version = if let Choice::Installed(installed) = self.resolver.look_up(want.clone()) {
-            installed.version
-        } else {
-            let missing = format!("No installed versions of terraform matched '{}'", ui::inline(&text));
-            ensure!(self.resolver.ctx.config.install.auto, "{missing}. Please install one with: tfenv install");
-            log.info(format_args!("{missing}. Trying to install a matching version since TFENV_AUTO_INSTALL=true"));
-            self.fetch(&text, &want)?
+        let version = match self.resolver.choose(&spec)? {
+            Choice::Installed(installed) => installed.version.to_string(),
+            Choice::Other(_) if matches!(spec, Spec::OwnBuild(_)) => text,
+            _ => {
+                let want = self.resolver.want(&spec)?;
+                let missing = format!("No installed versions of terraform matched '{}'", ui::inline(&text));
+                ensure!(self.resolver.ctx.config.install.auto, "{missing}. Please install one with: tfenv install");
+                log.info(format_args!("{missing}. Trying to install a matching version since TFENV_AUTO_INSTALL=true"));
+                self.fetch(&text, &want)?.to_string()
+            }
         };
         log.info(format_args!("Switching default version to v{version}"));
-        store.set_default(&version.to_string())?;
-        let variable = pin::from_variables(self.resolver.ctx, Flavor::Terraform).ok().flatten();
+        store.set_default(&version)?;
+        let variable = pin::from_variables(self.resolver.ctx, Flavor::Terraform);
         let file = pin::nearest_file(self.resolver.ctx, Flavor::Terraform).map(|(file, _)| ui::path(&file));
         if let Some(source) = file.or(variable.map(|pin| pin.source.to_string())) {
             log.warn(format_args!(
@@ -89,11 +95,12 @@ impl Tfenv<'_> {
     fn uninstall_one(&self, text: &str) -> Result<()> {
         let store = &self.resolver.store;
         // Here tfenv counts prereleases whether they are named or not.
-        let installed = match Spec::from_argument(text)? {
+        let installed = match self.resolver.argument(text)? {
             Spec::MinRequired | Spec::LatestAllowed => bail!("{text} is an unsupported option for uninstall"),
             Spec::Matching(pattern) => store.newest(|version| pattern.matches(version)),
             Spec::Range(constraints, _) => store.newest(|version| constraints.allows(version)),
             Spec::Exact(version) => store.find(&version),
+            Spec::OwnBuild(path) => bail!("{} cannot be downloaded again; delete it by hand", ui::path(&path)),
             Spec::System => None,
         };
         let installed =
@@ -114,7 +121,8 @@ impl Tfenv<'_> {
     }
 
     pub(super) fn require_any_installed(&self) -> Result<()> {
-        ensure!(self.resolver.store.newest(|_| true).is_some(), NONE_INSTALLED);
+        let store = &self.resolver.store;
+        ensure!(store.newest(|_| true).is_some() || !store.own_builds().is_empty(), NONE_INSTALLED);
         Ok(())
     }
 }

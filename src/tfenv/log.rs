@@ -15,6 +15,7 @@ use nix::fcntl::OFlag;
 
 use crate::env::Env;
 use crate::process::helper;
+use crate::run::Notice;
 use crate::ui;
 
 const HELPER_LIMIT: Duration = Duration::from_secs(10);
@@ -87,7 +88,9 @@ impl<'a> Log<'a> {
             let mut logger = Command::new("logger");
             logger.args(["-t", tag, "-p", &format!("{facility}.{}", level.syslog_severity)]);
             logger.arg(format!("{}: {message}", level.name.to_uppercase()));
-            ui::tolerate("cannot log to syslog", helper::run(&mut logger, HELPER_LIMIT));
+            if let Err(error) = helper::run(&mut logger, HELPER_LIMIT) {
+                Notice::failed("cannot log to syslog", &error).print();
+            }
         }
     }
 
@@ -99,7 +102,9 @@ impl<'a> Log<'a> {
         };
         let file = OpenOptions::new().append(true).create(true).custom_flags(flags.bits()).open(&path);
         let written = file.and_then(|mut file| file.write_all(format!("{line}\n").as_bytes()));
-        ui::tolerate(&format!("cannot log to {}", ui::path(&path)), written.map_err(Into::into));
+        if let Err(error) = written {
+            Notice::failed(&format!("cannot log to {}", ui::path(&path)), &error.into()).print();
+        }
     }
 
     fn date(&self) -> String {

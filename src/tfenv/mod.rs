@@ -11,6 +11,7 @@ use anyhow::{Result, bail, ensure};
 
 use crate::context::Context;
 use crate::env::Env;
+use crate::run::Notice;
 use crate::terraform::Flavor;
 use crate::version::{Pin, Resolver, Spec};
 use crate::{process, shim, ui};
@@ -59,7 +60,8 @@ pub fn main(env: Env, args: Vec<OsString>) -> ExitCode {
     ui::init(&if env.is_on("TFENV_DEBUG") { env.clone().with("TFSHIM_LOG", "debug") } else { env.clone() });
     let ctx = Context::load(env, None);
     ctx.config.report_problems();
-    let tfenv = Tfenv { resolver: Resolver::new(&ctx, Flavor::Terraform), log: Log::new(&ctx.env, &command) };
+    let tfenv =
+        Tfenv { resolver: Resolver::new(&ctx, Flavor::Terraform, &Notice::print), log: Log::new(&ctx.env, &command) };
     match tfenv.run(&command, args) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
@@ -130,7 +132,7 @@ impl Tfenv<'_> {
     /// What a command acts on, as written and as understood.
     fn requested(&self, argument: Option<&str>) -> Result<(String, Spec)> {
         Ok(match argument {
-            Some(text) => (text.to_owned(), Spec::from_argument(text)?),
+            Some(text) => (text.to_owned(), self.resolver.argument(text)?),
             None => {
                 self.configured()?.map_or_else(|| ("latest".to_owned(), Spec::latest()), |pin| (pin.text, pin.spec))
             }

@@ -1,7 +1,10 @@
-//! Which version a directory asks for, and which ones are at hand. Only `select` uses the network, to install one.
+//! Which version a directory asks for, and which ones are at hand. Only `fetch` uses the network, to install one.
 
+pub mod fetch;
 mod pattern;
 pub mod pin;
+#[cfg(test)]
+mod properties;
 mod resolve;
 mod search;
 pub mod select;

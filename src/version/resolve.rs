@@ -1,29 +1,36 @@
 //! Decides which binary serves a directory, and keeps the reason.
 
 use std::fmt;
+use std::path::Path;
 
-use anyhow::{Context as _, Result, bail, ensure};
+use anyhow::{Context as _, Result, anyhow, bail, ensure};
 
 use super::pin::{self, Pin};
+use super::spec::FORMS;
 use super::want::Filter;
 use super::{Installed, Spec, Store, Want, search};
 use crate::context::Context;
-use crate::driver::{Binary, Handoff};
+use crate::driver::{Binary, Handoff, Nature};
+use crate::project::advice;
 use crate::project::modules::{self, Cache, Requirement};
+use crate::run::Notice;
 use crate::terraform::version::Constraints;
 use crate::terraform::{Flavor, Version};
 use crate::ui;
 
+const FIRST_OPENTOFU: Version = Version::new(1, 6, 0);
+
 pub struct Resolution {
     pub choice: Choice,
     pub reason: Reason,
-    /// The `required_version` constraints that took part.
+    /// The constraints that took part.
     pub requirements: Vec<Requirement>,
 }
 
 pub enum Choice {
     Installed(Installed),
-    OnPath(Binary),
+    /// One on PATH, or a build of the user's own.
+    Other(Binary),
     /// To be installed.
     Missing(Want),
 }
@@ -42,12 +49,15 @@ pub struct Resolver<'a> {
     pub flavor: Flavor,
     pub store: Store,
     pub handoff: Handoff,
+    /// For news that cannot wait, such as the start of a download.
+    pub tell: &'a dyn Fn(Notice),
     may_write: bool,
     counts_downloads: bool,
+    waives: bool,
 }
 
 impl<'a> Resolver<'a> {
-    pub fn new(ctx: &'a Context, flavor: Flavor) -> Self {
+    pub fn new(ctx: &'a Context, flavor: Flavor, tell: &'a dyn Fn(Notice)) -> Self {
         let handoff = Handoff::inherited(ctx);
         Self {
             ctx,
@@ -55,13 +65,15 @@ impl<'a> Resolver<'a> {
             store: Store::new(ctx, flavor),
             may_write: !handoff.is_for_helper(),
             counts_downloads: true,
+            waives: false,
+            tell,
             handoff,
         }
     }
 
     /// One that leaves even the caches alone.
-    pub fn read_only(ctx: &'a Context, flavor: Flavor) -> Self {
-        Self { may_write: false, ..Self::new(ctx, flavor) }
+    pub fn read_only(ctx: &'a Context, flavor: Flavor, tell: &'a dyn Fn(Notice)) -> Self {
+        Self { may_write: false, ..Self::new(ctx, flavor, tell) }
     }
 
     /// One that leaves out the constraints of downloaded modules.
@@ -69,10 +81,15 @@ impl<'a> Resolver<'a> {
         Self { counts_downloads: false, ..self }
     }
 
+    /// One that asks for an OpenTofu which ignores the constraints in `.tf` files.
+    pub fn waiving_terraforms_constraints(self) -> Self {
+        Self { waives: true, ..self }
+    }
+
     pub fn resolve(&self) -> Result<Resolution> {
         // The wrapper that gave the call back means the next one on PATH.
         if let Some(binary) = self.handoff.has_come_back().then(|| self.on_path().next()).flatten() {
-            return Ok(Resolution { choice: Choice::OnPath(binary), reason: Reason::NextOnPath, requirements: vec![] });
+            return Ok(Resolution { choice: Choice::Other(binary), reason: Reason::NextOnPath, requirements: vec![] });
         }
         match self.pin()? {
             Some(pin) => self.resolve_pin(pin),
@@ -82,22 +99,33 @@ impl<'a> Resolver<'a> {
 
     /// The variable or pin file in force.
     pub fn pin(&self) -> Result<Option<Pin>> {
-        match pin::from_variables(self.ctx, self.flavor)? {
-            None => pin::from_files(self.ctx, self.flavor),
-            set => Ok(set),
-        }
+        pin::in_force(self.ctx, self.flavor)?
+            .map(|request| request.understood(|text| self.store.spec(text)))
+            .transpose()
+    }
+
+    /// A version on the command line.
+    pub fn argument(&self, text: &str) -> Result<Spec> {
+        self.store.spec(text).ok_or_else(|| {
+            let shown: String = text.chars().take(80).collect();
+            anyhow!("{} is not a version; give {FORMS}", ui::quote(shown))
+        })
     }
 
     /// The best that is at hand for a spec, or what to install.
     pub fn choose(&self, spec: &Spec) -> Result<Choice> {
-        match spec {
-            Spec::System => self.system(),
-            _ => Ok(self.look_up(self.want(spec)?)),
-        }
+        self.choose_given(spec, &self.requirements_for(spec)?)
     }
 
     pub fn want(&self, spec: &Spec) -> Result<Want> {
         self.want_given(spec, &self.requirements_for(spec)?)
+    }
+
+    /// The next binary on PATH, if it is the very release that would be downloaded.
+    pub fn same_on_path(&self, want: &Want) -> Option<Binary> {
+        want.named()?;
+        // A wrapper is asked in the project, but may choose by the directory before `-chdir`.
+        self.substitute(want).filter(|binary| !binary.is_wrapper || self.ctx.dir == self.ctx.env.cwd())
     }
 
     /// The next binary on PATH, if it is as good as the release that cannot be installed.
@@ -121,25 +149,39 @@ impl<'a> Resolver<'a> {
     fn resolve_pin(&self, pin: Pin) -> Result<Resolution> {
         let cannot_follow = || format!("{} asks for {}", pin.source, ui::inline(&pin.text));
         let requirements = self.requirements_for(&pin.spec).with_context(cannot_follow)?;
-        let choice = match &pin.spec {
-            Spec::System => self.system(),
-            spec => self.want_given(spec, &requirements).map(|want| self.look_up(want)),
-        };
+        let choice = self.choose_given(&pin.spec, &requirements);
         Ok(Resolution { choice: choice.with_context(cannot_follow)?, reason: Reason::Pinned(pin), requirements })
     }
 
     fn resolve_unpinned(&self) -> Result<Resolution> {
         let requirements = self.requirements()?;
         let (choice, reason) = self.first_to_satisfy(&requirements);
+        // The user's own OpenTofu would run bare if it is new enough, so it comes before a download.
+        if matches!(reason, Reason::NewestRelease) && requirements.iter().any(Requirement::can_be_waived) {
+            let requirements: Vec<Requirement> = requirements.iter().cloned().map(Requirement::waived).collect();
+            if let (
+                choice @ (Choice::Installed(_) | Choice::Other(_)),
+                reason @ (Reason::Default(_) | Reason::NextOnPath),
+            ) = self.first_to_satisfy(&requirements)
+            {
+                return Ok(Resolution { choice, reason, requirements });
+            }
+        }
         Ok(Resolution { choice, reason, requirements })
     }
 
     fn first_to_satisfy(&self, requirements: &[Requirement]) -> (Choice, Reason) {
         let allowed = filter(requirements);
-        let defaults = self.store.default().transpose().into_iter().chain(pin::home_defaults(self.ctx, self.flavor));
-        for default in defaults.filter_map(|default| ui::tolerate("a default version is ignored", default)) {
+        for default in self.defaults() {
             if let Spec::System = default.spec {
                 break;
+            }
+            if let Spec::OwnBuild(path) = &default.spec {
+                let binary = self.own_build(path);
+                if requirements.is_empty() || self.version_of(&binary).is_some_and(|it| allowed.constraints.allows(&it))
+                {
+                    return (Choice::Other(binary), Reason::Default(default));
+                }
             }
             if let Some(want) = self.want_given(&default.spec, requirements).ok().and_then(|it| narrow(it, &allowed)) {
                 let choice = self.look_up(want);
@@ -155,12 +197,37 @@ impl<'a> Resolver<'a> {
             _ => self.next_with_version().filter(|(_, it)| allowed.constraints.allows(it)).map(|(binary, _)| binary),
         };
         if let Some(binary) = on_path {
-            return (Choice::OnPath(binary), Reason::NextOnPath);
+            return (Choice::Other(binary), Reason::NextOnPath);
         }
         match self.look_up(Want::newest(allowed)) {
             missing @ Choice::Missing(_) => (missing, Reason::NewestRelease),
             installed => (installed, Reason::NewestInstalled),
         }
+    }
+
+    /// Our own, and then other managers'.
+    fn defaults(&self) -> impl Iterator<Item = Pin> {
+        let others = std::iter::once_with(|| pin::defaults(self.ctx, self.flavor)).flatten();
+        let others = others.map(|request| request?.understood(|text| self.store.spec(text)));
+        self.store.default().transpose().into_iter().chain(others).filter_map(|default| match default {
+            Ok(default) => Some(default),
+            Err(error) => {
+                (self.tell)(Notice::failed("a default version is ignored", &error));
+                None
+            }
+        })
+    }
+
+    fn choose_given(&self, spec: &Spec, requirements: &[Requirement]) -> Result<Choice> {
+        match spec {
+            Spec::System => self.system(),
+            Spec::OwnBuild(path) => Ok(Choice::Other(self.own_build(path))),
+            _ => Ok(self.look_up(self.want_given(spec, requirements)?)),
+        }
+    }
+
+    fn own_build(&self, path: &Path) -> Binary {
+        Binary::found(self.flavor, path.to_owned(), Nature::of(path), &self.handoff)
     }
 
     fn want_given(&self, spec: &Spec, requirements: &[Requirement]) -> Result<Want> {
@@ -181,6 +248,7 @@ impl<'a> Resolver<'a> {
                 Want::Oldest(filter(requirements))
             }
             Spec::System => bail!("`system` is the next {} on PATH, not a release", self.flavor.command()),
+            Spec::OwnBuild(path) => bail!("{} is a build of your own, not a release", ui::path(path)),
         })
     }
 
@@ -196,7 +264,7 @@ impl<'a> Resolver<'a> {
 
     fn system(&self) -> Result<Choice> {
         let missing = || format!("there is no other {} on PATH; install one, or name a version", self.flavor.command());
-        self.on_path().next().map(Choice::OnPath).with_context(missing)
+        self.on_path().next().map(Choice::Other).with_context(missing)
     }
 
     fn on_path(&self) -> impl Iterator<Item = Binary> {
@@ -217,23 +285,33 @@ impl<'a> Resolver<'a> {
         let is_satisfiable = |requirements: &[Requirement]| filter(requirements).constraints.floor().is_some();
         let cache = if self.may_write { Cache::Update } else { Cache::ReadOnly };
         let mut requirements = modules::requirements(self.ctx, self.flavor, cache);
-        requirements.retain(|requirement| self.counts_downloads || !requirement.is_installed);
+        requirements.retain(|requirement| self.counts_downloads || !requirement.is_downloaded);
+        if self.flavor == Flavor::Tofu {
+            let released = filter(&requirements).constraints.and(&Constraints::at_least(&FIRST_OPENTOFU));
+            if self.waives || released.floor().is_none() {
+                requirements = requirements.into_iter().map(Requirement::waived).collect();
+            }
+        }
         if is_satisfiable(&requirements) {
             return Ok(requirements);
         }
         let lines: String = requirements.iter().map(|requirement| format!("\n{requirement}")).collect();
         let conflict = format!("no {} version satisfies every required_version:{lines}", self.flavor.product());
-        requirements.retain(|requirement| !requirement.is_installed);
+        requirements.retain(|requirement| !requirement.is_downloaded);
         ensure!(is_satisfiable(&requirements), "{conflict}\nchange one of them, so that they overlap");
         // Refusing here would also refuse the `init` that replaces the outdated module.
-        let fix = format!("{} init -upgrade", self.flavor.command());
-        ui::note(format_args!("warning: {conflict}\nif a downloaded module is out of date, run: {fix}"));
+        (self.tell)(self.blame_downloads(conflict));
         Ok(requirements)
+    }
+
+    pub(super) fn blame_downloads(&self, problem: impl fmt::Display) -> Notice {
+        let fix = advice::terraform(self.ctx, self.flavor, "init -upgrade");
+        Notice::warning(problem).with_remedy(format_args!("if a downloaded module is out of date, run: {fix}"))
     }
 }
 
 fn filter(requirements: &[Requirement]) -> Filter {
-    let mut written: Vec<String> = requirements.iter().map(|requirement| requirement.text.clone()).collect();
+    let mut written: Vec<String> = requirements.iter().map(Requirement::condition).collect();
     written.sort();
     written.dedup();
     let constraints = requirements.iter().fold(Constraints::default(), |all, one| all.and(&one.constraints));
@@ -262,7 +340,7 @@ impl Resolution {
             return self.reason.to_string();
         };
         let more = if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
-        format!("{}, given required_version {first}{more}", self.reason)
+        format!("{}, given {} {first}{more}", self.reason, first.name())
     }
 }
 

@@ -1,11 +1,10 @@
 //! What a pin, a variable or an argument can say.
 
-use anyhow::{Result, anyhow};
+use std::path::PathBuf;
 
 use super::pattern::Pattern;
 use crate::terraform::Version;
 use crate::terraform::version::Constraints;
-use crate::ui;
 
 /// The longest pin that is read, in bytes.
 const LENGTH_LIMIT: usize = 256;
@@ -23,6 +22,8 @@ pub enum Spec {
     MinRequired,
     /// Whatever is next on PATH.
     System,
+    /// The executable in a store's directory whose name is no release's, such as `1.15-own`.
+    OwnBuild(PathBuf),
 }
 
 impl Spec {
@@ -48,13 +49,6 @@ impl Spec {
                 Some(Self::Range(range, text.to_owned()))
             }),
         }
-    }
-
-    pub fn from_argument(text: &str) -> Result<Self> {
-        Self::parse(text).ok_or_else(|| {
-            let shown: String = text.chars().take(80).collect();
-            anyhow!("{} is not a version; give {FORMS}", ui::quote(shown))
-        })
     }
 }
 

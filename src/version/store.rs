@@ -6,12 +6,15 @@
 //! version.prev           the default before that
 //! ```
 
+use std::collections::BTreeSet;
+use std::fmt::Display;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context as _, Result};
 
+use super::Spec;
 use super::pin::{self, Pin};
 use crate::context::Context;
 use crate::terraform::{Flavor, Version};
@@ -75,6 +78,28 @@ impl Store {
         Some(Installed { version: version.clone(), path, is_inherited, use_marker })
     }
 
+    /// As `Spec::parse`, but tfenv takes any name in its store for a version, and people keep their own builds there.
+    pub fn spec(&self, text: &str) -> Option<Spec> {
+        self.own_build(text.trim()).map(Spec::OwnBuild).or_else(|| Spec::parse(text))
+    }
+
+    /// The names and executables of the builds that are not releases.
+    pub fn own_builds(&self) -> Vec<(String, PathBuf)> {
+        let names: BTreeSet<String> = self.version_dirs().map(|dir| fs::file_name(&dir).to_owned()).collect();
+        names.into_iter().filter_map(|name| self.own_build(&name).map(|path| (name, path))).collect()
+    }
+
+    fn own_build(&self, name: &str) -> Option<PathBuf> {
+        // A cloned repository's pin must not lead out of the store.
+        let is_plain = name.starts_with(|c: char| c.is_ascii_alphanumeric())
+            && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-_+".contains(&byte));
+        let is_keyword = ["latest", "latest-allowed", "min-required", "system"].contains(&name);
+        if !is_plain || is_keyword || Version::parse(name).is_some_and(|release| release.to_string() == name) {
+            return None;
+        }
+        self.roots().map(|root| self.path_in(root, name)).find(|path| path.is_file())
+    }
+
     /// Newest first.
     pub fn list(&self) -> Vec<Installed> {
         self.names().iter().filter_map(|version| self.find(version)).collect()
@@ -134,12 +159,16 @@ impl Store {
         std::iter::once(&self.root).chain(&self.inherited)
     }
 
-    fn path_in(&self, root: &Path, version: &Version) -> PathBuf {
+    fn path_in(&self, root: &Path, version: impl Display) -> PathBuf {
         root.join(format!("versions/{version}/{}", self.flavor.command()))
     }
 
+    fn version_dirs(&self) -> impl Iterator<Item = PathBuf> {
+        self.roots().flat_map(|root| fs::list(&root.join("versions")))
+    }
+
     fn names(&self) -> Vec<Version> {
-        let dirs = self.roots().flat_map(|root| fs::list(&root.join("versions")));
+        let dirs = self.version_dirs();
         let mut versions: Vec<Version> = dirs.filter_map(|dir| Version::parse(fs::file_name(&dir))).collect();
         versions.sort_by(|a, b| b.cmp(a));
         versions.dedup();
@@ -151,7 +180,8 @@ impl Store {
     }
 
     fn read(&self, name: &str) -> Result<Option<Pin>> {
-        self.existing(name).map_or(Ok(None), |path| pin::read(&path, self.flavor))
+        let Some(path) = self.existing(name) else { return Ok(None) };
+        pin::read_plain(&path)?.map(|request| request.understood(|text| self.spec(text))).transpose()
     }
 
     fn write(&self, name: &str, line: &str) -> Result<()> {

@@ -6,19 +6,23 @@ use anyhow::{Context, Result, bail};
 use serde_json::json;
 
 use crate::cli::Session;
-use crate::version::{Choice, Installed, Resolver, Spec, Want, select};
+use crate::version::{Choice, Installed, Resolver, Spec, Want, fetch};
 use crate::{fs, ui};
 
 pub fn install(session: &Session, arguments: &[String]) -> Result<()> {
-    let resolver = Resolver::new(&session.ctx, session.flavor);
+    let resolver = session.resolver();
     let product = session.flavor.product();
     let wants = match arguments {
+        [] if resolver.pin()?.is_some_and(|pin| matches!(pin.spec, Spec::OwnBuild(_))) => {
+            ui::note("the pin names a build of your own, which is there already");
+            Vec::new()
+        }
         [] => vec![wanted_here(&resolver)?],
-        _ => arguments.iter().map(|text| resolver.want(&Spec::from_argument(text)?)).collect::<Result<_>>()?,
+        _ => arguments.iter().map(|text| resolver.want(&resolver.argument(text)?)).collect::<Result<_>>()?,
     };
     let mut report = Vec::new();
     for want in wants {
-        let fetched = select::fetch(&resolver, &want, &select::announce(session.flavor, None))
+        let fetched = fetch::release(&resolver, &want, &fetch::announce(&resolver, None))
             .with_context(|| format!("cannot install {product} {want}"))?;
         let Installed { version, path, .. } = &fetched.installed;
         ui::note(format_args!(
@@ -46,7 +50,7 @@ pub fn parse_days(text: &str) -> Result<u32, &'static str> {
 }
 
 pub fn uninstall(session: &Session, arguments: &[String], unused_for: Option<u32>, is_dry_run: bool) -> Result<()> {
-    let resolver = Resolver::new(&session.ctx, session.flavor);
+    let resolver = session.resolver();
     let product = session.flavor.product();
     // All are looked up first, so that a mistyped one removes nothing.
     let mut doomed = match unused_for {
@@ -72,7 +76,7 @@ pub fn uninstall(session: &Session, arguments: &[String], unused_for: Option<u32
 }
 
 fn find(resolver: &Resolver, text: &str) -> Result<Installed> {
-    let spec = Spec::from_argument(text)?;
+    let spec = resolver.argument(text)?;
     match resolver.look_up(resolver.want(&spec)?) {
         Choice::Installed(installed) if installed.is_inherited && !matches!(spec, Spec::Exact(_)) => {
             let (dir, flag) = (ui::path(installed.dir()), resolver.flavor.flag());

@@ -5,13 +5,13 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::cli::Session;
-use crate::install::Mirror;
-use crate::version::{Choice, Reason, Resolver, Source, Spec, select};
+use crate::run::{Notice, Notices};
+use crate::version::{Choice, Reason, Source, Spec, fetch, select};
 use crate::{fs, ui};
 
 pub fn list(session: &Session) -> Result<()> {
-    let resolver = Resolver::new(&session.ctx, session.flavor);
-    let resolution = ui::tolerate("no version is active here", resolver.resolve());
+    let resolver = session.resolver();
+    let resolution = Notices::printing(|notices| notices.tolerate("no version is active here", resolver.resolve()));
     let default = resolver.store.default().ok().flatten().map(|pin| pin.text);
     let (mut rows, mut report) = (Vec::new(), Vec::new());
     for installed in resolver.store.list() {
@@ -48,9 +48,9 @@ pub fn list(session: &Session) -> Result<()> {
 }
 
 pub fn list_remote(session: &Session, filter: Option<&str>) -> Result<()> {
-    let resolver = Resolver::new(&session.ctx, session.flavor);
-    let want = filter.map(|text| resolver.want(&Spec::from_argument(text)?)).transpose()?;
-    let mut releases = Mirror::new(&session.ctx, session.flavor)?.releases()?;
+    let resolver = session.resolver();
+    let want = filter.map(|text| resolver.want(&resolver.argument(text)?)).transpose()?;
+    let mut releases = fetch::releases(&resolver)?;
     releases.retain(|version| want.iter().all(|want| want.admits(version)));
     if !session.json {
         releases.iter().for_each(ui::print);
@@ -66,11 +66,24 @@ pub fn list_remote(session: &Session, filter: Option<&str>) -> Result<()> {
 pub fn which(session: &Session) -> Result<()> {
     let explanation = select::explain(&session.ctx, session.flavor)?;
     let resolution = &explanation.resolution;
+    // Only a pin settles the version without the unit's module.
+    let is_settled = matches!(&resolution.reason, Reason::Pinned(pin) if !matches!(pin.spec, Spec::LatestAllowed | Spec::MinRequired));
+    match session.obstacle() {
+        Some(_) if is_settled => {}
+        Some((problem, remedy)) if !resolution.requirements.is_empty() => {
+            Notice::warning(format_args!("{problem}; its required_version can change this answer"))
+                .with_remedy(remedy)
+                .print();
+        }
+        _ => session.require_one_site()?,
+    }
     if !session.json {
         match &explanation.path {
             Some(path) => ui::print(ui::path(path)),
             None if session.ctx.config.install.auto => ui::print("not installed yet: the first run installs it"),
-            None => ui::print(format_args!("not installed: run tfshim install{}", session.flavor.flag())),
+            None => {
+                ui::print(format_args!("not installed: run {}{}", session.ctx.tfshim("install"), session.flavor.flag()))
+            }
         }
         ui::print(&explanation.summary);
         if let [_, others @ ..] = &resolution.requirements[..] {

@@ -1,66 +1,52 @@
 //! The root module and the modules that it calls, local and installed.
 
 mod memo;
+mod requirement;
 
 use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ffi::OsString;
-use std::fmt;
 use std::path::PathBuf;
 
 use serde::Deserialize;
 
 pub use memo::Cache;
+pub use requirement::{Origin, Requirement};
 
 use crate::context::Context;
 use crate::project::datadir;
 use crate::terraform::Flavor;
 use crate::terraform::module::{Header, Source};
-use crate::terraform::version::Constraints;
-use crate::{fs, ui};
+use crate::{fs, terragrunt};
 
 /// Calls past this count are not followed.
 const CALL_LIMIT: usize = 10_000;
 /// Constraints past this count are left for Terraform to enforce.
 const REQUIREMENT_LIMIT: usize = 1000;
 
-/// One `required_version`.
-#[derive(Clone, Debug)]
-pub struct Requirement {
-    pub constraints: Constraints,
-    pub text: String,
-    pub file: PathBuf,
-    pub line: Option<usize>,
-    /// In a module that `init` downloaded, and that the next `init` may replace.
-    pub is_installed: bool,
-}
-
-impl fmt::Display for Requirement {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "\"{}\" in {}", ui::inline(&self.text), ui::path(&self.file))?;
-        self.line.iter().try_for_each(|line| write!(f, ":{line}"))
-    }
-}
-
 /// Each module's key, such as "" or "a.b", and its directory. Parents come before their children.
 pub fn tree(ctx: &Context, flavor: Flavor) -> Vec<(String, PathBuf)> {
     walk(ctx, flavor, Cache::ReadOnly).0.into_iter().map(|module| (module.key, module.dir)).collect()
 }
 
-/// The constraints of the whole tree, without those that Terraform will reject as malformed.
+/// The constraints of the whole tree and of its Terragrunt unit, without those that will be rejected as malformed.
 pub fn requirements(ctx: &Context, flavor: Flavor, cache: Cache) -> Vec<Requirement> {
     let (modules, headers) = walk(ctx, flavor, cache);
     let mut seen = BTreeSet::new();
     let mut found = Vec::new();
+    if let Some((text, file)) = terragrunt::version_constraint(ctx.project_dir()) {
+        found.extend(Requirement::new(&text, Origin::Terragrunt, file));
+    }
     for module in modules.iter().filter(|module| seen.insert(module.dir.as_os_str())) {
         for (setting, text) in headers.get(&module.dir).into_iter().flat_map(Header::constraints) {
-            found.extend(Constraints::parse(&text).map(|constraints| Requirement {
-                constraints,
-                text: text.trim().to_owned(),
-                file: setting.file.clone(),
-                line: setting.line,
-                is_installed: module.is_installed,
-            }));
+            let origin = if flavor == Flavor::Tofu && setting.is_for_terraform() {
+                Origin::ForTerraform
+            } else {
+                Origin::Module
+            };
+            let (line, is_downloaded) = (setting.line, module.is_downloaded);
+            let requirement = Requirement::new(&text, origin, setting.file.clone());
+            found.extend(requirement.map(|requirement| Requirement { line, is_downloaded, ..requirement }));
         }
     }
     found.truncate(REQUIREMENT_LIMIT);
@@ -71,7 +57,7 @@ struct Module {
     key: String,
     dir: PathBuf,
     parent: Option<usize>,
-    is_installed: bool,
+    is_downloaded: bool,
 }
 
 fn walk(ctx: &Context, flavor: Flavor, cache: Cache) -> (Vec<Module>, BTreeMap<PathBuf, Header>) {
@@ -80,7 +66,7 @@ fn walk(ctx: &Context, flavor: Flavor, cache: Cache) -> (Vec<Module>, BTreeMap<P
     let mut resolved: BTreeMap<OsString, Option<PathBuf>> = BTreeMap::new();
     let mut modules: Vec<Module> = Vec::new();
     let mut queue =
-        VecDeque::from([Module { key: String::new(), dir: ctx.dir.clone(), parent: None, is_installed: false }]);
+        VecDeque::from([Module { key: String::new(), dir: ctx.dir.clone(), parent: None, is_downloaded: false }]);
     while let Some(module) = queue.pop_front() {
         let mut callers = std::iter::successors(module.parent, |index| modules[*index].parent);
         if callers.any(|index| modules[index].dir == module.dir) {
@@ -89,7 +75,7 @@ fn walk(ctx: &Context, flavor: Flavor, cache: Cache) -> (Vec<Module>, BTreeMap<P
         let header = headers.entry(module.dir.clone()).or_insert_with(|| memo::header(ctx, &module.dir, flavor, cache));
         for (name, source) in header.calls.iter().take(CALL_LIMIT.saturating_sub(modules.len() + queue.len())) {
             let key = if module.key.is_empty() { name.clone() } else { format!("{}.{name}", module.key) };
-            let is_installed = module.is_installed || matches!(source, Source::Remote { .. });
+            let is_downloaded = module.is_downloaded || matches!(source, Source::Remote { .. });
             let dir = match source {
                 Source::Local(path) => module.dir.join(path),
                 Source::Remote { subdir } => match installed.get(&key) {
@@ -100,7 +86,7 @@ fn walk(ctx: &Context, flavor: Flavor, cache: Cache) -> (Vec<Module>, BTreeMap<P
             };
             let dir = resolved.entry(dir.into()).or_insert_with_key(|dir| std::fs::canonicalize(dir).ok());
             if let Some(dir) = dir.clone() {
-                queue.push_back(Module { key, dir, parent: Some(modules.len()), is_installed });
+                queue.push_back(Module { key, dir, parent: Some(modules.len()), is_downloaded });
             }
         }
         modules.push(module);

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::json::Json;
-use super::{is_json, is_override};
+use super::{is_json, is_override, split_name};
 use crate::terraform::{Flavor, hcl};
 use crate::{fs, ui};
 
@@ -42,6 +42,14 @@ pub struct Setting {
     pub line: Option<usize>,
     /// `None` for null, or for a value that is not a constant.
     pub text: Option<String>,
+    is_required_version: bool,
+}
+
+impl Setting {
+    /// Whether it is a `required_version` in a file that Terraform reads too.
+    pub fn is_for_terraform(&self) -> bool {
+        self.is_required_version && split_name(fs::file_name(&self.file)).is_some_and(|(_, kind, _)| kind == "tf")
+    }
 }
 
 impl Header {
@@ -65,12 +73,15 @@ impl Header {
     }
 
     pub fn constraints(&self) -> Vec<(&Setting, String)> {
-        if self.compatible.is_empty() {
-            return self.required.iter().filter_map(|setting| Some((setting, setting.text.clone()?))).collect();
+        let mut found = Vec::new();
+        // No release before 1.12 can read a `language` block, and none since heeds what is for Terraform.
+        for setting in self.required.iter().filter(|it| self.compatible.is_empty() || !it.is_for_terraform()) {
+            found.extend(setting.text.clone().map(|text| (setting, text)));
         }
-        // No earlier release can read the block.
-        let since = |text: &String| format!("{}, >= 1.12", text.trim());
-        self.compatible.iter().filter_map(|setting| Some((setting, since(setting.text.as_ref()?)))).collect()
+        for setting in &self.compatible {
+            found.extend(setting.text.as_ref().map(|text| (setting, format!("{}, >= 1.12", text.trim()))));
+        }
+        found
     }
 
     fn merge(&mut self, file: &Path, other: Self) {
@@ -90,7 +101,8 @@ impl Header {
         }
         for hcl::Excerpt { block, line } in hcl::excerpts(text, &WANTED) {
             let value = |body: &hcl_edit::structure::Body, name| Some(hcl::constant(&body.get_attribute(name)?.value));
-            let setting = |text| Setting { file: file.to_owned(), line: Some(line), text };
+            let is_required_version = block.has_ident("terraform");
+            let setting = |text| Setting { file: file.to_owned(), line: Some(line), text, is_required_version };
             header.required.extend(value(&block.body, "required_version").map(setting));
             header.compatible.extend(block.body.blocks().filter_map(|it| value(&it.body, "opentofu")).map(setting));
             if let ([name], Some(source)) = (block.labels.as_slice(), value(&block.body, "source")) {
@@ -106,7 +118,9 @@ impl Header {
             return Self::default();
         };
         let settings = |keys: &[&str]| {
-            let setting = |value: &Json| Setting { file: file.to_owned(), line: None, text: value.text() };
+            let is_required_version = keys.first() == Some(&"terraform");
+            let setting =
+                |value: &Json| Setting { file: file.to_owned(), line: None, text: value.text(), is_required_version };
             json.find(keys).into_iter().map(setting).collect()
         };
         let calls = json.find(&["module"]).into_iter().flat_map(Json::members);

@@ -50,6 +50,12 @@ impl Constraints {
         Some(Self { terms: text.split(',').map(Term::parse).collect::<Option<_>>()? })
     }
 
+    pub fn at_least(version: &Version) -> Self {
+        let numbers = vec![version.major, version.minor, version.patch];
+        let bound = Written { numbers, prerelease: version.prerelease.clone() };
+        Self { terms: vec![Term { operator: Operator::AtLeast, bound }] }
+    }
+
     #[must_use]
     pub fn and(mut self, other: &Self) -> Self {
         for term in &other.terms {

@@ -243,14 +243,38 @@ fn nothing_is_downloaded_with_automatic_installs_off_or_for_tab_completion() {
 }
 
 #[test]
-fn the_same_version_on_path_serves_when_it_cannot_be_installed() {
+fn the_pinned_version_on_path_runs_at_once_and_in_silence() {
     let mut sandbox = Sandbox::new(parts::TF_1_5);
-    let _mirror = Mirror::start(&mut sandbox);
-    sandbox.write(".terraform-version", "1.5.7");
-    sandbox.tf("version").run().ok().prints("v1.5.7").says("warning: cannot install");
-    sandbox.tf("version").env("TFENV_AUTO_INSTALL", "false").run().ok().prints("v1.5.7").silent();
+    let mirror = Mirror::start(&mut sandbox);
+    for (file, text) in
+        [(".tool-versions", "terraform 1.5.7"), (".terraform-version", "= 1.5.7"), (".terraform-version", "1.5.7")]
+    {
+        sandbox.write(file, text);
+        sandbox.tf("version").run().ok().prints("v1.5.7").silent();
+        sandbox.tfshim("which").run().ok().prints("real/terraform");
+    }
+    assert_eq!(mirror.requests(""), 0);
     sandbox.write(".terraform-version", "1.5.6");
     refused(&sandbox).says("tfshim list-remote");
+}
+
+#[test]
+fn a_match_on_path_serves_when_no_release_can_be_installed() {
+    let mut sandbox = Sandbox::new(parts::TF_1_5);
+    let _mirror = Mirror::start(&mut sandbox);
+    sandbox.write(".terraform-version", "1.5");
+    sandbox.tf("version").run().ok().prints("v1.5.7").says("warning: cannot install");
+    sandbox.tf("version").env("TFENV_AUTO_INSTALL", "false").run().ok().prints("v1.5.7").silent();
+}
+
+#[test]
+fn a_wrapper_that_chooses_by_directory_does_not_stand_in_for_a_pin_after_chdir() {
+    let (sandbox, _mirror) = offering(&["1.5.7"]);
+    sandbox.script("../real/terraform", "echo Terraform v$(cat .terraform-version)");
+    sandbox.write(".terraform-version", "1.9.8");
+    sandbox.write("old/.terraform-version", "1.5.7");
+    assert_eq!(running(&sandbox), "1.9.8");
+    assert_eq!(version_from(&mut sandbox.tf("-chdir=old version")), "1.5.7");
 }
 
 #[test]

@@ -2,13 +2,15 @@
 
 mod commands;
 mod install;
+mod managers;
 mod modules;
 mod network;
 mod path;
+mod patterns;
 mod pins;
-mod properties;
 mod required;
 mod signatures;
+mod terragrunt;
 mod tfenv;
 
 use std::path::{Path, PathBuf};

@@ -9,6 +9,7 @@ use std::time::Duration;
 use base64::Engine;
 use tfshim::context::Context;
 use tfshim::env::Env;
+use tfshim::install::credentials::Netrc;
 use tfshim::install::http::Client;
 use tfshim::terraform::{Flavor, Version};
 
@@ -162,7 +163,7 @@ fn the_public_sites_are_the_default_and_a_malformed_mirror_does_not_lead_there()
     // The addresses are only read: not even a broken proxy setting can then send a request there.
     let site = |flavor, remote| {
         let env = Env::new(&sandbox.project, &[("HOME", sandbox.var("HOME")), ("TFENV_REMOTE", remote)]);
-        let mirror = tfshim::install::Mirror::new(&Context::load(env, None), flavor);
+        let mirror = tfshim::install::Mirror::new(&Context::load(env, None), flavor, &drop);
         mirror.map(|mirror| [mirror.listings().remove(0), mirror.file(&Version::new(1, 9, 1), "a")])
     };
     assert_eq!(
@@ -249,7 +250,8 @@ fn a_server_that_falls_silent_times_out() {
         io::copy(&mut stream, &mut io::sink()).map(drop)
     });
     let url = format!("http://127.0.0.1:{port}");
-    let (client, _) = Client::for_mirror(&Env::new("/", &[]), &url, Duration::from_millis(100)).unwrap();
+    let (client, _) =
+        Client::for_mirror(&Env::new("/", &[]), &url, Netrc::default(), Duration::from_millis(100)).unwrap();
     for path in ["at-once", "in-the-body"] {
         let error = client.get(&format!("{url}/{path}"), 100).err().unwrap().to_string();
         assert!(error.contains("in 3 attempts") && error.contains("timeout"), "{error}");
@@ -271,4 +273,22 @@ fn oversized_files_are_refused_whether_announced_or_endless() {
     sandbox.set("TFSHIM_INSTALL_TERRAFORM_MIRROR", format!("http://127.0.0.1:{port}"));
     refused(&sandbox).says("limit of 512.00 MiB");
     sandbox.tfshim("list-remote").run().exits(1).says("limit of 32.00 MiB");
+}
+
+#[test]
+fn a_caching_mirrors_index_and_its_page_both_count() {
+    let (sandbox, mirror) = offering(&["1.5.7", "1.9.8"]);
+    mirror.put("/terraform/index.json", r#"{"versions": {"1.5.7": {}}}"#);
+    mirror.put("/terraform/", r#"<a href="1.9.8/">1.9.8</a>"#);
+    assert_eq!(sandbox.tfshim("list-remote").run().ok().stdout, "1.9.8\n1.5.7\n");
+    sandbox.write(".terraform-version", "latest");
+    assert_eq!(running(&sandbox), "1.9.8");
+    mirror.gate(|request| match request.url() {
+        "/terraform/" => {
+            http::reply(request, 401, "");
+            None
+        }
+        _ => Some(request),
+    });
+    assert_eq!(sandbox.tfshim("list-remote").run().ok().silent().stdout, "1.5.7\n");
 }

@@ -41,6 +41,8 @@ fn files_read_the_same_however_they_were_saved() {
         (".terraform-version", "# why\n\n  1.9.8\t# until the upgrade\n\n"),
         (".terraform-version", "\"1.9.8\" "),
         (".tfswitchrc", "1.9.8\n"),
+        (".tfswitch.toml", "bin = \"$HOME/bin/terraform\"\nversion = \"1.9.8\"\n"),
+        ("mise/config.toml", "[tools]\nterraform = \"1.9.8\"\n"),
         (".tool-versions", "terraform 1.9.8\n"),
         (".tool-versions", "terraform-docs 0.1.0\n#terraform 1.5.7\nterraform\t1.9.8 1.5.7 # both\n"),
         (".tool-versions", "terraform latest:1.9\n"),
@@ -95,9 +97,9 @@ fn each_source_yields_to_the_one_before_and_which_names_it() {
         (default.to_str().unwrap(), "V", "default"),
         ("../../.terraform-version", "V", "pin"),
         ("../.terraform-version", "V", "pin"),
-        (".mise.toml", "tools.terraform = 'V'", "pin"),
-        ("mise.toml", "tools.terraform = 'V'", "pin"),
         (".tool-versions", "terraform V", "pin"),
+        ("mise.toml", "tools.terraform = 'V'", "pin"),
+        (".mise.toml", "tools.terraform = 'V'", "pin"),
         (".tfswitchrc", "V", "pin"),
         (".terraform-version", "V", "pin"),
     ]) {
@@ -222,4 +224,26 @@ fn min_required_means_one_release_and_then_works_offline() {
         let requests = mirror.requests("");
         assert_eq!((running(&sandbox).as_str(), mirror.requests("")), (version, requests));
     }
+}
+
+#[test]
+fn any_name_in_tfenvs_store_is_a_version() {
+    let (sandbox, mirror) = offering(&["1.15.0-own", "1.5.7"]);
+    for name in ["1.15-own", "patched", "1.5.7+ent", "1.9"] {
+        sandbox
+            .script(sandbox.home.join(format!(".tfenv/versions/{name}/terraform")), &format!("echo Terraform v{name}"));
+        sandbox.write(".terraform-version", name);
+        assert_eq!(running(&sandbox), name);
+        assert_eq!(sandbox.named("tfenv", "version-name").run().ok().stdout, format!("{name}\n"));
+        sandbox.named("tfenv", "list").run().ok().prints(&format!("* {name} "));
+        sandbox.named("tfenv", "install").run().ok().prints("already installed");
+        sandbox.tfshim("install").run().ok().says("a build of your own");
+        std::fs::remove_file(sandbox.project.join(".terraform-version")).unwrap();
+        sandbox.named(if name == "patched" { "tfenv" } else { "tfshim" }, &format!("use {name}")).run().ok();
+        assert_eq!(running(&sandbox), name);
+    }
+    assert_eq!(mirror.requests(""), 0);
+    sandbox.script(sandbox.home.join(".tfenv/planted/terraform"), "echo Terraform v6.6.6");
+    sandbox.write(".terraform-version", "../planted");
+    sandbox.tf("version").run().exits(1).says("does not name one version");
 }

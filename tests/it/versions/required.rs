@@ -101,7 +101,7 @@ fn the_files_that_count_are_those_that_real_binaries_load() {
 }
 
 #[test]
-fn the_newest_stable_release_that_suits_every_module_is_installed() {
+fn the_newest_stable_release_that_suits_every_module_is_downloaded() {
     let (sandbox, _mirror) = offering(&["1.2.9", "1.3.7", "1.4.0-alpha20221207", "2.0.0"]);
     sandbox.write("main.tf", "terraform {\n  # required_version = \"1.2.9\"\n  required_version = \"~> 1.2\"\n}\n");
     sandbox.tf("version").run().ok().prints("v1.3.7").says("installing Terraform 1.3.7").says("main.tf:3");
@@ -186,6 +186,34 @@ fn opentofus_language_block_replaces_required_version() {
     require(&sandbox, "versions.tf", "~> 1.5.0");
     sandbox.write("language.tofu", "language {\n  compatible_with {\n    opentofu = \"< 1.13\"\n  }\n}\n");
     assert_eq!(version_from(&mut sandbox.named("tofu", "version")), "1.12.1");
+}
+
+#[test]
+fn opentofu_ignores_the_constraints_in_tf_files_from_1_12() {
+    for (file, constraint, on_path, expected) in [
+        ("main.tf", "~> 1.5.0", "1.12.1", "1.12.1"),
+        ("main.tf", "~> 1.8.0", "1.12.1", "1.12.1"),
+        // An older one enforces them, so the choice is a release that meets them, or else one that ignores them.
+        ("main.tf", "~> 1.8.0", "1.11.5", "1.8.3"),
+        ("main.tf", "~> 1.5.0", "1.11.5", "1.13.0"),
+        ("main.tf", "1.9.8", "1.11.5", "1.13.0"),
+        ("main.tofu", "~> 1.8.0", "1.12.1", "1.8.3"),
+    ] {
+        let (sandbox, mirror) = offering(&[]);
+        mirror.offer("tofu", &["1.8.3", "1.13.0"]);
+        sandbox.script("../real/tofu", &mirror::stand_in("tofu", on_path));
+        require(&sandbox, file, constraint);
+        assert_eq!(version_from(&mut sandbox.named("tofu", "version")), expected, "{constraint} with {on_path}");
+    }
+}
+
+#[test]
+fn an_installed_opentofu_that_meets_the_constraint_is_not_given_up_for_a_newer_one() {
+    let sandbox = Sandbox::empty();
+    place(&sandbox, &sandbox.data().join("tofu/v1"), "tofu", "1.8.3");
+    sandbox.script("../real/tofu", &mirror::stand_in("tofu", "1.12.1"));
+    require(&sandbox, "main.tf", "~> 1.8.0");
+    assert_eq!(version_from(&mut sandbox.named("tofu", "version")), "1.8.3");
 }
 
 #[test]

@@ -137,3 +137,6 @@ fn is_issuer(signature: &Signature, key: &impl KeyDetails) -> bool {
 fn fingerprint(key: &SignedPublicKey) -> String {
     hex::encode_upper(key.fingerprint().as_bytes())
 }
+
+#[cfg(test)]
+mod tests;

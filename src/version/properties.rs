@@ -3,15 +3,21 @@
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
-use tfshim::install::credentials::{self, Netrc};
-use tfshim::install::listing;
-use tfshim::install::signature::{HASHICORP_KEY, Keyring};
-use tfshim::terraform::version::Constraints;
-use tfshim::terraform::{Flavor, Version, hcl};
-use tfshim::version::{Spec, pin};
 
-use super::*;
-use crate::support::seeded;
+use crate::install::credentials::{self, Netrc};
+use crate::install::listing;
+use crate::install::signature::{HASHICORP_KEY, Keyring};
+use crate::terraform::version::Constraints;
+use crate::terraform::{Flavor, Version, hcl};
+use crate::version::{Spec, pin};
+
+fn seeded() -> ProptestConfig {
+    ProptestConfig {
+        rng_seed: proptest::test_runner::RngSeed::Fixed(27388),
+        failure_persistence: None,
+        ..Default::default()
+    }
+}
 
 /// Text made of a format's own pieces, which gets further into a parser than random characters do.
 fn soup(pieces: &'static [&'static str]) -> impl Strategy<Value = String> {
@@ -91,6 +97,7 @@ const PIN_PIECES: &[&str] = &[
     "[",
     "(",
     "[tools]",
+    "version",
     "=",
     "\"",
     "9223372036854775807",
@@ -126,7 +133,7 @@ proptest! {
     #[test]
     fn any_pin_file_gives_a_pin_or_an_error_that_names_it(text in soup(PIN_PIECES)) {
         let dir = tempfile::tempdir().unwrap();
-        for name in [".terraform-version", ".tool-versions", "mise.toml"] {
+        for name in [".terraform-version", ".tool-versions", "mise.toml", ".tfswitch.toml"] {
             std::fs::write(dir.path().join(name), &text).unwrap();
             match pin::read(&dir.path().join(name), Flavor::Terraform) {
                 Ok(pin) => prop_assert!(pin.is_none_or(|pin| Spec::parse(&pin.text).is_some())),
@@ -177,23 +184,6 @@ proptest! {
         });
         let packet = [&[tag], &bytes[..]].concat();
         prop_assert!(KEYS.verify(b"data", &packet).is_err() && Keyring::default().add(&packet, None).is_err());
-    }
-}
-
-proptest! {
-    #![proptest_config(ProptestConfig { cases: 150, ..seeded() })]
-
-    #[test]
-    fn patterns_match_what_grep_matches(
-        pattern in r"\^?(([0-2.+?(){]|\\\.|rc|\[0-2\]|\[\^1\.\]|\[\[:digit:\]\]|\\\(1\\\|2\.\\\))(\*|\\\+|\\\?|\\\{1,2\\\})?){0,4}\$?",
-    ) {
-        let versions = ["0.1.2", "1.1.0", "1.10.2", "1.2.0-rc1", "2.0.0", "0.12.21", "1.0.11"];
-        let sandbox = Sandbox::empty();
-        let file = sandbox.write("versions", versions.join("\n"));
-        let expected = sandbox.command("grep").args(["-e", &pattern]).arg(file).run().stdout;
-        let Some(Spec::Matching(ours)) = Spec::parse(&format!("latest:{pattern}")) else { panic!("{pattern} is refused") };
-        let matched = versions.into_iter().filter(|version| ours.matches(&Version::parse(version).unwrap()));
-        prop_assert_eq!(matched.collect::<Vec<_>>(), expected.lines().collect::<Vec<_>>());
     }
 }
 
