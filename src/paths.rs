@@ -1,13 +1,9 @@
 //! Where tfshim keeps its own files.
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
-use anyhow::Result;
-use tempfile::TempDir;
 
 use crate::env::Env;
-use crate::fs;
 
 #[derive(Clone, Debug)]
 pub struct Paths {
@@ -30,11 +26,9 @@ impl Paths {
         self.data.join(name).join("v1")
     }
 
-    /// A private directory that disappears when dropped, or a day after a kill.
-    pub fn scratch_dir(&self) -> Result<TempDir> {
-        let parent = self.data.join("scratch");
-        fs::sweep_staged(&parent, Duration::from_hours(24));
-        fs::stage_dir(&parent).or_else(|error| fs::stage_dir(&std::env::temp_dir()).map_err(|_| error))
+    /// Where `driver::Scratch` makes its directories.
+    pub fn scratch(&self) -> PathBuf {
+        self.data.join("scratch")
     }
 
     /// The directory of links that goes on PATH.

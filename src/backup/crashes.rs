@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::History;
+use super::{History, Lineages};
 use crate::context::Context;
 use crate::project::StateRef;
 use crate::run::journal::{Journal, OpenRun};
@@ -31,6 +31,9 @@ impl<'a> Crashes<'a> {
     pub fn of(ctx: &'a Context, state: &'a StateRef) -> Self {
         let mut runs = Journal::of(&ctx.paths, &state.key).open_runs();
         runs.retain(|open| open.liveness.is_dead());
+        // Two remote states can share a history; see `lineage`.
+        let lineages = Lineages::of(ctx, state);
+        runs.retain(|open| open.run.before.as_ref().is_none_or(|before| !lineages.is_of_another_state(before)));
         Self { ctx, state, runs }
     }
 
@@ -48,6 +51,13 @@ impl<'a> Crashes<'a> {
         );
         if writer.is_some() {
             text += "; resources may exist that the state lacks, so check before you create them again";
+        }
+        let lineages = Lineages::of(self.ctx, self.state);
+        if let Some(lineage) = run.before.as_ref().and_then(|before| lineages.of_snapshot(before))
+            && !lineages.is_own(&lineage)
+            && lineages.all().len() > 1
+        {
+            text += &format!(" (it ran on lineage {}, one of several in this history)", ui::inline(&lineage));
         }
         Some((text, self.state.tfshim(self.ctx, if may_strand { "lock status" } else { "log" })))
     }

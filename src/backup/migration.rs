@@ -4,7 +4,7 @@ use anyhow::{Context as _, Result};
 use jiff::{SignedDuration, Timestamp};
 
 use crate::context::Context;
-use crate::driver::{Binary, Workdir};
+use crate::driver::{Binary, Workdir, resolve_backend};
 use crate::project::{Backend, StateRef, datadir, local_workspaces};
 use crate::run::Notices;
 use crate::run::journal::Journal;
@@ -19,6 +19,7 @@ pub fn states_at_risk(ctx: &Context, binary: &Binary, init: &Call, notices: &mut
         return Ok(Vec::new());
     }
     let source = Backend::recorded(ctx)?.filter(|_| !init.is_on("reconfigure"));
+    let source = source.map(|source| source.named_by(ctx, init));
     let local = || local_workspaces(ctx, source.as_ref());
     let destination = || module::backend_block(&ctx.dir, binary.flavor);
     let may_migrate = match &source {
@@ -65,7 +66,7 @@ pub fn states_at_risk(ctx: &Context, binary: &Binary, init: &Call, notices: &mut
         Some(declared) if ["cloud", "remote"].contains(&declared.kind.as_str()) => {}
         Some(declared) => {
             let resolved =
-                declared.resolve(ctx, binary, init).context("what this init may replace there is not backed up");
+                resolve_backend(ctx, binary, &declared, init).context("what this init may replace there is not backed up");
             if ctx.config.backups.required {
                 backends.insert(0, Some(resolved?));
             } else if let Some(backend) = notices.tolerate("no backup of the destination", resolved) {
@@ -77,7 +78,7 @@ pub fn states_at_risk(ctx: &Context, binary: &Binary, init: &Call, notices: &mut
     for backend in &backends {
         for state in workspaces.iter().map(|name| StateRef::new(ctx, backend.as_ref(), name)) {
             if states.iter().all(|known| known.key != state.key) {
-                states.push(state);
+                states.push(state.with_released_history(ctx)?);
             }
         }
     }

@@ -1,14 +1,17 @@
 //! State history: takes snapshots, keeps them, and puts them back.
 
+mod alias;
 mod capture;
 mod checkpoint;
 mod clock;
+pub mod changes;
 mod codec;
 mod crashes;
 pub mod encrypt;
 pub mod errored;
 mod history;
 mod keys;
+mod lineage;
 pub mod migration;
 mod objection;
 pub mod observers;
@@ -21,7 +24,9 @@ use std::io::Read;
 
 use anyhow::{Result, anyhow, ensure};
 
+pub use alias::Alias;
 pub use codec::is_encrypted;
+pub use lineage::Lineages;
 pub use crashes::Crashes;
 pub use history::{History, Phase, Snapshot};
 pub use keys::recipients;
@@ -179,6 +184,7 @@ impl<'a> StateBackup<'a> {
             ..Snapshot::describing(summary, &capture.reading.sha256, capture.size)
         };
         let id = history.add(writer?.finish()?, snapshot)?;
+        notices.tolerate("the history was not updated", Lineages::of(self.ctx, self.state).note_seen(&summary.lineage));
         ui::debug(|| format!("snapshot {id} holds {}", self.state.label));
         if is_first && !keys::are_configured(&self.ctx.config) {
             notices.extend(self.notice_of_clear_copies());

@@ -1,21 +1,24 @@
 //! Puts a snapshot back, as a new version of the state.
 
+use std::collections::BTreeMap;
 use std::io::{Read, Seek};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use jiff::Timestamp;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
 
 use super::capture::Capture;
-use super::{Phase, StateBackup};
-use crate::driver::{Workdir, helper_limit};
+use super::{History, Lineages, Phase, Snapshot, StateBackup, lineage};
+use crate::driver::{self, Scratch, Workdir, helper_limit};
 use crate::process::helper;
 use crate::project::{Backend, Place};
 use crate::run::{Backup, Notice, Notices, Reading, SnapshotId};
 use crate::terraform::lock_info::LockError;
 use crate::terraform::state::diff::{Diff, Document};
-use crate::terraform::state::{Content, with_serial};
+use crate::terraform::state::{Content, Summary, with_serial};
 use crate::terraform::{local_lock, output};
 use crate::{fs, ui};
 
@@ -30,27 +33,111 @@ pub struct Restore<'a> {
     pub diff: Option<Diff>,
 }
 
+/// What the history says of where a snapshot was taken.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Origin {
+    ThisState,
+    /// Through other credentials or settings, which may have led to another state.
+    ThisAddress,
+    Elsewhere,
+}
+
+/// Why a restore needs `--force`.
+#[derive(Debug, PartialEq, Eq)]
+enum Doubt {
+    OtherLineage(String),
+    OtherAddress,
+    Unproven,
+}
+
+fn doubt(snapshot: &Summary, now: Option<&Summary>, origin: Origin) -> Option<Doubt> {
+    let is_at_stake = |now: &Summary| now.is_encrypted || now.has_outputs || !now.instances.is_empty();
+    match (now, origin) {
+        (Some(now), _) if !now.lineage.is_empty() && now.lineage == snapshot.lineage => None,
+        (Some(now), _) if is_at_stake(now) && lineage::differ(&now.lineage, &snapshot.lineage) => {
+            Some(Doubt::OtherLineage(now.lineage.clone()))
+        }
+        (_, Origin::ThisState) => None,
+        (_, Origin::ThisAddress) => Some(Doubt::Unproven),
+        (_, Origin::Elsewhere) => Some(Doubt::OtherAddress),
+    }
+}
+
+impl Doubt {
+    fn explain(&self, snapshot: &Snapshot, target: &str) -> String {
+        let (id, origin) = (&snapshot.id, ui::inline(&snapshot.state));
+        match self {
+            Self::OtherLineage(lineage) => format!(
+                "the snapshot has lineage {} and {target} has {}: they are different states\n\
+                 check the directory and workspace; to replace the state all the same, add --force",
+                ui::inline(snapshot.lineage.as_deref().unwrap_or("?")),
+                ui::inline(lineage)
+            ),
+            Self::OtherAddress if origin != target => format!(
+                "snapshot {id} is of {origin}, not of {target}\n\
+                 check the directory and workspace; to copy it here all the same, add --force"
+            ),
+            Self::OtherAddress | Self::Unproven => format!(
+                "{target} holds nothing that shows snapshot {id} to be its own\n\
+                 the snapshot may have been taken with other credentials or backend settings, of another state\n\
+                 check the account, server and workspace; if they are right, add --force"
+            ),
+        }
+    }
+}
+
+/// As Terraform judges it: data sources count.
+fn is_blank(state: &[u8]) -> bool {
+    #[derive(Deserialize)]
+    struct Parts {
+        resources: Option<Vec<IgnoredAny>>,
+        outputs: Option<BTreeMap<String, IgnoredAny>>,
+    }
+    serde_json::from_slice::<Parts>(state)
+        .is_ok_and(|parts| parts.resources.unwrap_or_default().is_empty() && parts.outputs.unwrap_or_default().is_empty())
+}
+
+/// Two pulls of one version may differ in the order of their lists.
+fn is_same_version(one: &Reading, other: &Reading) -> bool {
+    match (one.content.summary(), other.content.summary()) {
+        (Some(one), Some(other)) => {
+            (&one.lineage, one.serial, &one.instances) == (&other.lineage, other.serial, &other.instances)
+        }
+        (one, other) => one.is_none() && other.is_none(),
+    }
+}
+
 impl<'a> Restore<'a> {
-    pub fn prepare(backup: StateBackup<'a>, snapshot: Vec<u8>, may_replace_lineage: bool) -> Result<Self> {
+    pub fn prepare(
+        backup: StateBackup<'a>,
+        history: &History,
+        id: &SnapshotId,
+        is_forced: bool,
+        notices: &mut Notices,
+    ) -> Result<Self> {
+        let StateBackup { ctx, state, .. } = backup;
         if let Some(objection) = backup.objection() {
             bail!("a restore could not be undone: {objection}");
         }
+        let snapshot = history.read(id, &ctx.config)?;
         let Content::Whole(old) = Content::read(&snapshot[..])? else { bail!("the snapshot holds no whole state") };
         let current_bytes = backup.fetch()?;
         let current = Capture::read(&mut &current_bytes[..], None)?.reading;
         let now = current.content.summary();
-        // A state that holds nothing, such as a new workspace's, has nothing to lose.
-        let at_stake = now.filter(|now| now.is_encrypted || now.has_outputs || !now.instances.is_empty());
-        let foreign = at_stake.filter(|now| now.lineage != old.lineage);
-        if let Some(now) = foreign.filter(|_| !may_replace_lineage) {
-            bail!(
-                "the snapshot has lineage {} and {} has {}: they are different states\n\
-                 check the directory and workspace; to replace the state all the same, add --force",
-                ui::inline(&old.lineage),
-                backup.state.label,
-                ui::inline(&now.lineage)
-            );
+
+        let origin = match history.key() == state.key {
+            true if Lineages::of(ctx, state).is_own(&old.lineage) => Origin::ThisState,
+            true => Origin::ThisAddress,
+            false => Origin::Elsewhere,
+        };
+        let described = history.describe(id, &ctx.config);
+        if let Some(doubt) = doubt(&old, now, origin).filter(|_| !is_forced) {
+            bail!(doubt.explain(&described, &state.label));
         }
+        if origin == Origin::Elsewhere {
+            notices.push(Notice::note(format!("snapshot {id} is of another state, {}", ui::inline(&described.state))));
+        }
+
         let serial = match now {
             Some(now) if now.lineage == old.lineage && backup.state.path().is_none() => now.serial,
             Some(now) => now.serial.max(old.serial),
@@ -66,7 +153,10 @@ impl<'a> Restore<'a> {
         let diff = before.and_then(|before| Ok(Diff::between(&before, &Document::parse(&snapshot)?, None))).ok();
         // The serial that counts in an encrypted state is inside the ciphertext.
         let wanted = if old.is_encrypted { snapshot } else { with_serial(&snapshot, serial.saturating_add(1))? };
-        Ok(Self { backup, replaces_lineage: foreign.is_some(), current_bytes, current, wanted, diff })
+        // Terraform lets any lineage replace a blank state, and that way still refuses if it is blank no more.
+        let replaces_lineage =
+            now.is_some_and(|now| lineage::differ(&now.lineage, &old.lineage)) && !is_blank(&current_bytes);
+        Ok(Self { backup, replaces_lineage, current_bytes, current, wanted, diff })
     }
 
     /// Stores the state that is about to be replaced, and returns that snapshot's ID.
@@ -122,10 +212,11 @@ impl<'a> Restore<'a> {
     fn push(&self, backend: &Backend) -> Result<Vec<u8>> {
         let StateBackup { ctx, binary, state, .. } = self.backup;
         // Terraform checks nothing when the destination is empty or `-force` is given.
-        ensure!(!self.backup.look()?.differs_from(&self.current) || self.current_bytes.is_empty(), self.lost_race());
-        let scratch = ctx.paths.scratch_dir()?;
+        ensure!(is_same_version(&self.backup.look()?, &self.current), self.lost_race());
+        let scratch = Scratch::new(ctx)?;
         let file = scratch.path().join("restored.tfstate");
         fs::write_private(&file, &self.wanted)?;
+        let mut reason = None;
         let pushed = Workdir::attempt(ctx, binary, backend, |workdir| {
             let mut command = workdir.command(&state.workspace, &["state", "push", "-no-color"]);
             command.args(self.replaces_lineage.then_some("-force")).arg(&file);
@@ -133,12 +224,10 @@ impl<'a> Restore<'a> {
             let errors = String::from_utf8_lossy(&result.stderr);
             ensure!(LockError::parse(&errors).is_none(), self.is_locked());
             ensure!(!output::refuses_push(&errors), self.lost_race());
+            reason.get_or_insert_with(|| driver::failure_reason(ctx, backend, &result.stderr));
             Ok(result.status.success().then_some(()))
         })?;
-        let tool = binary.flavor.command();
-        pushed.with_context(|| {
-            format!("`{tool} state push` failed; check that `{tool} state pull` works and that you may write the state")
-        })?;
+        pushed.with_context(|| format!("cannot write {}: {}", state.label, reason.unwrap_or_default()))?;
         let written = self.backup.fetch()?;
         let diff = Diff::between(&Document::parse(&self.wanted)?, &Document::parse(&written)?, None);
         ensure!(diff.is_empty(), self.reads_back_wrong());
@@ -157,5 +246,28 @@ impl<'a> Restore<'a> {
     fn reads_back_wrong(&self) -> String {
         let diff = self.backup.state.tfshim(self.backup.ctx, "backup diff latest");
         format!("{} does not read back as it was written; see what it holds with: {diff}", self.backup.state.label)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_shared_lineage_or_the_very_same_state_needs_no_force() {
+        let state = |lineage: &str, has_outputs| Summary { lineage: lineage.into(), has_outputs, ..Summary::default() };
+        for (snapshot, now, origin, expected) in [
+            ("a", Some(state("a", true)), Origin::Elsewhere, None),
+            ("a", Some(state("b", true)), Origin::ThisState, Some(Doubt::OtherLineage("b".into()))),
+            ("a", Some(state("b", false)), Origin::ThisState, None),
+            ("a", Some(state("b", false)), Origin::ThisAddress, Some(Doubt::Unproven)),
+            ("a", None, Origin::ThisState, None),
+            ("a", None, Origin::ThisAddress, Some(Doubt::Unproven)),
+            ("a", None, Origin::Elsewhere, Some(Doubt::OtherAddress)),
+            ("", Some(state("b", true)), Origin::ThisState, None),
+            ("", Some(state("", true)), Origin::Elsewhere, Some(Doubt::OtherAddress)),
+        ] {
+            assert_eq!(doubt(&state(snapshot, true), now.as_ref(), origin), expected, "{snapshot} {now:?} {origin:?}");
+        }
     }
 }

@@ -9,9 +9,8 @@ use anyhow::{Context, Result, ensure};
 use tempfile::SpooledTempFile;
 
 use super::StateBackup;
-use crate::driver::{Workdir, helper_limit};
-use crate::process::helper;
-use crate::project::{Place, StateRef, advice};
+use crate::driver::{self, Existence};
+use crate::project::{Place, StateRef, datadir};
 use crate::run::Reading;
 use crate::terraform::state::{Content, SIZE_LIMIT};
 use crate::{fs, ui};
@@ -36,28 +35,17 @@ impl Stamp {
 
 /// Passes the state to `consume`, perhaps more than once. `None` if there is no state.
 pub fn read<T>(backup: &StateBackup, consume: &mut dyn FnMut(&mut dyn Read) -> Result<T>) -> Result<Option<T>> {
-    let (ctx, state) = (backup.ctx, backup.state);
+    let StateBackup { ctx, binary, state, .. } = *backup;
     let backend = match &state.place {
         Place::File(path) => return read_file(path, consume),
         Place::Remote(backend) => backend,
     };
-    let pulled = Workdir::attempt(ctx, backup.binary, backend, |workdir| {
-        match workdir.has_workspace(&state.workspace)? {
-            Some(true) => {}
-            Some(false) => return Ok(Some(None)),
-            None => return Ok(None),
-        }
-        ui::debug(|| format!("pulling {}", state.label));
-        let mut running = helper::start(&mut workdir.command(&state.workspace, &["state", "pull"]), helper_limit(ctx))?;
-        let mut first = [0];
-        let is_empty = running.read(&mut first)? == 0;
-        let value = if is_empty { None } else { Some(consume(&mut first.chain(&mut running))?) };
-        Ok(running.finish()?.status.success().then_some(value))
-    })?;
-    // Terraform's own error is not repeated: it may quote a backend credential.
-    pulled.with_context(|| {
-        format!("it cannot be read; to see why, run: {}", advice::terraform(ctx, backup.binary.flavor, "state pull"))
-    })
+    // A run may fail before it opens a mistyped workspace, so only one that has been seen needs no look-up.
+    let is_familiar = || datadir::selected_workspace(ctx) == state.workspace || !backup.history().ids().is_empty();
+    let existence = if state.is_opened_by_call && is_familiar() { Existence::Assumed } else { Existence::Checked };
+    ui::debug(|| format!("pulling {}", state.label));
+    driver::pull(ctx, binary, backend, &state.workspace, existence, consume)
+        .with_context(|| format!("cannot read {}", state.label))
 }
 
 fn read_file<T>(path: &Path, consume: &mut dyn FnMut(&mut dyn Read) -> Result<T>) -> Result<Option<T>> {

@@ -1,7 +1,9 @@
 //! A directory in which the real binary can reach a remote state.
 //!
 //! Where it is sound, that is a scratch directory holding only the backend: there Terraform loads no
-//! provider and no module, so it is fast and a syntax error in the project does not matter.
+//! provider and no module, so it is fast and a syntax error in the project does not matter. It gets the
+//! project's own backend block beside the record, so Terraform refuses a record that the block does not
+//! bear out, as it would in the project, before it contacts anything.
 
 use std::ffi::OsString;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
@@ -10,16 +12,17 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context as _, Result, bail, ensure};
-use tempfile::TempDir;
 
-use super::Binary;
+use super::{Binary, Scratch, pull};
 use crate::context::Context;
 use crate::process::helper;
-use crate::project::Backend;
+use crate::project::backend::{Backend, Overrides, RECORD_FILE, variable_flags};
 use crate::project::datadir::{self, DEFAULT_WORKSPACE};
-use crate::terraform::Call;
-use crate::terraform::module::BackendBlock;
-use crate::ui;
+use crate::terraform::module::{self, BackendBlock, Extract};
+use crate::terraform::{Call, Flavor};
+use crate::{fs, ui};
+
+const DATA_DIR: &str = ".terraform";
 
 /// How long a call to a backend may take.
 pub fn helper_limit(ctx: &Context) -> Duration {
@@ -30,8 +33,14 @@ pub fn helper_limit(ctx: &Context) -> Duration {
 pub struct Workdir<'a> {
     ctx: &'a Context,
     binary: &'a Binary,
-    /// `None` is the project itself.
-    scratch: Option<TempDir>,
+    backend: &'a Backend,
+    site: Site,
+}
+
+enum Site {
+    Scratch { dir: Scratch, declares_variables: bool },
+    /// With a data directory of its own, if settings are overridden.
+    Project(Option<Scratch>),
 }
 
 impl<'a> Workdir<'a> {
@@ -40,78 +49,165 @@ impl<'a> Workdir<'a> {
     pub fn attempt<T>(
         ctx: &'a Context,
         binary: &'a Binary,
-        backend: &Backend,
+        backend: &'a Backend,
+        action: impl FnMut(&Self) -> Result<Option<T>>,
+    ) -> Result<Option<T>> {
+        Self::attempt_with(ctx, binary, backend, &Overrides::new(), action)
+    }
+
+    /// The overrides act as if `init` had been given them with `-backend-config`.
+    pub(super) fn attempt_with<T>(
+        ctx: &'a Context,
+        binary: &'a Binary,
+        backend: &'a Backend,
+        overrides: &Overrides,
         mut action: impl FnMut(&Self) -> Result<Option<T>>,
     ) -> Result<Option<T>> {
-        // During a migration the project's record names another backend.
-        let project_serves = Backend::recorded(ctx)?.is_some_and(|recorded| recorded.settings == backend.settings);
-        let needs_project = binary.is_wrapper
-            || backend.is_hosted()
-            || backend.refers_to(&ctx.dir)
-            || datadir::is_encrypted(ctx, binary.flavor);
-        if !(needs_project && project_serves) {
-            let scratch = ctx.paths.scratch_dir()?;
-            backend.plant(scratch.path())?;
-            if let Some(answer) = action(&Self { ctx, binary, scratch: Some(scratch) })? {
+        // During a migration, or for a saved plan, the project's record may name another backend.
+        let recorded = Backend::recorded(ctx)?.filter(|recorded| recorded.has_settings_of(backend));
+        let is_encrypted = datadir::is_encrypted(ctx, binary.flavor);
+        let needs_project = binary.is_wrapper || backend.is_hosted() || backend.refers_to_files(ctx) || is_encrypted;
+        let block = match backend.is_named {
+            true => Some(backend.as_block(overrides)),
+            false => module::backend_block(&ctx.dir, binary.flavor),
+        };
+        let in_scratch = || -> Result<Option<Self>> {
+            let Some(block) = &block else { return Ok(None) };
+            let dir = Scratch::new(ctx)?;
+            let declares_variables = !plant_configuration(ctx, binary, block, dir.path())?.is_empty();
+            fs::create_private_dir(&dir.path().join(DATA_DIR))?;
+            fs_err::write(dir.path().join(DATA_DIR).join(RECORD_FILE), backend.record_with(overrides))?;
+            Ok(Some(Self { ctx, binary, backend, site: Site::Scratch { dir, declares_variables } }))
+        };
+        let in_project = || -> Result<Option<Self>> {
+            let Some(recorded) = &recorded else { return Ok(None) };
+            ui::debug(|| format!("a backend-only directory does not serve for this {} state", backend.kind));
+            let data = if overrides.is_empty() { None } else { Some(own_data_dir(ctx, recorded, overrides)?) };
+            Ok(Some(Self { ctx, binary, backend, site: Site::Project(data) }))
+        };
+        let order: &[&dyn Fn() -> Result<Option<Self>>] = match (needs_project, backend.is_named) {
+            // A migration's source is on record, but the project's block is already that of its destination.
+            (true, true) => &[&in_project, &in_scratch],
+            (true, false) => &[&in_project],
+            (false, _) => &[&in_scratch, &in_project],
+        };
+        for open in order {
+            if let Some(workdir) = open()?
+                && let Some(answer) = action(&workdir)?
+            {
                 return Ok(Some(answer));
             }
         }
-        ui::debug(|| format!("a backend-only directory does not serve for this {} state", backend.kind));
-        if project_serves { action(&Self { ctx, binary, scratch: None }) } else { Ok(None) }
+        Ok(None)
     }
 
     pub fn command(&self, workspace: &str, args: &[&str]) -> Command {
-        let mut command = match &self.scratch {
-            Some(scratch) => scratch_command(self.ctx, self.binary, scratch.path()),
-            None => self.binary.helper(self.ctx, &self.ctx.dir),
+        let mut command = match &self.site {
+            Site::Scratch { dir, .. } => scratch_command(self.ctx, self.binary, dir.path()),
+            Site::Project(data) => {
+                let mut command = self.binary.helper(self.ctx, &self.ctx.dir);
+                command.envs(data.iter().map(|data| ("TF_DATA_DIR", data.path())));
+                command
+            }
         };
+        let declares_variables = !matches!(self.site, Site::Scratch { declares_variables: false, .. });
+        if declares_variables && !self.backend.variables.is_empty() && takes_variables(self.ctx, self.binary) {
+            pass_arguments(&mut command, "TF_CLI_ARGS", &self.backend.variables);
+        }
         command.env("TF_WORKSPACE", workspace).args(args);
         command
     }
 
     pub fn workspaces(&self) -> Result<Option<Vec<String>>> {
+        Ok(self.list_workspaces()?.ok())
+    }
+
+    /// The inner error is what Terraform said.
+    pub(super) fn list_workspaces(&self) -> Result<Result<Vec<String>, Vec<u8>>> {
         let mut command = self.command(DEFAULT_WORKSPACE, &["workspace", "list", "-no-color"]);
-        let output = helper::run(&mut command, helper_limit(self.ctx))?;
+        let output = helper::start_attended(&mut command, helper_limit(self.ctx))?.output()?;
         let text = String::from_utf8_lossy(&output.stdout);
         let names = text.lines().filter_map(|line| line.strip_prefix("* ").or(line.strip_prefix("  ")));
         let names: Vec<String> = names.map(|name| name.trim().to_owned()).collect();
-        Ok((output.status.success() && !names.is_empty()).then_some(names))
+        Ok(if output.status.success() && !names.is_empty() { Ok(names) } else { Err(output.stderr) })
     }
 
-    /// To be asked before any other call: most of them create a workspace that is missing.
+    /// To be asked before any other call: most of them create a state that is missing.
     pub fn has_workspace(&self, name: &str) -> Result<Option<bool>> {
-        let is_implied = |backend: Option<Backend>| backend.is_some_and(|backend| backend.is_hosted());
-        if name == DEFAULT_WORKSPACE || (self.scratch.is_none() && is_implied(Backend::recorded(self.ctx)?)) {
-            return Ok(Some(true));
+        match name {
+            _ if self.backend.is_hosted() => Ok(Some(true)),
+            // It is listed whether it is there or not.
+            DEFAULT_WORKSPACE => pull::default_exists(self.ctx, self.binary, self.backend),
+            _ => Ok(self.workspaces()?.map(|names| names.iter().any(|listed| listed == name))),
         }
-        Ok(self.workspaces()?.map(|names| names.iter().any(|listed| listed == name)))
     }
 }
 
-impl BackendBlock {
-    /// The backend that this `init` is about to record, found by running it on the block alone.
-    pub fn resolve(&self, ctx: &Context, binary: &Binary, init: &Call) -> Result<Backend> {
-        let scratch = ctx.paths.scratch_dir()?;
-        for (path, text) in &self.files {
-            fs_err::write(scratch.path().join(path.file_name().unwrap_or_default()), text)?;
+/// The backend that this `init` is about to record, found by running it on the block alone.
+pub fn resolve_backend(ctx: &Context, binary: &Binary, block: &BackendBlock, init: &Call) -> Result<Backend> {
+    let scratch = Scratch::new(ctx)?;
+    let context = plant_configuration(ctx, binary, block, scratch.path())?;
+    // Elsewhere it would name another state, and `init` may create that one.
+    let names_the_directory = |file: &Extract| file.text.contains("abspath") || file.text.contains("path.cwd");
+    if names_the_directory(&block.extract) || (block.may_refer() && context.iter().any(names_the_directory)) {
+        bail!("the new backend's settings may depend on the directory's name");
+    }
+    let has_variables = !context.is_empty() && takes_variables(ctx, binary);
+    let mut words = if has_variables { variable_flags(ctx, init) } else { Vec::new() };
+    for value in init.values("backend-config") {
+        let is_file = !value.is_empty() && !value.as_bytes().contains(&b'=');
+        let value = if is_file { ctx.dir.join(value).into_os_string() } else { value.to_owned() };
+        // Reading a pipe would take the settings from the user's own command.
+        ensure!(!is_file || Path::new(&value).is_file(), "{} is not a regular file", ui::path(value.as_ref()));
+        words.push(["-backend-config=".into(), value].into_iter().collect::<OsString>());
+    }
+    let mut command = scratch_command(ctx, binary, scratch.path());
+    pass_arguments(command.env_remove("TF_WORKSPACE"), "TF_CLI_ARGS_init", &words);
+    let output = helper::start_attended(command.args(["init", "-input=false"]), helper_limit(ctx))?.output()?;
+    if !output.status.success() {
+        bail!("the new {} backend cannot be opened on its own", ui::inline(&block.kind));
+    }
+    let backend = Backend::read(&scratch.path().join(DATA_DIR))?.context("init recorded no backend")?;
+    ensure!(backend.kind == block.kind, "init recorded another backend than the one declared");
+    Ok(backend.named_by(ctx, init))
+}
+
+/// OpenTofu lets variables into the backend and encryption blocks.
+fn takes_variables(ctx: &Context, binary: &Binary) -> bool {
+    binary.flavor == Flavor::Tofu && !binary.predates(ctx, 1, 8)
+}
+
+/// Writes the block into `dir` with whatever it depends on, and returns the latter.
+fn plant_configuration(ctx: &Context, binary: &Binary, block: &BackendBlock, dir: &Path) -> Result<Vec<Extract>> {
+    let needs_context =
+        binary.flavor == Flavor::Tofu && (block.may_refer() || datadir::is_encrypted(ctx, binary.flavor));
+    let context = if needs_context { module::backend_context(&ctx.dir) } else { Vec::new() };
+    // With a prefix, an override file is still one.
+    for (prefix, file) in context.iter().map(|file| ("context", file)).chain([("backend", &block.extract)]) {
+        fs_err::write(dir.join(format!("{prefix}_{}", file.file_name)), &file.text)?;
+    }
+    if needs_context {
+        let is_loaded = |name: &str| name == "terraform.tfvars" || name.ends_with(".auto.tfvars");
+        for file in fs::list(&ctx.dir).iter().filter(|file| is_loaded(fs::file_name(file).trim_end_matches(".json"))) {
+            fs_err::os::unix::fs::symlink(file, dir.join(fs::file_name(file)))?;
         }
-        let mut words: Vec<Vec<u8>> = Vec::new();
-        for value in init.values("backend-config") {
-            let is_file = !value.is_empty() && !value.as_bytes().contains(&b'=');
-            let value = if is_file { ctx.dir.join(value).into_os_string() } else { value.to_owned() };
-            words.push([b"-backend-config=", value.as_bytes()].concat());
-        }
-        // In the environment, because other users can read a command line.
-        let words = shlex::bytes::try_join(words.iter().map(Vec::as_slice))?;
-        let mut command = scratch_command(ctx, binary, scratch.path());
-        command.env_remove("TF_WORKSPACE").env("TF_CLI_ARGS_init", OsString::from_vec(words));
-        let output = helper::run(command.args(["init", "-input=false"]), helper_limit(ctx))?;
-        if !output.status.success() {
-            bail!("the new {} backend cannot be opened on its own", ui::inline(&self.kind));
-        }
-        let backend = Backend::read(&scratch.path().join(".terraform"))?.context("init recorded no backend")?;
-        ensure!(backend.kind == self.kind, "init recorded another backend than the one declared");
-        Ok(backend)
+    }
+    Ok(context)
+}
+
+/// The project's data directory, as links, around a changed record.
+fn own_data_dir(ctx: &Context, recorded: &Backend, overrides: &Overrides) -> Result<Scratch> {
+    let (scratch, real) = (Scratch::new(ctx)?, datadir::path(ctx));
+    fs::link_entries(&real, scratch.path(), &real.join(RECORD_FILE))?;
+    fs_err::write(scratch.path().join(RECORD_FILE), recorded.record_with(overrides))?;
+    Ok(scratch)
+}
+
+/// In the environment, because other users can read a command line.
+fn pass_arguments(command: &mut Command, variable: &str, words: &[OsString]) {
+    // An argument cannot hold a NUL, which is all that cannot be quoted.
+    if let Ok(line) = shlex::bytes::try_join(words.iter().map(|word| word.as_bytes())) {
+        command.env(variable, OsString::from_vec(line));
     }
 }
 

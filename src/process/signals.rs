@@ -142,22 +142,45 @@ impl Drop for Catcher {
     }
 }
 
-/// Holds back the signals that would end this process, so that it can clean up first.
+/// Holds back the signals that would end this process, so that it can clean up first. Inside another,
+/// it leaves everything to that one.
 pub struct Deferral {
-    _catcher: Catcher,
+    catcher: Option<Catcher>,
+    delivers: bool,
 }
 
 impl Deferral {
+    /// For work that reports an interrupt as its own error.
     pub fn start() -> io::Result<Self> {
+        if IS_DEFERRING.load(SeqCst) {
+            return Ok(Self { catcher: None, delivers: false });
+        }
         let catcher = Catcher::install()?;
         IS_DEFERRING.store(true, SeqCst);
-        Ok(Self { _catcher: catcher })
+        Ok(Self { catcher: Some(catcher), delivers: false })
+    }
+
+    /// When this is dropped, each signal has the effect that it would have had at once.
+    pub fn until_dropped() -> io::Result<Self> {
+        let mut deferral = Self::start()?;
+        for (signal, action) in deferral.catcher.iter().flat_map(|catcher| &catcher.inherited.0) {
+            if matches!(action.handler(), SigHandler::SigIgn) && FORWARDED.contains(signal) {
+                set(*signal, action);
+            }
+        }
+        deferral.delivers = true;
+        Ok(deferral)
     }
 }
 
 impl Drop for Deferral {
     fn drop(&mut self) {
+        let Some(catcher) = self.catcher.take() else { return };
         IS_DEFERRING.store(false, SeqCst);
+        drop(catcher);
+        if self.delivers {
+            raise_caught();
+        }
     }
 }
 

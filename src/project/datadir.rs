@@ -20,6 +20,11 @@ pub fn workspace(ctx: &Context) -> String {
     if let Some(name) = ctx.env.get("TF_WORKSPACE") {
         return name.to_string_lossy().into_owned();
     }
+    selected_workspace(ctx)
+}
+
+/// The one that `workspace select` chose, whatever `TF_WORKSPACE` says.
+pub fn selected_workspace(ctx: &Context) -> String {
     let selected = fs::read_text(&path(ctx).join("environment"), 4096).ok().flatten();
     let name = selected.as_deref().map(str::trim).filter(|name| !name.is_empty());
     name.unwrap_or(DEFAULT_WORKSPACE).to_owned()
@@ -28,8 +33,7 @@ pub fn workspace(ctx: &Context) -> String {
 /// What to put before a suggested command, so that it reaches this workspace from a shell that lacks
 /// this call's variables.
 pub fn variables(ctx: &Context, wanted: &str) -> String {
-    let plain = Context { env: ctx.env.clone().with("TF_WORKSPACE", ""), ..ctx.clone() };
-    let chosen = (workspace(&plain) != wanted).then(|| format!("TF_WORKSPACE={} ", ui::quote(wanted)));
+    let chosen = (selected_workspace(ctx) != wanted).then(|| format!("TF_WORKSPACE={} ", ui::quote(wanted)));
     chosen.into_iter().chain(ctx.env.get("TF_DATA_DIR").map(|dir| format!("TF_DATA_DIR={} ", ui::quote(dir)))).collect()
 }
 

@@ -4,6 +4,7 @@ pub mod advice;
 pub mod backend;
 pub mod datadir;
 pub mod modules;
+mod released;
 mod state_ref;
 
 pub use backend::Backend;

@@ -3,13 +3,15 @@
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail};
+use anyhow::{Context as _, Result};
 
-use super::backend::{Backend, identity};
+use super::backend::{Backend, NotInitialised, identity};
 use super::datadir::{self, DEFAULT_WORKSPACE};
+use super::released;
 use crate::context::Context;
+use crate::terraform::args::Kind;
 use crate::terraform::plan::Plan;
-use crate::terraform::{Call, Flavor, module};
+use crate::terraform::{Call, Flavor, Subcommand, module};
 use crate::{fs, ui};
 
 /// One state: a backend address and a workspace, or a local file.
@@ -21,6 +23,8 @@ pub struct StateRef {
     pub key: String,
     /// For people. It holds no credential.
     pub label: String,
+    /// The user's own command opens it, and so would create it if it were missing.
+    pub is_opened_by_call: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -30,59 +34,75 @@ pub enum Place {
 }
 
 impl StateRef {
+    /// The state that Terraform would use here. Where it would ask for `init` first, the error is `NotInitialised`.
     pub fn current(ctx: &Context) -> Result<Self> {
-        Ok(Self::new(ctx, Backend::recorded(ctx)?.as_ref(), &datadir::workspace(ctx)))
+        Self::initialised(ctx, Flavor::Terraform)
     }
 
-    /// As `current`, but never mistakes a project that has not been initialised for a local one.
+    /// As `current`, with advice for this tool.
     pub fn initialised(ctx: &Context, flavor: Flavor) -> Result<Self> {
-        if Backend::recorded(ctx)?.is_none()
-            && let Some(declared) = module::backend_block(&ctx.dir, flavor)
-        {
-            bail!(
-                "the {} backend of {} is not initialised; run: {} init",
-                ui::inline(&declared.kind),
-                ui::path(&ctx.dir),
-                flavor.command()
-            );
-        }
-        Self::current(ctx)
+        let backend = Backend::configured(ctx, flavor)?;
+        Self::new(ctx, backend.as_ref(), &datadir::workspace(ctx)).with_released_history(ctx)
     }
 
-    /// The states that a command reads or writes, the one that it locks first.
+    /// The states that a command reads or writes, the one that it locks first. None if Terraform will
+    /// ask for `init` instead.
     pub fn of_call(ctx: &Context, call: &Call) -> Result<Vec<Self>> {
+        let is_about_a_workspace = call.command.is_about_a_workspace();
         let workspace = match call.positionals.first() {
-            Some(name) if call.command.is_about_a_workspace() => name.to_string_lossy().into_owned(),
+            Some(name) if is_about_a_workspace => name.to_string_lossy().into_owned(),
             _ => datadir::workspace(ctx),
         };
-        let recorded = Self::new(ctx, Backend::recorded(ctx)?.as_ref(), &workspace);
-        // A saved plan is applied to the backend that it was made for, whatever `init` has done since.
-        let planned = Plan::applied_by(&ctx.dir, call).and_then(|path| Backend::of_plan(&path).ok());
-        let planned = planned.map(|backend| Self::new(ctx, Some(&backend), &workspace));
-        let own = planned.filter(|planned| planned.key != recorded.key).unwrap_or(recorded);
+        let own = match backend_of_call(ctx, call) {
+            Ok(backend) => Some(Self {
+                is_opened_by_call: call.kind() == Kind::WritesState && !is_about_a_workspace,
+                ..Self::new(ctx, backend.as_ref(), &workspace).with_released_history(ctx)?
+            }),
+            Err(error) if error.is::<NotInitialised>() => None,
+            Err(error) => return Err(error),
+        };
         let flag = |name| call.value(name).map(|path| Self::file(&ctx.dir.join(path), &workspace));
-        let states = match (flag("state"), flag("state-out")) {
+        let states = match (own, flag("state"), flag("state-out")) {
             // There, `-state` names a file to copy from.
-            _ if call.command.is_about_a_workspace() => vec![own],
+            (own, ..) if is_about_a_workspace => own.into_iter().collect(),
             // The state commands obey these flags on any backend.
-            (from, to) if call.command.edits_state() => [from.or(Some(own)), to].into_iter().flatten().collect(),
-            _ if own.path().is_none() => vec![own],
-            (from, to) => vec![to.or(from).unwrap_or(own)],
+            (own, from, to) if call.command.edits_state() => from.or(own).into_iter().chain(to).collect(),
+            (None, ..) => Vec::new(),
+            (Some(own), ..) if own.path().is_none() => vec![own],
+            (Some(own), from, to) => vec![to.or(from).unwrap_or(own)],
         };
         Ok(states)
+    }
+
+    /// The key under which 0.1.0 filed it.
+    pub fn released_key(&self, ctx: &Context) -> String {
+        match self.backend() {
+            Some(backend) => key(identity::released::address(backend, &ctx.env, &self.workspace).as_bytes()),
+            None => self.key.clone(),
+        }
+    }
+
+    /// Brings over what 0.1.0 stored for it, if that has not been done.
+    pub fn with_released_history(self, ctx: &Context) -> Result<Self> {
+        if self.backend().is_some() {
+            released::inherit(&ctx.paths, &self.released_key(ctx), &self.key)
+                .with_context(|| format!("cannot carry over the earlier history of {}", self.label))?;
+        }
+        Ok(self)
     }
 
     /// No backend means the implicit local one.
     pub fn new(ctx: &Context, backend: Option<&Backend>, workspace: &str) -> Self {
         match backend {
             Some(backend) if !backend.is_local() => {
-                let (address, label) = identity::of(backend, &ctx.env);
+                let settings = backend.resolved(ctx);
                 let suffix = if workspace == DEFAULT_WORKSPACE { String::new() } else { format!(" ({workspace})") };
                 Self {
                     place: Place::Remote(backend.clone()),
                     workspace: workspace.to_owned(),
-                    key: key(format!("{address}\0{workspace}").as_bytes()),
-                    label: ui::inline(&(label + &suffix)).into_owned(),
+                    key: key(settings.address(workspace).as_bytes()),
+                    label: ui::inline(&(settings.label() + &suffix)).into_owned(),
+                    is_opened_by_call: false,
                 }
             }
             _ if workspace == DEFAULT_WORKSPACE => {
@@ -101,16 +121,16 @@ impl StateRef {
             workspace: workspace.to_owned(),
             // Unresolved, because Terraform puts its lock information beside the name it was given.
             place: Place::File(path.to_owned()),
+            is_opened_by_call: false,
         }
     }
 
     /// A `tfshim` command that reaches this state, even from a shell without this call's variables.
     pub fn tfshim(&self, ctx: &Context, arguments: &str) -> String {
         let prefix = datadir::variables(ctx, &self.workspace);
-        let recorded = Backend::recorded(ctx).ok().flatten();
         // Until a new backend is initialised, the old local state is reached only by its name.
-        let is_usual = Self::new(ctx, recorded.as_ref(), &self.workspace).key == self.key
-            && (recorded.is_some() || module::backend_block(&ctx.dir, Flavor::Tofu).is_none());
+        let is_usual = Backend::configured(ctx, Flavor::Terraform)
+            .is_ok_and(|backend| Self::new(ctx, backend.as_ref(), &self.workspace).key == self.key);
         let file = self.path().filter(|_| !is_usual).map(|path| format!(" --state={}", ui::quote(path)));
         format!("{prefix}{}{}", ctx.tfshim(arguments), file.unwrap_or_default())
     }
@@ -133,6 +153,24 @@ impl StateRef {
     pub fn is_hosted(&self) -> bool {
         self.backend().is_some_and(Backend::is_hosted)
     }
+}
+
+fn backend_of_call(ctx: &Context, call: &Call) -> Result<Option<Backend>> {
+    // A saved plan is applied to the backend that it was made for, whatever `init` has done since.
+    if let Some(planned) = Plan::applied_by(&ctx.dir, call).and_then(|path| Backend::of_plan(&path).ok()) {
+        return Ok(Some(planned.named_by(ctx, call)));
+    }
+    // Before 0.15 the configuration could be in another directory than the record.
+    let takes_a_directory = call.applies() || call.only_refreshes() || call.command == Subcommand::Plan;
+    let elsewhere = call.positionals.first().filter(|_| takes_a_directory).map(|dir| dir.as_os_str());
+    if let Some(dir) = elsewhere.or(call.value("config"))
+        && let Some(declared) = module::backend_block(&ctx.dir.join(dir), Flavor::Terraform)
+        && let Some(recorded) = Backend::recorded(ctx)?.filter(|recorded| recorded.kind == declared.kind)
+        && module::backend_block(&ctx.dir, Flavor::Terraform).is_none()
+    {
+        return Ok(Some(recorded.named_by(ctx, call)));
+    }
+    Ok(Backend::configured(ctx, Flavor::Terraform)?.map(|backend| backend.opened_by(ctx, call)))
 }
 
 pub fn local_workspaces(ctx: &Context, backend: Option<&Backend>) -> Vec<String> {

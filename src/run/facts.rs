@@ -45,6 +45,8 @@ pub struct SavedPlan {
 pub struct Ending<'a> {
     pub outcome: &'a Outcome,
     pub progress: &'a Progress,
+    /// The locked state as Terraform found it: `Facts::before`, unless the run waited for another.
+    pub before: &'a Backup,
     /// Of the state that Terraform locked.
     pub after: &'a Backup,
 }
@@ -104,9 +106,9 @@ impl Ending<'_> {
     }
 
     /// The resources before and after, where both are known. No state counts as none.
-    pub fn summaries<'b>(&'b self, facts: &'b Facts) -> Option<(&'b Summary, &'b Summary)> {
+    pub fn summaries<'b>(&'b self, _facts: &'b Facts) -> Option<(&'b Summary, &'b Summary)> {
         static NOTHING: std::sync::LazyLock<Summary> = std::sync::LazyLock::new(Summary::default);
-        let before = facts.before.content()?.summary().unwrap_or(&NOTHING);
+        let before = self.before.content()?.summary().unwrap_or(&NOTHING);
         let after = match self.after.content()? {
             Content::Absent => &NOTHING,
             content => content.summary()?,

@@ -85,6 +85,7 @@ impl Observer for Journaling<'_> {
 
     fn verdict(&mut self, ending: &Ending, notices: &mut Notices) {
         let (facts, run) = (self.facts, &mut self.run);
+        run.before = ending.before.id().or(facts.before.id()).cloned();
         run.after = ending.after.id().cloned();
         let are_changes_ours = !facts.is_shared || ending.succeeded(facts);
         if are_changes_ours && let Some((before, after)) = ending.summaries(facts) {

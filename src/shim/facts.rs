@@ -5,7 +5,7 @@ use anyhow::{Context as _, Result};
 use crate::backup::{History, Phase, StateBackup, migration};
 use crate::config::GuardMode;
 use crate::context::Context;
-use crate::driver::{self, Binary};
+use crate::driver::{self, Binary, Scratch};
 use crate::guard::strict;
 use crate::lock::Lock;
 use crate::project::StateRef;
@@ -24,6 +24,9 @@ pub fn gather<'a>(
     binary: &'a Binary,
     is_provisional: bool,
 ) -> Result<Option<Facts<'a>>> {
+    if call.kind() != Kind::PassThrough {
+        Scratch::sweep(&ctx.paths);
+    }
     let writes = call.kind() != Kind::Plan;
     let states = Notices::printing(|notices| match find_states(ctx, call, binary, notices) {
         Err(_) if is_provisional => Ok(Vec::new()),
@@ -94,7 +97,13 @@ fn find_states(ctx: &Context, call: &Call, binary: &Binary, notices: &mut Notice
         Kind::PassThrough | Kind::ProvidersLock => Ok(Vec::new()),
         Kind::Init if ctx.config.backups.are_off() && ctx.config.guard.mode == GuardMode::Off => Ok(Vec::new()),
         Kind::Init => migration::states_at_risk(ctx, binary, call, notices),
-        Kind::Plan | Kind::WritesState | Kind::Unknown => StateRef::of_call(ctx, call),
+        Kind::Plan | Kind::WritesState => StateRef::of_call(ctx, call),
+        Kind::Unknown => {
+            let states = StateRef::of_call(ctx, call)?;
+            // A typing error reaches no backend, so neither may its backup.
+            let is_local = states.iter().all(|state| state.path().is_some());
+            Ok(if is_local || driver::has_command(ctx, binary, &call.command) { states } else { Vec::new() })
+        }
     }
 }
 

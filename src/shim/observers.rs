@@ -91,8 +91,8 @@ impl<'a> Observers<'a> {
     pub fn conclude(&self, outcome: &Outcome) {
         let Some(facts) = self.facts else { return };
         let Audience { list, progress } = &mut *self.audience();
-        let after = Notices::printing(|notices| snapshots::after_run(facts, outcome, progress, notices));
-        let ending = Ending { outcome, progress, after: &after };
+        let (start, after) = Notices::printing(|notices| snapshots::after_run(facts, outcome, progress, notices));
+        let ending = Ending { outcome, progress, before: &start.backup, after: &after };
         for observer in list {
             Notices::printing(|notices| observer.verdict(&ending, notices));
         }

@@ -1,25 +1,35 @@
 //! The second snapshot, and the upkeep of the history. Nothing here can change the exit status.
 
-use anyhow::Result;
-
+use crate::backup::changes::{self, Start};
 use crate::backup::{Phase, StateBackup, retention};
 use crate::process::Outcome;
 use crate::project::StateRef;
 use crate::run::{Backup, Facts, Notices, Progress};
 
-/// Backs up every state that the run may have written, and returns the locked one's backup.
-pub fn after_run(facts: &Facts, outcome: &Outcome, progress: &Progress, notices: &mut Notices) -> Backup {
+/// Backs up every state that the run may have written. Returns the locked one as the run found it and left it.
+pub fn after_run(facts: &Facts, outcome: &Outcome, progress: &Progress, notices: &mut Notices) -> (Start, Backup) {
     if !facts.writes_state() {
-        return Backup::NotRead;
+        return (Start::at(&facts.before), Backup::NotRead);
     }
     let wrote_nothing = facts.call.applies() && progress.stopped_before_applying(outcome.interrupts > 0);
     if wrote_nothing && facts.state.path().is_none() {
-        return facts.before.clone();
+        return (Start::at(&facts.before), facts.before.clone());
     }
-    let mut backups = facts.states().map(|(state, before)| back_up(facts, state, before, outcome, notices));
-    let locked = backups.next().unwrap_or_default();
-    backups.for_each(drop);
-    locked
+    let note_previous = |state, start: &Start, after: &Backup, notices: &mut Notices| {
+        let may_have_written = progress.has_begun || outcome.status.success();
+        let noted = changes::note_previous(&StateBackup::of_run(facts, state), start, after, may_have_written);
+        notices.tolerate("the history was not tidied", noted);
+    };
+    let after = back_up(facts, &facts.state, &facts.before, outcome, notices);
+    let start = Start::of_run(facts, &after);
+    if !wrote_nothing {
+        note_previous(&facts.state, &start, &after, notices);
+    }
+    for (state, before) in &facts.others {
+        let after = back_up(facts, state, before, outcome, notices);
+        note_previous(state, &Start::at(before), &after, notices);
+    }
+    (start, after)
 }
 
 fn back_up(facts: &Facts, state: &StateRef, before: &Backup, outcome: &Outcome, notices: &mut Notices) -> Backup {
@@ -29,16 +39,13 @@ fn back_up(facts: &Facts, state: &StateRef, before: &Backup, outcome: &Outcome, 
     }
     let backup = StateBackup::of_run(facts, state);
     let after = backup.automatic(Phase::After, before, notices).unwrap_or_default();
-    notices.tolerate("the history was not tidied", note_previous(&backup, before, &after));
-    after
-}
-
-fn note_previous(backup: &StateBackup, before: &Backup, after: &Backup) -> Result<()> {
-    let has_changed = after.reading().is_some_and(|now| before.reading().is_none_or(|then| now.differs_from(then)));
-    if has_changed && before.id().or(after.id()).is_some() {
-        backup.history().set_previous(before.id())?;
+    match changes::report_missing(&backup, &facts.call.command, before, &after) {
+        Some(notice) => {
+            notices.push(notice);
+            Backup::NotRead
+        }
+        None => after,
     }
-    Ok(())
 }
 
 /// Comes after the verdicts, so that a checkpoint that is about to go does not push out another snapshot.

@@ -13,13 +13,16 @@ use crate::support::{Run, Sandbox};
 const STATE: &str = r#"{"version": 4, "serial": 7, "lineage": "l", "resources": []}"#;
 
 fn key_of(sandbox: &Sandbox, kind: &str, settings: &str, workspace: &str) -> String {
+    sandbox.write("backend.tf", format!("terraform {{\n  backend \"{kind}\" {{}}\n}}"));
     sandbox
         .write(".terraform/terraform.tfstate", format!(r#"{{"backend": {{"type": "{kind}", "config": {settings}}}}}"#));
     let env = tfshim::env::Env::new(
         &sandbox.project,
         &[("TF_WORKSPACE", workspace), ("HOME", sandbox.home.to_str().unwrap())],
     );
-    tfshim::project::StateRef::current(&tfshim::context::Context::load(env, None)).unwrap().key
+    let ctx = tfshim::context::Context::load(env, None);
+    let backend = tfshim::project::Backend::recorded(&ctx).unwrap();
+    tfshim::project::StateRef::new(&ctx, backend.as_ref(), workspace).released_key(&ctx)
 }
 
 #[test]
@@ -69,6 +72,94 @@ fn format_1_snapshots_journal_and_trust_open() {
     sandbox.tfshim("backup list").run().ok().prints("before apply");
     assert_eq!(sandbox.tfshim("log --json").run().ok().json()[0]["added"][0], "a.b");
     assert_eq!(sandbox.tfshim("config --json").run().ok().json()["settings"]["backups.keep_last"]["value"], 3);
+}
+
+/// Files a snapshot, and the apply that ended with it, as 0.1.0 did. Returns the snapshot's ID.
+fn store_released_run(sandbox: &Sandbox, key: &str, second: u32, state: &str, before: Option<&str>) -> String {
+    let store = |path: String, bytes: &[u8]| sandbox.write(sandbox.data().join(path), bytes);
+    let (sha256, parsed) = (tfshim::fs::sha256_hex(state.as_bytes()), state.parse::<serde_json::Value>().unwrap());
+    let (id, time) = (format!("20261225T1200{second:02}000-{}", &sha256[..8]), format!("2026-12-25T12:00:{second:02}Z"));
+    store(format!("backups/v1/{key}/objects/{sha256}.tfstate.zst"), &zstd::encode_all(state.as_bytes(), 3).unwrap());
+    let description = json!({ "id": id, "created": time, "command": "apply", "phase": "after", "sha256": sha256,
+        "serial": parsed["serial"], "lineage": parsed["lineage"], "state": "http:h", "dir": sandbox.project });
+    store(format!("backups/v1/{key}/snapshots/{id}.json"), description.to_string().as_bytes());
+    store(format!("backups/v1/{key}/previous.json"), json!(before).to_string().as_bytes());
+    let run = json!({ "id": format!("20261225T1200{second:02}000000-9"), "started": time, "finished": time,
+        "command": "apply", "exit_code": 0, "before": before, "after": id, "writes_state": true, "is_clean": true });
+    let log = format!("journal/v1/{key}/runs.jsonl");
+    let earlier = std::fs::read_to_string(sandbox.data().join(&log)).unwrap_or_default();
+    store(log, format!("{earlier}{run}\n").as_bytes());
+    id
+}
+
+fn state_with(lineage: &str, serial: u32) -> String {
+    let output = json!({ "name": { "type": "string", "value": format!("{lineage}-{serial}") } });
+    json!({ "version": 4, "terraform_version": "1.9.8", "serial": serial, "lineage": lineage, "outputs": output })
+        .to_string()
+}
+
+fn counts(sandbox: &Sandbox) -> [usize; 3] {
+    ["backup list", "log", "backup list --all"]
+        .map(|line| sandbox.tfshim(&format!("{line} --json")).run().ok().json().as_array().unwrap().len())
+}
+
+#[test]
+fn format_1_histories_that_split_one_state_are_joined() {
+    let sandbox = Sandbox::empty();
+    let mut last = None;
+    for (serial, prefix) in [(1, "p"), (2, "p/"), (3, "p")] {
+        let key = key_of(&sandbox, "gcs", &format!(r#"{{"bucket": "b", "prefix": "{prefix}"}}"#), "default");
+        // The third is written after the first was carried over, as by an old release that is still in use.
+        last = Some(store_released_run(&sandbox, &key, serial, &state_with("l", serial), last.as_deref()));
+        assert_eq!(counts(&sandbox), [serial as usize; 3]);
+    }
+    assert_eq!((sandbox.snapshot("previous"), sandbox.snapshot("latest")), (state_with("l", 2), state_with("l", 3)));
+    sandbox.tfshim("backup purge --yes").run().ok();
+    assert!(sandbox.stored_files().iter().all(|file| file.extension().is_none_or(|extension| extension != "zst")));
+    assert_eq!(counts(&sandbox), [0, 3, 0]);
+}
+
+#[test]
+fn a_format_1_history_that_mixes_two_states_opens_whole_for_each() {
+    let sandbox = Sandbox::new(TF_1_15);
+    let http = crate::support::backends::Http::start(&sandbox);
+    let address = |name: &str| format!("{}/state?state_key={name}", http.server.url());
+    let key = key_of(&sandbox, "http", &json!({ "address": address("dev") }).to_string(), "default");
+    for (second, lineage) in [(0, "dev"), (10, "prod")] {
+        let first = store_released_run(&sandbox, &key, second, &state_with(lineage, 1), None);
+        store_released_run(&sandbox, &key, second + 1, &state_with(lineage, 2), Some(&first));
+    }
+    for name in ["dev", "prod", "new"] {
+        crate::support::backends::declare(&sandbox, "http", &format!("address = \"{}\"", address(name)));
+        http.held().state = if name == "new" { Vec::new() } else { state_with(name, 2).into_bytes() };
+        sandbox.bare("init -reconfigure").run().ok();
+        assert_eq!(counts(&sandbox)[..2], [4, 4]);
+        if name == "new" {
+            sandbox.tfshim("backup restore latest --yes").run().exits(1).says("add --force");
+        } else {
+            assert_eq!(sandbox.snapshot("latest"), state_with(name, 2));
+            sandbox.tfshim("backup restore previous --yes").run().ok();
+            assert!(http.state().contains(&format!("{name}-1")));
+        }
+    }
+}
+
+#[test]
+fn format_1_s_record_of_a_crash_is_carried_over_even_if_that_was_itself_killed() {
+    let sandbox = Sandbox::empty();
+    let key = key_of(&sandbox, "gcs", r#"{"bucket": "b"}"#, "default");
+    let id = store_released_run(&sandbox, &key, 0, STATE, None);
+    let run = json!({ "id": "20261225T130000000000-9", "started": "2026-12-25T13:00:00Z", "command": "destroy",
+        "before": id, "writes_state": true });
+    sandbox.write(sandbox.data().join(format!("journal/v1/{key}/open/20261225T130000000000-9.json")), run.to_string());
+    // As a kill leaves it after the first rename.
+    let find = sandbox.data().join(format!("released/v1/{key}/000000"));
+    std::fs::create_dir_all(&find).unwrap();
+    std::fs::rename(sandbox.data().join("backups/v1").join(&key), find.join("backups")).unwrap();
+
+    assert_eq!(counts(&sandbox), [1, 2, 1]);
+    assert_eq!(sandbox.tfshim("log --json").run().ok().json()[0]["command"], "destroy");
+    assert_eq!(sandbox.snapshot("latest"), STATE);
 }
 
 #[test]

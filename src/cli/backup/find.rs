@@ -1,44 +1,47 @@
 //! From what the user typed to one snapshot.
 
-use anyhow::{Context as _, Result, bail};
+use std::collections::BTreeSet;
 
-use crate::backup::{Crashes, History};
+use anyhow::{Result, bail, ensure};
+
+use crate::backup::{Alias, History, StateBackup};
 use crate::cli::Session;
-use crate::run::SnapshotId;
+use crate::run::{Notices, SnapshotId};
 use crate::ui;
 
 /// This state's history is searched first, then every other: a project may have moved.
 pub fn snapshot(session: &Session, wanted: &str) -> Result<(History, SnapshotId)> {
     let paths = &session.ctx.paths;
     let own = session.state().map(|state| (History::of(paths, &state.key), state));
-    if wanted == "latest" || wanted == "previous" {
+    if let Some(alias) = Alias::parse(wanted) {
         let (history, state) = own?;
-        let ids = history.ids();
-        let id = match wanted {
-            "latest" => ids.last().cloned(),
-            _ => Crashes::of(&session.ctx, &state).previous_snapshot(None)?.filter(|id| ids.contains(id)),
+        let read_lineage = || {
+            let binary = session.binary_for(&state).ok()?;
+            let now = StateBackup { ctx: &session.ctx, binary: &binary, state: &state, command: "" }.look().ok()?;
+            Some(now.content.summary()?.lineage.clone())
         };
-        let id =
-            id.with_context(|| format!("{} has no {wanted} snapshot; see: tfshim backup list --all", state.label))?;
-        return Ok((history, id));
+        return Ok((history, Notices::printing(|notices| alias.resolve(&session.ctx, &state, read_lineage, notices))?));
     }
-    for histories in [own.into_iter().map(|(history, _)| history).collect(), History::all(paths)] {
-        let mut found = Vec::new();
-        for history in histories {
-            let ids = history
-                .ids()
-                .into_iter()
-                .filter(|id| wanted.len() >= 4 && (id.as_str().starts_with(wanted) || id.as_str().ends_with(wanted)));
-            found.extend(ids.map(|id| (history.clone(), id)));
-        }
-        // Snapshots with the same ending have the same content, so any of them will do.
-        found.reverse();
-        found.dedup_by(|(_, a), (_, b)| a.hash() == b.hash());
-        match found.len() {
-            0 => {}
-            1 => return Ok(found.swap_remove(0)),
-            count => bail!("{count} snapshots match {}; give more of the ID", ui::inline(wanted)),
+    // A snapshot that a wrong clock dated may have been renamed, but its ending stays.
+    let ending = SnapshotId::parse(wanted).map(|id| id.hash().to_owned());
+    for wanted in [wanted].into_iter().chain(ending.as_deref()) {
+        for histories in [own.iter().map(|(history, _)| history.clone()).collect(), History::all(paths)] {
+            if let Some(found) = only_match(histories, wanted)? {
+                return Ok(found);
+            }
         }
     }
-    bail!("no snapshot has the ID {}; see: tfshim backup list --all", ui::inline(wanted))
+    bail!("no snapshot has the ID {}; see: {}", ui::inline(wanted), session.ctx.tfshim("backup list --all"))
+}
+
+fn only_match(histories: Vec<History>, wanted: &str) -> Result<Option<(History, SnapshotId)>> {
+    let matches = |id: &SnapshotId| wanted.len() >= 4 && (id.as_str().starts_with(wanted) || id.as_str().ends_with(wanted));
+    let mut found = Vec::new();
+    for history in histories {
+        found.extend(history.ids().into_iter().filter(matches).map(|id| (history.clone(), id)));
+    }
+    // Snapshots with the same ending have the same content, so any of them will do.
+    let contents: BTreeSet<&str> = found.iter().map(|(_, id)| id.hash()).collect();
+    ensure!(contents.len() <= 1, "{} snapshots match {}; give more of the ID", contents.len(), ui::inline(wanted));
+    Ok(found.pop())
 }

@@ -1,15 +1,16 @@
 //! `tfshim backup restore`.
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 use jiff::Timestamp;
 use serde_json::json;
 
 use super::{diff, find};
 use crate::backup::errored::Errored;
 use crate::backup::restore::Restore;
-use crate::backup::{Snapshot, StateBackup};
+use crate::backup::StateBackup;
 use crate::cli::Session;
 use crate::lock::Lock;
+use crate::process::{self, Deferral};
 use crate::run::Notices;
 use crate::run::journal::{self, Journal, Run};
 use crate::ui;
@@ -21,7 +22,7 @@ pub struct Options {
     /// Do not ask
     #[arg(long, short)]
     yes: bool,
-    /// Replace a state of another lineage, or take the snapshot of another workspace
+    /// Restore a snapshot that is not known to be of this very state
     #[arg(long)]
     force: bool,
 }
@@ -35,19 +36,7 @@ pub fn run(session: &Session, options: &Options) -> Result<()> {
         bail!("nothing was restored: {}", lock.describe(&state));
     }
     let backup = StateBackup { ctx, binary: &binary, state: &state, command: "backup restore" };
-    let restore = Restore::prepare(backup, history.read(&id, &ctx.config)?, options.force)?;
-    if history.key() != state.key {
-        let Snapshot { state: origin, dir, lineage, .. } = history.describe(&id, &ctx.config);
-        let is_kin = restore.current.content.summary().is_some_and(|now| Some(&now.lineage) == lineage.as_ref());
-        let (origin, target) = (ui::inline(&origin), &state.label);
-        // From another directory it is a project that has moved; from this one, another workspace or file.
-        ensure!(
-            options.force || is_kin || ctx.dir != std::path::Path::new(&dir),
-            "snapshot {id} is of {origin}, not of {target}\n\
-             select that workspace, or name that file with --state; to copy it here all the same, add --force"
-        );
-        ui::note(format_args!("snapshot {id} is of another state, {origin}"));
-    }
+    let restore = Notices::printing(|notices| Restore::prepare(backup, &history, &id, options.force, notices))?;
 
     let changes = restore.diff.as_ref().map_or(vec!["(the two states cannot be compared)".to_owned()], diff::lines);
     let preview = format!(
@@ -64,7 +53,10 @@ pub fn run(session: &Session, options: &Options) -> Result<()> {
         ui::confirm("Restore it?", "nothing was restored")?;
     }
 
+    // A signal takes effect only once the journal says how far the restore got.
+    let _signals = Deferral::until_dropped()?;
     let undo = Notices::printing(|notices| restore.keep_current(notices))?;
+    let mut notices = Notices::default();
     let journal = Journal::of(&ctx.paths, &state.key);
     let mut run = Run {
         command: backup.command.to_owned(),
@@ -77,8 +69,8 @@ pub fn run(session: &Session, options: &Options) -> Result<()> {
         writes_state: true,
         ..Run::starting_now()
     };
-    ui::tolerate("the restore is not in the journal", journal.open(&run));
-    let restored = Notices::printing(|notices| restore.carry_out(notices));
+    notices.tolerate("the restore is not in the journal", journal.open(&run));
+    let restored = restore.carry_out(&mut notices);
     (run.finished, run.exit_code) = (Some(Timestamp::now()), Some(u8::from(restored.is_err())));
     if let (Ok(restored), Some(diff)) = (&restored, &restore.diff) {
         let resources =
@@ -86,14 +78,22 @@ pub fn run(session: &Session, options: &Options) -> Result<()> {
         (run.after, run.added, run.removed) =
             (restored.id().cloned(), resources(&diff.added), resources(&diff.removed));
     }
-    ui::tolerate("the restore is not in the journal", journal.close(&run));
+    notices.tolerate("the restore is not in the journal", journal.close(&run));
+    notices.print();
+    if restored.is_err() && process::check_interrupt().is_err() {
+        let diff = state.tfshim(ctx, &format!("backup diff {id}"));
+        ui::note(format_args!("interrupted; the restore may have been written all the same; to see, run: {diff}"));
+    }
     let serial = restored?.summary().map(|summary| summary.serial);
 
     let own = backup.history();
-    undo.as_ref().map(|undo| ui::tolerate("the history was not updated", own.set_previous(Some(undo))));
-    if let Some(errored) = Errored::find(ctx).filter(|errored| errored.is_snapshot(&id)) {
-        ui::tolerate("the history was not updated", errored.settle(&own));
+    if undo.is_some() {
+        notices.tolerate("the history was not updated", own.set_previous(undo.as_ref()));
     }
+    if let Some(errored) = Errored::find(ctx).filter(|errored| errored.is_snapshot(&id)) {
+        notices.tolerate("the history was not updated", errored.settle(&own));
+    }
+    notices.print();
     if session.json {
         return ui::print_json(&json!({ "restored": id, "serial": serial, "undo": undo, "diff": restore.diff }));
     }

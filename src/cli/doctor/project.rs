@@ -4,6 +4,7 @@ use super::{Level, Report};
 use crate::backup::Crashes;
 use crate::backup::errored::Errored;
 use crate::cli::Session;
+use crate::project::backend::NotInitialised;
 use crate::project::{StateRef, advice};
 use crate::providers::check;
 use crate::run::journal::Journal;
@@ -30,7 +31,10 @@ pub fn runs(session: &Session, report: &mut Report) {
     }
     let state = match StateRef::current(ctx) {
         Ok(state) => state,
-        Err(error) => return report.add(Level::Problem, format!("{error:#}"), "terraform init"),
+        Err(error) => {
+            let level = if error.is::<NotInitialised>() { Level::Note } else { Level::Problem };
+            return report.add(level, format!("{error:#}"), advice::terraform(ctx, session.flavor, "init"));
+        }
     };
     let crashes = Crashes::of(ctx, &state);
     let at_rest =

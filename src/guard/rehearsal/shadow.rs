@@ -8,9 +8,9 @@ use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result};
-use tempfile::TempDir;
 
 use crate::context::Context;
+use crate::driver::Scratch;
 use crate::project::datadir;
 use crate::{fs, ui};
 
@@ -20,14 +20,14 @@ const TOTAL_LIMIT: u64 = 1024 * fs::MIB;
 const LINKED: [&str; 5] = [".git", ".terraform", ".terragrunt-cache", ".venv", "node_modules"];
 
 pub struct Shadow {
-    root: TempDir,
+    root: Scratch,
     /// The project's settings, at the copy and with a data directory of its own.
     pub ctx: Context,
 }
 
 impl Shadow {
     pub fn of(ctx: &Context) -> Result<Self> {
-        let root = ctx.paths.scratch_dir()?;
+        let root = Scratch::new(ctx)?;
         let (data, copied_data) = (datadir::path(ctx), root.path().join("data"));
         let dir = fs::stand_in_for(&ctx.dir, usize::MAX, &root.path().join("tree"))?;
         let mut copier = Copier { budget: TOTAL_LIMIT, skipped: [&data, &ctx.paths.data] };

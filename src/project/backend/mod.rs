@@ -1,26 +1,39 @@
 //! The backend that `init` recorded in the data directory. The record holds credentials in clear.
 
-pub(super) mod identity;
+mod agreement;
+pub mod identity;
 
+use std::ffi::OsString;
 use std::fmt;
 use std::path::Path;
 
 use anyhow::{Result, bail};
 use serde_json::{Map, Value, json};
 
+pub use agreement::NotInitialised;
+
 use crate::context::Context;
 use crate::env::Env;
 use crate::project::datadir::{self, DEFAULT_WORKSPACE};
-use crate::terraform::plan;
+use crate::terraform::module::{BackendBlock, Extract};
+use crate::terraform::{Call, plan};
 use crate::{fs, ui};
 
-const FILE_NAME: &str = "terraform.tfstate";
+pub const RECORD_FILE: &str = "terraform.tfstate";
+
+/// Settings that take the place of a backend's own.
+pub type Overrides = Map<String, Value>;
 
 #[derive(Clone, PartialEq)]
 pub struct Backend {
     pub kind: String,
     pub settings: Map<String, Value>,
-    record: Vec<u8>,
+    record: Value,
+    /// The user's command goes to it whatever the configuration says: it is a saved plan's, or one end
+    /// of a migration. Any other may be contacted only if Terraform finds that the configuration agrees.
+    pub is_named: bool,
+    /// The `-var` and `-var-file` flags that OpenTofu may need to open it.
+    pub variables: Vec<OsString>,
 }
 
 impl fmt::Debug for Backend {
@@ -43,11 +56,13 @@ pub struct AzureBlob {
 impl Backend {
     /// `None` for the implicit local backend.
     pub fn recorded(ctx: &Context) -> Result<Option<Self>> {
-        Self::read(&datadir::path(ctx))
+        // The `tfshim` commands have no such flags, and take those that `state pull` would get.
+        let pull = Call::parse(vec!["state".into(), "pull".into()], &ctx.env);
+        Ok(Self::read(&datadir::path(ctx))?.map(|backend| backend.opened_by(ctx, &pull)))
     }
 
     pub fn read(data_dir: &Path) -> Result<Option<Self>> {
-        let path = data_dir.join(FILE_NAME);
+        let path = data_dir.join(RECORD_FILE);
         let Some(record) = fs::read(&path, 16 * fs::MIB)?.filter(|bytes| !bytes.is_empty()) else {
             return Ok(None);
         };
@@ -60,18 +75,46 @@ impl Backend {
             _ => return Ok(None),
         };
         let settings = settings.as_object().cloned().unwrap_or_default();
-        Ok(Some(Self { kind: kind.to_owned(), settings, record }))
+        Ok(Some(Self { kind: kind.to_owned(), settings, record: json, is_named: false, variables: Vec::new() }))
     }
 
     /// The backend that a saved plan carries, as `init` would have recorded it.
     pub fn of_plan(path: &Path) -> Result<Self> {
         let (kind, settings) = plan::backend(fs_err::File::open(path)?)?;
+        Ok(Self::named(kind, settings))
+    }
+
+    fn named(kind: String, settings: Value) -> Self {
         let record = json!({ "version": 3, "backend": { "type": kind, "config": settings, "hash": 0 } });
-        Ok(Self {
-            kind,
-            settings: settings.as_object().cloned().unwrap_or_default(),
-            record: record.to_string().into(),
-        })
+        let settings = settings.as_object().cloned().unwrap_or_default();
+        Self { kind, settings, record, is_named: true, variables: Vec::new() }
+    }
+
+    /// With this call's variables.
+    #[must_use]
+    pub fn opened_by(self, ctx: &Context, call: &Call) -> Self {
+        Self { variables: variable_flags(ctx, call), ..self }
+    }
+
+    /// As a backend that this call goes to, whatever the configuration says.
+    #[must_use]
+    pub fn named_by(self, ctx: &Context, call: &Call) -> Self {
+        Self { is_named: true, ..self.opened_by(ctx, call) }
+    }
+
+    pub fn resolved<'a>(&'a self, ctx: &'a Context) -> identity::Settings<'a> {
+        identity::Settings { backend: self, env: &ctx.env, dir: &ctx.dir }
+    }
+
+    pub fn has_settings_of(&self, other: &Self) -> bool {
+        self.kind == other.kind && self.given() == other.given()
+    }
+
+    /// The settings that are not null.
+    fn given(&self) -> Map<String, Value> {
+        let mut settings = self.settings.clone();
+        settings.retain(|_, value| !value.is_null());
+        settings
     }
 
     pub fn is_local(&self) -> bool {
@@ -118,8 +161,8 @@ impl Backend {
         self.settings.get(name).is_some_and(|value| *value == true)
     }
 
-    /// Whether a setting names a file relative to the project, which another directory would lack.
-    pub fn refers_to(&self, project: &Path) -> bool {
+    /// Whether a setting or variable names a file relative to the project, which another directory would lack.
+    pub fn refers_to_files(&self, ctx: &Context) -> bool {
         fn refers(value: &Value, project: &Path) -> bool {
             match value {
                 Value::String(text) => Path::new(text).is_relative() && project.join(text).is_file(),
@@ -128,17 +171,40 @@ impl Backend {
                 _ => false,
             }
         }
+        let values = self.resolved(ctx).variables().into_iter().filter_map(|name| ctx.env.text(name));
         // An object's name is no path, even where a leftover local state has the same one.
-        self.settings.iter().any(|(name, value)| name != "key" && refers(value, project))
+        self.settings.iter().any(|(name, value)| name != "key" && refers(value, &ctx.dir))
+            || values.flat_map(|value| value.split(':')).any(|path| refers(&path.into(), &ctx.dir))
     }
 
-    /// Makes `dir` an initialised project that has this backend and nothing else.
-    pub fn plant(&self, dir: &Path) -> Result<()> {
-        let mut settings = self.settings.clone();
-        settings.retain(|_, value| !value.is_null());
-        let configuration = json!({ "terraform": { "backend": { &self.kind: settings } } });
-        fs::create_private_dir(&dir.join(".terraform"))?;
-        fs_err::write(dir.join("backend.tf.json"), configuration.to_string())?;
-        Ok(fs_err::write(dir.join(".terraform").join(FILE_NAME), &self.record)?)
+    /// The record keeps its hash of the backend block, by which Terraform sees that the two belong together.
+    pub fn record_with(&self, overrides: &Overrides) -> String {
+        let mut record = self.record.clone();
+        if let Some(Value::Object(settings)) = record.pointer_mut("/backend/config") {
+            settings.extend(overrides.clone());
+        }
+        record.to_string()
     }
+
+    /// A block that spells out every setting.
+    pub fn as_block(&self, overrides: &Overrides) -> BackendBlock {
+        let mut settings = self.given();
+        settings.extend(overrides.clone());
+        let text = json!({ "terraform": { "backend": { &self.kind: settings } } }).to_string();
+        BackendBlock { kind: self.kind.clone(), extract: Extract { file_name: "main.tf.json".into(), text }, strings: None }
+    }
+}
+
+/// A call's `-var` and `-var-file` flags in order, such that they work from any directory.
+pub fn variable_flags(ctx: &Context, call: &Call) -> Vec<OsString> {
+    let flag = |(name, value): &(String, Option<OsString>)| {
+        let value = match (name.as_str(), value) {
+            ("var", Some(value)) => value.clone(),
+            // Reading a pipe, such as `<(…)`, would take the variables from the user's own command.
+            ("var-file", Some(path)) if ctx.dir.join(path).is_file() => ctx.dir.join(path).into(),
+            _ => return None,
+        };
+        Some([format!("-{name}=").into(), value].into_iter().collect::<OsString>())
+    };
+    call.flags.iter().filter_map(flag).collect()
 }

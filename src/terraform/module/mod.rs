@@ -7,7 +7,7 @@ mod json;
 
 use std::path::{Path, PathBuf};
 
-pub use backend::{BackendBlock, backend_block};
+pub use backend::{BackendBlock, Extract, backend_block, backend_context, may_hide_backend};
 pub use declared::{Declared, Instances, declared, encrypts_state};
 pub use header::{Header, Source};
 
@@ -22,6 +22,10 @@ pub fn has_test_modules(dir: &Path, test_dir: &Path) -> bool {
         text.is_none_or(|text| text.contains("module") && text.contains("source"))
     };
     [dir, &dir.join(test_dir)].into_iter().flat_map(fs::list).filter(is_test).any(calls_module)
+}
+
+pub fn has_tofu_files(dir: &Path) -> bool {
+    fs::list(dir).iter().any(|file| split_name(fs::file_name(file)).is_some_and(|(_, extension, _)| extension == "tofu"))
 }
 
 /// The files that Terraform would load, in its order: by name, with override files last.

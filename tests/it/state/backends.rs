@@ -88,6 +88,29 @@ fn pg() {
 }
 
 #[test]
+fn consul() {
+    for real in [TF_1_15, TOFU] {
+        let sandbox = Sandbox::with_providers(real);
+        let _server = backends::consul(&sandbox);
+        snapshots_and_restore_work(&sandbox);
+
+        // Terraform's own pull of a named workspace needs the lock.
+        let _job = sandbox.start_slow(sandbox.bare(APPLY));
+        sandbox.bare("state pull").run().exits(1).says("lock");
+        sandbox.tfshim("backup create").run().ok();
+    }
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn kubernetes() {
+    let sandbox = Sandbox::with_providers(TF_1_15);
+    let _cluster = backends::Kubernetes::start(&sandbox, &["only"]);
+    snapshots_and_restore_work(&sandbox);
+    a_killed_apply_s_lock_is_stale_and_breaks(&sandbox);
+}
+
+#[test]
 fn azurerm() {
     let mut sandbox = Sandbox::with_providers(TF_1_15);
     let azure = Azure::start(&mut sandbox);

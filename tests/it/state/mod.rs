@@ -1,7 +1,9 @@
 mod backends;
+mod contact;
 mod crashes;
 mod guard;
 mod history;
+mod identity;
 mod locks;
 mod parsers;
 mod rehearse;

@@ -48,7 +48,7 @@ fn clones_share_a_history_and_new_credentials_do_not_split_it() {
     declare(&sandbox, "http", &address("old"));
     sandbox.bare("init -reconfigure").run().ok();
     sandbox.apply(&nulls(&["a"]));
-    declare(&sandbox, "http", &(address("new") + "\nusername = \"other\""));
+    declare(&sandbox, "http", &(address("new") + "\npassword = \"other\""));
     sandbox.bash("mkdir ../clone; cp *.tf ../clone").run().ok();
     sandbox.tfshim("-C ../clone backup list").run().exits(1).says("is not initialised");
     sandbox.bare("-chdir=../clone init").run().ok();
@@ -203,4 +203,42 @@ fn another_workspace_s_errored_tfstate_is_not_offered_for_this_one() {
     sandbox.tf("workspace new staging").run().ok().silent();
     sandbox.tf("plan").run().ok().says("another state than this one").never("backup restore");
     assert!(sandbox.snapshots().is_empty());
+}
+
+#[test]
+fn after_queued_applies_previous_undoes_only_the_last() {
+    let (sandbox, http) = on_http(TF_1_15, &nulls(&["a"]));
+    sandbox.apply(&nulls(&["a"]));
+    sandbox.write("main.tf", nulls(&["a", "b", "c", "d"]));
+    http.lock_as("teammate@desk");
+    // Each is let in by hand, once all have taken their first snapshot.
+    let mut jobs = ["b", "c", "d"].map(|name| {
+        let asked = http.held().lock_requests;
+        let mut job = sandbox.start(sandbox.tf(&format!("{APPLY} -lock-timeout=5m -target=null_resource.{name}")));
+        crate::support::wait_until("it has asked for the lock", || http.held().lock_requests > asked);
+        let terraform = job.members().into_iter().find(|(_, line)| line.contains("real/terraform")).unwrap().0;
+        nix::sys::signal::kill(terraform, nix::sys::signal::SIGSTOP).unwrap();
+        assert!(job.child.try_wait().unwrap().is_none());
+        job
+    });
+    http.held().lock = None;
+    for job in &mut jobs {
+        job.signal_group(nix::sys::signal::SIGCONT);
+        job.wait().ok().prints("1 added");
+    }
+    let log = sandbox.tfshim("log --json").run().ok().json();
+    assert_eq!(log[0]["added"], serde_json::json!(["null_resource.d"]));
+    assert_eq!(log[0]["before"], log[1]["after"]);
+    sandbox.tfshim("backup restore previous --yes").run().ok();
+    assert_eq!(sandbox.addresses(), ["null_resource.a", "null_resource.b", "null_resource.c"]);
+}
+
+#[test]
+fn a_state_that_reads_as_missing_after_a_run_is_not_logged_as_removed() {
+    let (sandbox, http) = on_http(TF_1_15, &nulls(&["a"]));
+    sandbox.apply(&nulls(&["a"]));
+    http.held().hides_what_is_written = true;
+    sandbox.apply(&nulls(&["a", "b"])).says("reads as missing now").never("left the state");
+    assert_eq!(sandbox.tfshim("log --json").run().ok().json()[0]["removed_count"], 0);
+    assert!(sandbox.snapshot("previous").contains("null_resource"));
 }

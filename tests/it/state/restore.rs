@@ -119,3 +119,21 @@ fn an_empty_corrupt_or_missing_file_is_repaired_without_a_binary() {
     }
     sandbox.bash("cat terraform.tfstate.damaged-*").run().ok().prints("my edit");
 }
+
+#[test]
+fn previous_survives_a_lost_state() {
+    let (remote, http) = on_http(TF_1_15, &nulls(&["a"]));
+    for sandbox in [Sandbox::project(TF_1_15, &nulls(&["a"])), remote] {
+        sandbox.apply(&nulls(&["a"]));
+        sandbox.apply(&nulls(&["a", "lost"]));
+        http.held().state.clear();
+        sandbox.bash("rm -f terraform.tfstate").run().ok();
+        sandbox.apply(&nulls(&["again", "and_again"]));
+
+        sandbox.tfshim("backup show previous").run().ok().prints("\"lost\"").says("lost or replaced");
+        sandbox.tfshim("backup restore previous --yes").run().exits(1).says("add --force");
+        sandbox.tfshim("backup restore previous --yes --force").run().ok();
+        assert_eq!(sandbox.addresses(), ["null_resource.a", "null_resource.lost"]);
+        sandbox.tfshim("backup show previous").run().ok().prints("and_again");
+    }
+}

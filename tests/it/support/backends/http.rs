@@ -21,6 +21,8 @@ pub struct Held {
     pub reads: usize,
     pub lock_requests: usize,
     pub refuses_writes: bool,
+    /// After a write, reads get a 404.
+    pub hides_what_is_written: bool,
     /// Every request gets a server error.
     pub fails: bool,
     /// Reads get no answer while this is set.
@@ -29,6 +31,8 @@ pub struct Held {
     pub stalls_the_holder: bool,
     /// The same, but only while it is free.
     pub stalls_others: bool,
+    /// The same, but only while `state push` holds it.
+    pub stalls_a_push: bool,
     /// Another writer's state, which lands just before the lock is granted for this operation.
     pub racer: Option<(&'static str, Vec<u8>)>,
 }
@@ -88,8 +92,12 @@ impl Http {
 }
 
 impl Held {
+    pub fn is_pushing(&self) -> bool {
+        self.lock.as_ref().is_some_and(|holder| String::from_utf8_lossy(holder).contains("state-push"))
+    }
+
     fn is_stalling(&self) -> bool {
-        self.stalls || if self.lock.is_some() { self.stalls_the_holder } else { self.stalls_others }
+        self.stalls || (self.stalls_a_push && self.is_pushing()) || if self.lock.is_some() { self.stalls_the_holder } else { self.stalls_others }
     }
 
     fn answer(&mut self, method: &str, body: Vec<u8>) -> (u16, Vec<u8>) {
@@ -100,6 +108,7 @@ impl Held {
                 return (if self.state.is_empty() { 404 } else { 200 }, self.state.clone());
             }
             "POST" if self.refuses_writes => return (403, Vec::new()),
+            "POST" if self.hides_what_is_written => self.state.clear(),
             "POST" => self.state = body,
             "LOCK" => {
                 self.lock_requests += 1;

@@ -2,6 +2,7 @@
 
 mod azure;
 mod http;
+mod kubernetes;
 
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
@@ -9,6 +10,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 pub use azure::Azure;
 pub use http::Http;
+pub use kubernetes::Kubernetes;
 
 use super::project::Job;
 use super::{Run, Sandbox, parts, wait_until};
@@ -49,6 +51,19 @@ pub fn pg(sandbox: &Sandbox) -> Postgres {
     let url = format!("postgres://tester:pg-password@127.0.0.1:{port}/postgres?sslmode=disable");
     declare(sandbox, "pg", &format!("conn_str = \"{url}\""));
     Postgres(job)
+}
+
+/// A real Consul.
+pub fn consul(sandbox: &Sandbox) -> Job {
+    let port = free_port();
+    let mut agent = sandbox.command(parts::tool("consul"));
+    agent.args(["agent", "-dev", "-bind=127.0.0.1", "-client=127.0.0.1", "-hcl", "disable_update_check=true"]);
+    agent.args(["-serf-wan-port=-1", "-dns-port=-1", "-grpc-port=-1", &format!("-http-port={port}")]);
+    agent.args([format!("-server-port={}", free_port()), format!("-serf-lan-port={}", free_port())]);
+    let job = sandbox.start(agent);
+    wait_until("Consul is up", || job.output().contains("Synced node info"));
+    declare(sandbox, "consul", &format!("address = \"127.0.0.1:{port}\"\npath = \"states/app\""));
+    job
 }
 
 /// moto, with a bucket `states` and a table `locks`. `locking` is the backend setting that picks one.

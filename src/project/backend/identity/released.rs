@@ -1,12 +1,11 @@
-//! Which of a backend's settings say where the state is, as opposed to how to sign in.
-//!
-//! Histories are filed under a hash of the address made here, so a change to it needs a migration.
+//! The address under which 0.1.0 filed a remote state's history. It mixes up some states and splits
+//! others, and is kept, exactly as it was, to find those histories.
 
 use serde_json::Value;
 
-use super::Backend;
+use super::url;
 use crate::env::Env;
-use crate::ui;
+use crate::project::Backend;
 
 /// A setting, and the variables that stand in for it.
 type Field = (&'static str, &'static [&'static str]);
@@ -43,8 +42,16 @@ fn fields(kind: &str) -> Option<(&'static [Field], &'static [Field])> {
     })
 }
 
+pub fn address(backend: &Backend, env: &Env, workspace: &str) -> String {
+    format!("{}\0{workspace}", describe(backend, env).0)
+}
+
+pub(super) fn label(backend: &Backend, env: &Env) -> String {
+    describe(backend, env).1
+}
+
 /// The address to hash, and a label to show.
-pub fn of(backend: &Backend, env: &Env) -> (String, String) {
+fn describe(backend: &Backend, env: &Env) -> (String, String) {
     let kind = &backend.kind;
     let Some((shown, hidden)) = fields(kind) else {
         let mut settings = backend.settings.clone();
@@ -86,7 +93,7 @@ fn without_credentials(url: &str) -> String {
             || ["ssl", "x-amz-", "x-goog-"].iter().any(|prefix| name.starts_with(prefix));
         !name.is_empty() && !signs_in && !is_credential(&name)
     };
-    format!("{}?{}", ui::redact_url(url), query.split('&').filter(is_address).collect::<Vec<_>>().join("&"))
+    format!("{}?{}", url::bare(url), query.split('&').filter(is_address).collect::<Vec<_>>().join("&"))
 }
 
 fn is_credential(name: &str) -> bool {

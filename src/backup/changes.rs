@@ -1,0 +1,126 @@
+//! What one run did to a state: which version it started from, and whether it left another.
+//!
+//! The first snapshot is taken before Terraform has the lock and the second after it has let go, so
+//! neither can be taken at its word.
+
+use anyhow::Result;
+
+use super::{History, Phase, StateBackup, lineage};
+use crate::run::journal::{Journal, Run};
+use crate::run::{Backup, Facts, Notice, Reading, SnapshotId};
+use crate::terraform::Subcommand;
+use crate::terraform::state::{Content, Summary};
+use crate::ui;
+
+/// The version that Terraform found once it had the lock.
+pub struct Start {
+    pub id: Option<SnapshotId>,
+    /// `NotRead` if that snapshot is encrypted for someone else.
+    pub backup: Backup,
+}
+
+impl Start {
+    pub fn at(before: &Backup) -> Self {
+        Self { id: before.id().cloned(), backup: before.clone() }
+    }
+
+    /// Of the state that the run locked. If it waited for other runs on this machine, that is what the last of them left.
+    pub fn of_run(facts: &Facts, after: &Backup) -> Self {
+        let (history, config) = (StateBackup::of_run(facts, &facts.state).history(), &facts.ctx.config);
+        // The journal is long, and is read only if another run can have come first.
+        let is_between = |id: &SnapshotId| Some(id) > facts.before.id() && Some(id) != after.id();
+        let may_have_waited = facts.is_shared || facts.call.waits_for_lock();
+        let Some(now) = after.summary().filter(|_| may_have_waited || history.ids().iter().any(is_between)) else {
+            return Self::at(&facts.before);
+        };
+        let left = left_meanwhile(&Journal::of(&facts.ctx.paths, &facts.state.key).runs(), &facts.id, facts.before.id());
+        let versions = left.iter().map(|id| history.describe(id, config));
+        let newest = versions
+            .filter(|it| it.lineage.as_ref() == Some(&now.lineage) && it.serial <= Some(now.serial))
+            .max_by_key(|it| it.serial);
+        let Some(snapshot) = newest else { return Self::at(&facts.before) };
+        let content = history.open(&snapshot.id, config).ok().and_then(|bytes| Content::read(bytes).ok());
+        let backup = match content {
+            Some(content) => Backup::Stored(snapshot.id.clone(), Reading { content, sha256: snapshot.sha256 }),
+            None => Backup::NotRead,
+        };
+        Self { id: Some(snapshot.id), backup }
+    }
+}
+
+/// The snapshots that other runs left between this one's first snapshot and its end.
+fn left_meanwhile(runs: &[Run], own: &str, before: Option<&SnapshotId>) -> Vec<SnapshotId> {
+    let Some(own) = runs.iter().find(|run| run.id == own) else { return Vec::new() };
+    // One that was locked out may have copied a version that this run was half-way through.
+    let had_the_lock = |run: &&Run| run.exit_code == Some(0) || run.added.count + run.removed.count > 0;
+    let came_between = |run: &&Run| match before {
+        Some(before) => run.after.as_ref() > Some(before),
+        None => run.finished > Some(own.started),
+    };
+    let earlier = runs.iter().filter(|run| run.id != own.id && run.finished.is_some() && run.finished <= own.finished);
+    earlier.filter(had_the_lock).filter(came_between).filter_map(|run| run.after.clone()).collect()
+}
+
+/// If the state reads as missing after a command that cannot remove one. That says nothing of its resources.
+pub fn report_missing(backup: &StateBackup, command: &Subcommand, before: &Backup, after: &Backup) -> Option<Notice> {
+    let may_replace = [Subcommand::Init, Subcommand::WorkspaceDelete, Subcommand::StatePush].contains(command);
+    let then = before.summary().filter(|then| !may_replace && !is_bare(then))?;
+    let is_missing = match after.content()? {
+        Content::Absent => true,
+        // Where a pull creates the state that it misses.
+        Content::Whole(now) => is_bare(now) && lineage::differ(&then.lineage, &now.lineage),
+        _ => false,
+    };
+    let StateBackup { ctx, state, .. } = *backup;
+    let problem = format!(
+        "{} held {} before this run, and reads as missing now, so the result has no snapshot",
+        state.label,
+        ui::count(then.instances.len(), "resource")
+    );
+    let check = match before.id() {
+        Some(id) => format!("Before the next apply, check that it is there: {}", state.tfshim(ctx, &format!("backup diff {id}"))),
+        None => "Before the next apply, check that it is there.".to_owned(),
+    };
+    is_missing.then(|| Notice::warning(problem).with_remedy(check))
+}
+
+fn is_bare(state: &Summary) -> bool {
+    state.instances.is_empty() && !state.has_outputs && !state.is_encrypted
+}
+
+/// Makes `previous` mean the state before this run, if the run changed it. `may_have_written` decides
+/// where the result could not be read.
+pub fn note_previous(backup: &StateBackup, start: &Start, after: &Backup, may_have_written: bool) -> Result<()> {
+    let has_changed = match (after.reading(), start.backup.reading(), &start.id) {
+        (Some(now), Some(then), _) => now.differs_from(then),
+        (Some(now), None, id) => id.as_ref().is_none_or(|id| !id.holds(&now.sha256)),
+        (None, _, id) => may_have_written && id.is_some(),
+    };
+    if !has_changed || start.id.as_ref().or(after.id()).is_none() {
+        return Ok(());
+    }
+    let history = backup.history();
+    let previous = last_before_a_loss(backup, &history, start, after).or(start.id.clone());
+    // A run that came later in a queue may have been quicker to get here.
+    if previous.is_some() && history.previous().ok().flatten() > previous {
+        return Ok(());
+    }
+    history.set_previous(previous.as_ref())
+}
+
+/// If the run found no state, or only the bare one that some backends make in place of a lost one.
+fn last_before_a_loss(backup: &StateBackup, history: &History, start: &Start, after: &Backup) -> Option<SnapshotId> {
+    let found = start.backup.content()?.summary();
+    if found.is_some_and(|found| !is_bare(found)) {
+        return None;
+    }
+    let lineage_of = |id: &SnapshotId| history.describe(id, &backup.ctx.config).lineage;
+    let first_own = start.id.as_ref().or(after.id())?;
+    let mut earlier = history.ids().into_iter().rev().filter(|id| id < first_own);
+    match found {
+        Some(found) => earlier.next().filter(|id| lineage_of(id).is_some_and(|it| lineage::differ(&it, &found.lineage))),
+        // Not a checkpoint of this run.
+        None => earlier.find(|id| history.describe(id, &backup.ctx.config).phase != Phase::Checkpoint
+            || lineage_of(id).as_ref() != after.summary().map(|now| &now.lineage)),
+    }
+}

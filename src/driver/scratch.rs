@@ -1,0 +1,94 @@
+//! Private working directories. They may hold a backend's credentials or a decrypted state, so none
+//! may outlive its use.
+
+use std::fs::{File, Permissions};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context as _, Result};
+use tempfile::TempDir;
+
+use crate::context::Context;
+use crate::paths::Paths;
+use crate::process::Deferral;
+use crate::{fs, ui};
+
+const PREFIX: &str = "tfshim-scratch-";
+
+/// Removed when dropped. Until then a signal only makes `check_interrupt` fail.
+pub struct Scratch {
+    dir: TempDir,
+    /// The kernel frees this lock when its holder dies, which is how `sweep` knows what a kill left.
+    _in_use: File,
+    /// Last, because fields are dropped in order.
+    _signals: Deferral,
+}
+
+impl Scratch {
+    pub fn new(ctx: &Context) -> Result<Self> {
+        let signals = Deferral::until_dropped()?;
+        let (dir, in_use) =
+            create(&ctx.paths.scratch()).or_else(|error| create(&std::env::temp_dir()).map_err(|_| error))?;
+        Ok(Self { dir, _in_use: in_use, _signals: signals })
+    }
+
+    pub fn path(&self) -> &Path {
+        self.dir.path()
+    }
+
+    /// Removes what killed runs left.
+    pub fn sweep(paths: &Paths) {
+        sweep(&paths.scratch());
+        // 0.1.0 did not lock its directories, so only their age shows that they are abandoned.
+        fs::sweep_staged(&paths.scratch(), Duration::from_hours(1));
+    }
+}
+
+fn create(parent: &Path) -> Result<(TempDir, File)> {
+    fs::create_private_dir(parent)?;
+    sweep(parent);
+    let attempt = || -> std::io::Result<Option<(TempDir, File)>> {
+        let private = Permissions::from_mode(0o700);
+        let dir = tempfile::Builder::new().prefix(PREFIX).permissions(private).tempdir_in(parent)?;
+        // Until it is locked, another run's sweep may take it.
+        let in_use = match File::open(dir.path()) {
+            Err(error) if fs::is_absent(&error) => return Ok(None),
+            opened => opened?,
+        };
+        // Where the file system has no locks, a sweep gets none either, and leaves it alone.
+        let _ = fs2::FileExt::lock_shared(&in_use);
+        Ok(dir.path().exists().then_some((dir, in_use)))
+    };
+    loop {
+        if let Some(created) = attempt().with_context(|| format!("cannot write in {}", ui::path(parent)))? {
+            return Ok(created);
+        }
+    }
+}
+
+fn sweep(parent: &Path) {
+    let user = nix::unistd::geteuid().as_raw();
+    for path in fs::list(parent).iter().filter(|path| fs::file_name(path).starts_with(PREFIX)) {
+        if path.symlink_metadata().is_ok_and(|entry| entry.is_dir() && entry.uid() == user)
+            && let Ok(dir) = File::open(path)
+            && fs2::FileExt::try_lock_exclusive(&dir).is_ok()
+        {
+            let _ = fs::remove(path);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_sweep_takes_what_is_abandoned_and_nothing_in_use() {
+        let parent = tempfile::tempdir().unwrap();
+        let (used, _lock) = create(parent.path()).unwrap();
+        fs::write_private(&parent.path().join(format!("{PREFIX}killed/secret")), b"x").unwrap();
+        sweep(parent.path());
+        assert_eq!(fs::list(parent.path()), [used.path()]);
+    }
+}

@@ -1,0 +1,251 @@
+//! tfshim's own calls reach a backend only where the user's command would, and no more often than they must.
+
+use nix::sys::signal::Signal;
+
+use super::on_http;
+use crate::support::backends::{self, Http, declare};
+use crate::support::parts::{TF_0_12, TF_1_3, TF_1_15, TOFU};
+use crate::support::project::{APPLY, nulls};
+use crate::support::terminal::Terminal;
+use crate::support::{Run, Sandbox, wait_until};
+
+const STATE_COMMANDS: [&str; 4] = ["backup create", "backup diff latest", "backup restore latest --yes", "lock status"];
+
+fn requests(http: &Http) -> usize {
+    let held = http.held();
+    held.reads + held.lock_requests
+}
+
+fn scratch_dirs(sandbox: &Sandbox) -> usize {
+    tfshim::fs::list(&sandbox.data().join("scratch")).len()
+}
+
+#[test]
+fn a_record_that_the_configuration_does_not_bear_out_is_not_contacted() {
+    for real in [TF_0_12, TF_1_15, TOFU] {
+        let (sandbox, http) = on_http(real, &nulls(&["a"]));
+        sandbox.apply(&nulls(&["a"]));
+        let before = requests(&http);
+        for block in [
+            "",
+            "terraform {\n  backend \"local\" {}\n}",
+            "terraform {\n  backend \"http\" {\n    address = \"http://127.0.0.1:1/changed\"\n  }\n}",
+            "# a backend\nthis does not parse",
+        ] {
+            sandbox.write("backend.tf", block);
+            for line in [APPLY, "aplly", "state rm null_resource.a"] {
+                assert_eq!(sandbox.tf(line).run().status, sandbox.bare(line).run().status, "{line}");
+            }
+            for line in STATE_COMMANDS {
+                assert!(!sandbox.tfshim(line).run().status.success(), "{line}");
+            }
+            assert_eq!(requests(&http), before, "{real:?} with {block}");
+        }
+    }
+}
+
+#[test]
+fn a_mistyped_command_contacts_nothing() {
+    let (sandbox, http) = on_http(TF_1_15, &nulls(&["a"]));
+    let before = requests(&http);
+    sandbox.tf("aplly").run().exits(1).silent();
+    assert_eq!(requests(&http), before);
+}
+
+#[test]
+fn no_command_answers_for_a_local_state_that_terraform_would_not_use() {
+    for real in [TF_0_12, TF_1_15, TOFU] {
+        let sandbox = Sandbox::with_providers(real);
+        sandbox.write("main.tf", nulls(&["a"]));
+        declare(&sandbox, "local", "path = \"declared.tfstate\"");
+        sandbox.tfshim("backup list").run().exits(1).says("is not initialised");
+        sandbox.bare("init -backend-config=path=chosen.tfstate").run().ok();
+        sandbox.apply(&nulls(&["a"]));
+        sandbox.tfshim("backup list").run().ok().prints("chosen.tfstate");
+
+        for (kind, settings) in [("local", "path = \"other.tfstate\""), ("local", ""), ("http", "")] {
+            declare(&sandbox, kind, settings);
+            sandbox.bare("state list").run().exits(1).says("initialization required");
+            for line in STATE_COMMANDS.into_iter().chain(["backup list", "log", "lock break --yes"]) {
+                sandbox.tfshim(line).run().exits(1).says("is not initialised");
+            }
+        }
+        // The settings are now those on record, although the block is not.
+        declare(&sandbox, "local", "path = \"chosen.tfstate\"");
+        sandbox.tfshim("backup list").run().ok().prints("chosen.tfstate");
+        sandbox.bare("state list").run().ok();
+    }
+}
+
+#[test]
+fn settings_given_to_init_reach_the_pull() {
+    for real in [TF_0_12, TF_1_15] {
+        let sandbox = Sandbox::with_providers(real);
+        let http = Http::start(&sandbox);
+        sandbox.write("main.tf", nulls(&["a"]));
+        declare(&sandbox, "http", "address = \"http://127.0.0.1:1/overridden\"");
+        sandbox.bare(&format!("init -backend-config=address={}/state", http.server.url())).run().ok();
+        sandbox.tf(APPLY).env("TFSHIM_LOG", "debug").run().ok().never("does not serve");
+        assert_eq!(sandbox.snapshots().len(), 1);
+    }
+}
+
+#[test]
+fn an_s3_apply_signs_in_twice_more_at_most_and_its_questions_are_shown() {
+    let sandbox = Sandbox::with_providers(TF_1_15);
+    let _server = backends::s3(&sandbox, "use_lockfile = true");
+    sandbox.write("backend.tf", sandbox.read("backend.tf").replace("access_key", "#").replace("secret_key", "#"));
+    let program = sandbox.script(
+        "../sign-in",
+        r#"echo >> "$HOME/sign-ins"
+        if [ -e "$HOME/ask" ]; then printf 'MFA code: ' >&2; read code; [ "$code" = 123 ] || exit 1; rm "$HOME/ask"; fi
+        echo '{"Version": 1, "AccessKeyId": "a", "SecretAccessKey": "b"}'"#,
+    );
+    sandbox.write("../home/.aws/config", format!("[default]\ncredential_process = {}\n", program.display()));
+    sandbox.write("main.tf", nulls(&["a"]));
+    sandbox.bare("init").run().ok();
+    let sign_ins = |mut command: std::process::Command| {
+        sandbox.write("../home/sign-ins", "");
+        command.run().ok();
+        sandbox.read("../home/sign-ins").len()
+    };
+    for line in ["workspace new dev", "workspace select default"] {
+        sandbox.bare(line).run().ok();
+        assert_eq!(sign_ins(sandbox.tf(APPLY)), sign_ins(sandbox.bare(APPLY)) + 2, "after {line}");
+    }
+    let mut named = sandbox.tf(APPLY);
+    named.env("TF_WORKSPACE", "new");
+    assert_eq!(sign_ins(named), sign_ins(sandbox.bare(APPLY)) + 2);
+
+    sandbox.bare("plan -destroy -out=saved").run().ok();
+    sandbox.tfshim("backup purge --yes").run().ok();
+    sandbox.write("../home/ask", "");
+    let mut terminal = Terminal::start(sandbox.tf("apply saved"));
+    terminal.expect("MFA code: ");
+    terminal.send("123\n");
+    terminal.expect("1 destroyed");
+    assert!(terminal.wait().success());
+    assert!(sandbox.snapshot("previous").contains("null_resource"));
+}
+
+#[test]
+fn a_named_workspace_is_looked_up_only_if_it_could_be_a_typing_error() {
+    let sandbox = Sandbox::with_providers(TF_1_3);
+    let _server = backends::pg(&sandbox);
+    sandbox.write("main.tf", nulls(&["a"]));
+    for line in ["init", "workspace new dev", APPLY] {
+        sandbox.bare(line).run().ok();
+    }
+    std::fs::remove_file(sandbox.root.join("real/terraform")).unwrap();
+    sandbox.script("../real/terraform", &format!("echo \"$1\" >> ../starts; exec {} \"$@\"", TF_1_3.path().display()));
+    sandbox.tf(APPLY).run().ok();
+    assert_eq!(sandbox.read("../starts").replace("version\n", ""), "state\napply\nstate\n");
+
+    sandbox.tf("apply -no-such-flag").env("TF_WORKSPACE", "typo").run().exits(1);
+    sandbox.bare("workspace list").run().ok().never("typo");
+}
+
+#[test]
+fn a_pull_that_takes_too_long_is_interrupted_before_it_is_killed() {
+    let (mut sandbox, _http) = on_http(TF_1_15, &nulls(&["a"]));
+    std::fs::remove_file(sandbox.root.join("real/terraform")).unwrap();
+    let stand_in = "[ \"$1\" = state ] || exit 1\ntrap 'touch ../interrupted; exit 1' INT\nwhile :; do sleep 0.05; done";
+    sandbox.script("../real/terraform", stand_in);
+    sandbox.set("TFSHIM_HELPER_TIMEOUT", "2");
+    sandbox.tfshim("backup create").run().exits(1).says("gave no answer");
+    assert!(sandbox.exists("../interrupted"));
+}
+
+#[test]
+fn a_state_that_cannot_be_read_is_named_with_terraform_s_reason() {
+    let (sandbox, http) = on_http(TF_1_15, &nulls(&["a"]));
+    declare(&sandbox, "http", &format!("address = \"{}/state?token=t0ps3cret\"\nretry_max = 0", http.server.url()));
+    sandbox.bare("init -reconfigure").run().ok();
+    http.held().fails = true;
+    sandbox.bare("state pull").run().exits(1).says("t0ps3cret");
+    let ran = sandbox.tfshim("backup create").run().exits(1);
+    ran.says(&format!("cannot read http:{}/state", http.server.url())).says("giving up").never("t0ps3cret");
+}
+
+const ENCRYPTION: &str = r#"
+variable "passphrase" {}
+terraform {
+  encryption {
+    key_provider "pbkdf2" "key" {
+      passphrase = var.passphrase
+      iterations = 200000
+    }
+    method "aes_gcm" "method" { keys = key_provider.pbkdf2.key }
+    state { method = method.aes_gcm.method }
+  }
+}
+"#;
+
+#[test]
+fn opentofu_s_variables_reach_the_pull_of_an_encrypted_state() {
+    let mut sandbox = Sandbox::with_providers(TOFU);
+    let http = Http::start(&sandbox);
+    let identity = age::pq::Identity::generate();
+    sandbox.set("TFSHIM_BACKUPS_RECIPIENTS", identity.to_public().to_string());
+    sandbox.write("main.tf", nulls(&["a"]) + ENCRYPTION);
+    sandbox.write("secret.tfvars", "passphrase = \"a passphrase that is long enough\"");
+    sandbox.bare("init -var-file=secret.tfvars").run().ok();
+    sandbox.tf(&format!("{APPLY} -var-file secret.tfvars")).run().ok().never("no backup");
+    sandbox.tf("taint -var 'passphrase=a passphrase that is long enough' null_resource.a").run().ok().silent();
+    assert!(http.state().contains("encrypted_data"));
+    assert_eq!(sandbox.snapshots().len(), 2);
+
+    sandbox.tfshim("backup create").run().exits(1).says("passphrase");
+    sandbox.tfshim("backup create").env("TF_CLI_ARGS", "-var-file=secret.tfvars").run().ok();
+    // The pipe can be read once, and that is OpenTofu's own read.
+    sandbox.bash(&format!("tofu {APPLY} -var-file=<(cat secret.tfvars)")).run().ok().says("no backup");
+}
+
+#[test]
+fn opentofu_s_variables_find_the_destination_of_a_migration() {
+    let sandbox = Sandbox::project(TOFU, &nulls(&["local"]));
+    sandbox.bare(APPLY).run().ok();
+    let http = Http::start(&sandbox);
+    http.held().state = sandbox.read("terraform.tfstate").replace("\"local\"", "\"overwritten\"").into_bytes();
+    declare(&sandbox, "http", "address = local.address");
+    let variables = "variable \"server\" {}\nvariable \"path\" {}\nlocals { address = \"${var.server}/${var.path}\" }";
+    sandbox.write("variables.tf", variables);
+    sandbox.write("a.auto.tfvars", "path = \"state\"");
+    let server = format!("-var server={}", http.server.url());
+    sandbox.tf(&format!("init -force-copy {server}")).run().ok().never("no backup");
+    assert!(sandbox.snapshot("previous").contains("overwritten") && http.state().contains("\"local\""));
+    let ran = sandbox.tf(&format!("{APPLY} {server}")).env("TFSHIM_LOG", "debug").run().ok();
+    ran.never("no backup").never("does not serve");
+}
+
+#[test]
+fn no_signal_leaves_a_state_or_a_password_in_scratch() {
+    let (sandbox, http) = on_http(TF_1_15, &nulls(&["a"]));
+    sandbox.apply(&nulls(&["a", "b"]));
+    sandbox.tf("state rm null_resource.b").run().ok();
+    let start_pushing = || {
+        http.held().stalls_a_push = true;
+        let job = sandbox.start(sandbox.tfshim("backup restore previous --yes"));
+        wait_until("the push holds the lock", || http.held().is_pushing());
+        assert!(scratch_dirs(&sandbox) > 0);
+        job
+    };
+    let finish_pushing = || {
+        http.held().stalls_a_push = false;
+        wait_until("the push has ended", || !http.is_locked());
+    };
+    for signal in [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP] {
+        let mut job = start_pushing();
+        job.signal_group(signal);
+        finish_pushing();
+        assert_eq!(std::os::unix::process::ExitStatusExt::signal(&job.wait().status), Some(signal as i32));
+        assert_eq!(scratch_dirs(&sandbox), 0, "{signal}");
+    }
+    for mut next in [sandbox.tf("plan"), sandbox.tfshim("backup purge --yes")] {
+        start_pushing().kill();
+        finish_pushing();
+        assert!(scratch_dirs(&sandbox) > 0);
+        next.run().ok();
+        assert_eq!(scratch_dirs(&sandbox), 0);
+    }
+}
