@@ -4,6 +4,25 @@ use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
+/// What git sets for a hook, to tie commands to the user's repository. A clone that inherits them
+/// writes into that repository. Those that carry settings, such as `GIT_CONFIG_COUNT`, are not here.
+pub const GIT_REPOSITORY_VARIABLES: [&str; 14] = [
+    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+    "GIT_COMMON_DIR",
+    "GIT_CONFIG",
+    "GIT_DIR",
+    "GIT_GRAFT_FILE",
+    "GIT_IMPLICIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+    "GIT_NAMESPACE",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_PREFIX",
+    "GIT_QUARANTINE_PATH",
+    "GIT_REPLACE_REF_BASE",
+    "GIT_SHALLOW_FILE",
+    "GIT_WORK_TREE",
+];
+
 #[derive(Clone, Debug)]
 pub struct Env {
     vars: BTreeMap<OsString, OsString>,
@@ -48,6 +67,12 @@ impl Env {
     /// Whether a switch such as `TFSHIM_DISABLE` is on.
     pub fn is_on(&self, name: &str) -> bool {
         self.text(name).is_some_and(|value| parse_switch(value) != Some(false))
+    }
+
+    /// Whether a program is running us. Even a terminal then ends in a log, where an animation is
+    /// noise. cdktf gives Terraform a terminal, and shows itself only in the user agent.
+    pub fn is_automated(&self) -> bool {
+        ["CI", "TF_IN_AUTOMATION", "TF_APPEND_USER_AGENT"].iter().any(|name| self.is_on(name))
     }
 
     pub fn names(&self) -> impl Iterator<Item = &OsStr> {

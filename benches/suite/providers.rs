@@ -14,6 +14,7 @@ use crate::support::parts::{self, TF_1_15};
 use crate::support::registry::{Registry, own_platform};
 
 const PROJECTS: usize = 20;
+const WARM_ROUNDS: usize = 9;
 const BYTES_PER_SECOND: u64 = 10_000_000;
 const SMALL: [(&str, &str); 2] = [("null", "3.2.4"), ("random", "3.8.1")];
 const AWS: [(&str, &str); 1] = [("aws", "6.46.0")];
@@ -25,6 +26,55 @@ pub fn run(report: &mut Report) {
     three_platforms(report, &registry);
     one_platform(report, &registry);
     large_provider(report);
+}
+
+/// A warm store beside a bare `init` whose downloads cost nothing.
+pub fn run_warm(report: &mut Report) {
+    let registry = Registry::full_size(&SMALL);
+    registry.publish_module("part", &configuration(&SMALL[..1]));
+    let with_module = configuration(&SMALL) + "module \"part\" { source = \"acme/part/null\" }\n";
+    let direct = machine(&registry);
+    warm_init(report, "no modules", &direct, &registry, &configuration(&SMALL));
+    warm_init(report, "a registry module", &direct, &registry, &with_module);
+    // Only there can Go be told to trust a private certificate authority.
+    if cfg!(target_os = "linux") {
+        let mut mirrored = Sandbox::new(TF_1_15);
+        let block = registry.as_mirror(&mut mirrored);
+        registry.serve(&mirrored, &format!("provider_installation {{\n {block}\n}}\n"));
+        warm_init(report, "a network mirror", &mirrored, &registry, &configuration(&SMALL));
+    }
+}
+
+fn warm_init(report: &mut Report, with: &str, sandbox: &Sandbox, registry: &Registry, configuration: &str) {
+    sandbox.write("main.tf", configuration);
+    for name in [".terraform", LOCK] {
+        fs::remove(&sandbox.project.join(name)).unwrap();
+    }
+    time(&mut sandbox.tf("init"));
+    let lock = sandbox.read(LOCK);
+    registry.take_downloads();
+    for (case, has_lock_file) in [("and a lock file", true), ("and no lock file", false)] {
+        let fresh = |mut init: Command, downloads: usize| {
+            fs::remove(&sandbox.project.join(".terraform")).unwrap();
+            if !has_lock_file {
+                fs::remove(&sandbox.project.join(LOCK)).unwrap();
+            }
+            let elapsed = time(&mut init);
+            assert_eq!((sandbox.read(LOCK), registry.take_downloads().len()), (lock.clone(), downloads));
+            elapsed
+        };
+        let times =
+            medians(WARM_ROUNDS, &mut [&mut || fresh(sandbox.bare("init"), SMALL.len()), &mut || fresh(sandbox.tf("init"), 0)]);
+        let ratio = times[1].as_secs_f64() / times[0].as_secs_f64();
+        report.row(
+            &format!("Warm `init` of a fresh project with {with} {case}, against free downloads"),
+            &format!("{}, {}", show(times[0]), ui::count(SMALL.len(), "download")),
+            &format!("{}, 0 downloads", show(times[1])),
+            &format!("{ratio:.2}× the time"),
+            "at most 1×",
+            ratio <= 1.0,
+        );
+    }
 }
 
 fn three_platforms(report: &mut Report, registry: &Registry) {

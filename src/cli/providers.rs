@@ -3,22 +3,31 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context as _, Result, bail};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 
 use super::{Session, Status};
-use crate::providers::check::{self, Kind};
+use crate::config::PROJECT_FILE;
+use crate::providers::check::{self, Finding};
+use crate::providers::search;
 use crate::providers::store::{Listing, Prune, Store};
+use crate::run::{Notice, Notices};
 use crate::terraform::lockfile::{self, LockFile};
 use crate::version::select::select;
 use crate::{fs, providers, ui};
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
-    /// Find lock files that lack signed hashes or a configured platform (offline; exits 3 if any)
-    Check(Scope),
-    /// Complete lock files for the configured platforms
+    /// Find lock files that are invalid, or lack signed hashes or a configured platform (exits 3 if any)
+    Check {
+        #[command(flatten)]
+        scope: Scope,
+        /// Fetch the hashes that the store lacks, instead of only counting them offline
+        #[arg(long)]
+        verify: bool,
+    },
+    /// Mend and complete lock files for the configured platforms
     Fix {
         #[command(flatten)]
         scope: Scope,
@@ -44,12 +53,12 @@ pub enum Command {
 
 #[derive(Debug, clap::Args)]
 pub struct Scope {
-    /// Include all directories below DIR, except hidden ones
+    /// Include all directories below, except hidden ones and those that git ignores
     #[arg(long, short)]
     recursive: bool,
-    /// The directory to work on [default: the current one]
-    #[arg(value_name = "DIR")]
-    root: Option<PathBuf>,
+    /// A directory, a lock file, or a .tfshim.toml for the directory that holds it [default: the current directory]
+    #[arg(value_name = "PATH")]
+    paths: Vec<PathBuf>,
 }
 
 #[derive(Serialize)]
@@ -63,7 +72,7 @@ struct Repair {
 
 pub fn run(session: &Session, command: Command) -> Result<Status> {
     match command {
-        Command::Check(scope) => check(session, &scope),
+        Command::Check { scope, verify } => check(session, &scope, verify),
         Command::Fix { scope, upgrade } => fix(session, &scope, upgrade),
         Command::List => list(session),
         Command::Prune { older_than, all, dry_run } => {
@@ -75,20 +84,47 @@ pub fn run(session: &Session, command: Command) -> Result<Status> {
 
 impl Scope {
     fn dirs(&self, session: &Session) -> Result<Vec<PathBuf>> {
-        let root = fs::resolve(&session.ctx.dir.join(self.root.as_deref().unwrap_or(Path::new("."))));
-        ensure!(root.is_dir(), "{} is not a directory; name the one that holds the lock file", ui::path(&root));
-        let dirs = check::lock_file_dirs(&root, self.recursive);
+        let here = [PathBuf::from(".")];
+        let mut dirs = Vec::new();
+        for path in if self.paths.is_empty() { &here } else { &self.paths[..] } {
+            let path = session.ctx.dir.join(path);
+            let parent = fs::resolve(path.parent().unwrap_or(&path));
+            match fs::file_name(&path) {
+                _ if path.is_dir() => dirs.extend(self.search(&fs::resolve(&path))),
+                lockfile::FILE_NAME if path.exists() => dirs.push(parent),
+                PROJECT_FILE if path.exists() => dirs.extend(self.search(&parent)),
+                _ => bail!("{} is not a directory; name the one that holds the lock file", ui::path(&path)),
+            }
+        }
+        dirs.sort();
+        dirs.dedup();
+        Ok(dirs)
+    }
+
+    fn search(&self, root: &Path) -> Vec<PathBuf> {
+        let dirs = search::lock_file_dirs(root, self.recursive);
         if dirs.is_empty() {
             let (place, hint) = if self.recursive { ("under", "") } else { ("in", "; look below it with --recursive") };
-            ui::note(format_args!("no {} {place} {}{hint}", lockfile::FILE_NAME, ui::path(&root)));
+            ui::note(format_args!("no {} {place} {}{hint}", lockfile::FILE_NAME, ui::path(root)));
         }
-        Ok(dirs)
+        dirs
     }
 }
 
-fn check(session: &Session, scope: &Scope) -> Result<Status> {
+fn findings(session: &Session, dir: &Path, verify: bool) -> Result<Vec<Finding>> {
+    let ctx = session.ctx.at(dir);
+    let findings = check::findings(&ctx, session.flavor);
+    if !verify || !findings.is_empty() || !check::has_only_counted(&ctx, session.flavor) {
+        return Ok(findings);
+    }
+    let selected = select(&ctx, check::flavor_of(dir, session.flavor))?;
+    Notices::printing(|notices| check::verified(&ctx, &selected.binary, &Notice::print, notices))
+        .with_context(|| format!("cannot verify {}", shown(session, &LockFile::path(dir))))
+}
+
+fn check(session: &Session, scope: &Scope, verify: bool) -> Result<Status> {
     let dirs = scope.dirs(session)?;
-    let findings: Vec<_> = dirs.iter().flat_map(|dir| check::findings(&session.ctx.at(dir), session.flavor)).collect();
+    let findings = dirs.iter().map(|dir| findings(session, dir, verify)).collect::<Result<Vec<_>>>()?.concat();
     if session.json {
         ui::print_json(&findings)?;
     } else if findings.is_empty() {
@@ -96,9 +132,13 @@ fn check(session: &Session, scope: &Scope) -> Result<Status> {
     } else {
         for group in findings.chunk_by(|a, b| a.file == b.file) {
             ui::print(shown(session, Path::new(&group[0].file)));
-            group.iter().for_each(|finding| ui::print(format_args!("  {}", ui::inline(&finding.message))));
-            if group[0].kind != Kind::Invalid {
-                ui::print(format_args!("  fix: {}", group[0].fix));
+            for finding in group {
+                ui::print(format_args!("  {}", ui::inline(&finding.message)));
+            }
+            // An upgrade mends the rest too.
+            let fixes = group.iter().filter(|finding| finding.is_mendable).map(|finding| &finding.fix);
+            if let Some(fix) = fixes.max_by_key(|fix| fix.len()) {
+                ui::print(format_args!("  fix: {fix}"));
             }
         }
     }
@@ -108,7 +148,7 @@ fn check(session: &Session, scope: &Scope) -> Result<Status> {
 fn fix(session: &Session, scope: &Scope, upgrade: bool) -> Result<Status> {
     let dirs = scope.dirs(session)?;
     let style = ProgressStyle::with_template("{spinner} [{bar:30}] {pos}/{len} {wide_msg}")?.progress_chars("=> ");
-    let bar = ProgressBar::new(dirs.len() as u64).with_style(style);
+    let bar = if session.ctx.env.is_automated() { ProgressBar::hidden() } else { ProgressBar::new(dirs.len() as u64).with_style(style) };
     bar.enable_steady_tick(Duration::from_millis(100));
     let mut repairs = Vec::new();
     for dir in &dirs {
@@ -116,15 +156,21 @@ fn fix(session: &Session, scope: &Scope, upgrade: bool) -> Result<Status> {
         bar.set_message(shown(session, &file));
         // Selecting may install a version, which has a progress bar of its own.
         let selected = bar.suspend(|| select(&ctx, check::flavor_of(dir, session.flavor)));
-        let (status, warnings, error) =
-            match selected.and_then(|selected| providers::fix(&ctx, &selected.binary, upgrade)) {
-                Ok((changed, warnings)) => (if changed { "fixed" } else { "unchanged" }, warnings, None),
-                Err(error) => ("failed", Vec::new(), Some(format!("{error:#}"))),
-            };
+        let (say_now, mut notices) = (|notice: Notice| bar.suspend(|| notice.print()), Notices::default());
+        let fixed = selected.and_then(|it| providers::fix(&ctx, &it.binary, upgrade, &say_now, &mut notices));
+        let (status, warnings, error) = match fixed {
+            Ok(fixed) => (if fixed.has_changed { "fixed" } else { "unchanged" }, fixed.warnings, None),
+            Err(error) => ("failed", Vec::new(), Some(format!("{error:#}"))),
+        };
         bar.suspend(|| {
             let shown = shown(session, &file);
-            warnings.iter().for_each(|warning| ui::note(format_args!("warning: {shown}: {warning}")));
-            error.iter().for_each(|error| ui::note(format_args!("error: {shown}: {error}")));
+            notices.print();
+            for warning in &warnings {
+                ui::note(format_args!("warning: {shown}: {warning}"));
+            }
+            if let Some(error) = &error {
+                ui::note(format_args!("error: {shown}: {error}"));
+            }
             if status == "fixed" && !session.json {
                 ui::print(format_args!("fixed {shown}"));
             }

@@ -10,6 +10,7 @@ use crate::config::CacheMode;
 use crate::driver::{Binary, Workdir};
 use crate::guard::rehearsal::{Difference, Rehearsal, Trial};
 use crate::guard::versions::Versions;
+use crate::run::{Notice, Notices};
 use crate::terraform::{Call, output};
 use crate::version::select;
 use crate::{providers, ui};
@@ -81,10 +82,16 @@ fn try_candidate(rehearsal: &Rehearsal, binary: &Binary, needs_init: bool, upgra
         let args = args.chain(upgrade.then_some("-upgrade")).map(OsString::from).collect();
         let init = Call::parse(args, &crate::env::Env::new(&ctx.dir, &[]));
         let mut errors = Vec::new();
-        let mut launch = |command| rehearsal.launch(command, &mut errors);
+        let mut launch = |mut command: std::process::Command| {
+            // This `init` is ours, and may clone modules.
+            for name in crate::env::GIT_REPOSITORY_VARIABLES {
+                command.env_remove(name);
+            }
+            rehearsal.launch(command, &mut errors)
+        };
         let outcome = match ctx.config.providers.cache {
             CacheMode::Off => launch(binary.command(&init.args))?,
-            _ => providers::run(ctx, binary, &init, &mut launch)?,
+            _ => Notices::printing(|notices| providers::run(ctx, binary, &init, &mut launch, &Notice::print, notices))?,
         };
         if !outcome.status.success() {
             return Ok(Trial { plan: None, errors });

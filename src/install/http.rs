@@ -98,7 +98,7 @@ impl Client {
         })
     }
 
-    /// Shows a progress bar if stderr is a terminal.
+    /// Shows a progress bar if stderr is a terminal that a person is watching.
     pub fn download(&self, url: &str, limit: u64, file: &mut File) -> Result<Result<(), Absent>> {
         with_retries(url, || {
             file.rewind().and_then(|()| file.set_len(0)).map_err(|error| Failure::Lasting(error.into()))?;
@@ -111,7 +111,7 @@ impl Client {
     }
 
     fn progress_bar(&self, length: Option<u64>) -> ProgressBar {
-        if self.env.text("TFENV_CURL_OUTPUT") == Some("0") {
+        if self.env.text("TFENV_CURL_OUTPUT") == Some("0") || self.env.is_automated() {
             return ProgressBar::hidden();
         }
         let (bar, template) = match length {

@@ -1,17 +1,21 @@
-//! Finds incomplete lock files, offline and without running Terraform.
+//! Finds lock files that `init` would reject, or that are incomplete.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
+use anyhow::Result;
 use serde::Serialize;
 
+use super::needs::needs;
 use super::project::Project;
-use super::store::{Record, Slot, Store, Terms};
+use super::store::{FetchSettings, Record, Slot, Store};
+use super::{SayNow, fetch, platforms};
 use crate::context::Context;
-use crate::project::advice;
-use crate::terraform::cli_config::{CliConfig, Source};
-use crate::terraform::lockfile::{self, Address, Entry, LockFile};
+use crate::driver::Binary;
+use crate::run::Notices;
+use crate::terraform::cli_config::{CliConfig, Route};
+use crate::terraform::lockfile::{Address, Entry, LockFile};
 use crate::terraform::{Flavor, platform};
-use crate::{fs, ui};
+use crate::ui;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Finding {
@@ -26,6 +30,9 @@ pub struct Finding {
     pub mirrored: bool,
     pub message: String,
     pub fix: String,
+    /// `fix` is a tfshim command, which loses nothing.
+    #[serde(skip)]
+    pub is_mendable: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -36,98 +43,150 @@ pub enum Kind {
     MissingPlatforms,
 }
 
-/// The directories at or under `root` that hold a lock file, in name order. Hidden directories, such
-/// as `.terraform` and `.terragrunt-cache`, and links are passed over.
-pub fn lock_file_dirs(root: &Path, recursive: bool) -> Vec<PathBuf> {
-    let (mut found, mut pending) = (Vec::new(), vec![root.to_owned()]);
-    while let Some(dir) = pending.pop() {
-        for entry in std::fs::read_dir(&dir).into_iter().flatten().flatten() {
-            let name = entry.file_name();
-            let is_skipped = name.as_encoded_bytes().starts_with(b".") || name == "node_modules";
-            if name == lockfile::FILE_NAME {
-                found.push(dir.clone());
-            } else if recursive && !is_skipped && entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-                pending.push(entry.path());
-            }
-        }
-    }
-    found.sort();
-    found
-}
-
 /// The flavor to use on the lock file in `dir`: OpenTofu if it wrote the file.
 pub fn flavor_of(dir: &Path, asked_for: Flavor) -> Flavor {
     if LockFile::read(dir).is_ok_and(|file| file.is_some_and(|file| file.is_tofus)) { Flavor::Tofu } else { asked_for }
 }
 
-/// What is wrong with the lock file in `ctx.dir`; nothing if there is none. Writes nothing.
+/// What is wrong with the lock file in `ctx.dir`; nothing if there is none. Offline, and writes nothing.
 pub fn findings(ctx: &Context, flavor: Flavor) -> Vec<Finding> {
-    let path = LockFile::path(&ctx.dir);
-    let blank = Finding {
-        file: path.to_string_lossy().into_owned(),
-        provider: None,
-        version: None,
-        kind: Kind::Invalid,
-        platforms: Vec::new(),
-        mirrored: false,
-        message: String::new(),
-        fix: fix_command(ctx),
-    };
-    let file = match LockFile::read(&ctx.dir) {
-        Ok(file) => file.unwrap_or_default(),
+    match LockFile::read(&ctx.dir) {
+        Ok(file) => offline(ctx, flavor, &file.unwrap_or_default()).findings,
         Err(error) => {
-            return vec![Finding {
-                message: format!("{error:#}"),
-                fix: format!("git checkout -- {}", ui::quote(&path)),
-                ..blank
-            }];
+            let fix = format!("git checkout -- {}", ui::quote(LockFile::path(&ctx.dir)));
+            vec![Finding { fix, is_mendable: false, ..Finding::of_file(ctx, format!("{error:#}")) }]
         }
+    }
+}
+
+/// Whether `findings` has had to count hashes, for want of a record of which platform each is for.
+pub fn has_only_counted(ctx: &Context, flavor: Flavor) -> bool {
+    let file = LockFile::read(&ctx.dir).ok().flatten().unwrap_or_default();
+    !offline(ctx, flavor, &file).unrecorded.is_empty()
+}
+
+/// As `findings`, after fetching the hashes that the store lacks.
+pub fn verified(ctx: &Context, binary: &Binary, say_now: SayNow, notices: &mut Notices) -> Result<Vec<Finding>> {
+    let file = LockFile::read(&ctx.dir)?.unwrap_or_default();
+    let project = Project::open(ctx, binary, None, say_now)?;
+    let cli = project.cli.clone().unwrap_or_default();
+    let judge = || {
+        let slot =
+            |route, address: &Address, version: &str, platform: &str| project.slot(route, address, version, platform);
+        judge(ctx, binary.flavor, &file, &cli, &slot)
     };
+    let fetched = fetch::in_parallel(&judge().unrecorded, |slot| fetch::record(&project, slot, false).map(drop));
+    let findings = fetched.into_iter().collect::<Result<()>>().map(|()| judge().findings);
+    project.close(notices);
+    findings
+}
+
+struct Verdict {
+    findings: Vec<Finding>,
+    unrecorded: Vec<Slot>,
+}
+
+fn offline(ctx: &Context, flavor: Flavor, file: &LockFile) -> Verdict {
     let flavor = if file.is_tofus { Flavor::Tofu } else { flavor };
     let (cli, store) = (CliConfig::load(&ctx.env, &ctx.dir, flavor).unwrap_or_default(), Store::open(ctx));
-    let platforms = platforms(ctx, &platform::native());
-    let mut findings = Vec::new();
-    for (address, entry) in file.providers.iter().filter(|(address, _)| !is_in_house(&cli, address)) {
-        let label = format!("{} {}", address.short(), entry.version);
-        let about = Finding {
-            provider: Some(address.to_string()),
-            version: Some(entry.version.clone()),
-            mirrored: cli.source(address) != Source::Origin,
-            ..blank.clone()
+    // Without a binary, it is unknown which of OpenTofu's two kinds of record applies. Either will do.
+    judge(ctx, flavor, file, &cli, &|route, address, version, platform| {
+        let [older, newer] = [false, true].map(|locks_all_platforms| {
+            let settings = FetchSettings { env: &ctx.env, flavor, cli: Some(&cli), locks_all_platforms };
+            store.slot(settings, route.clone(), address, version, platform)
+        });
+        if older.record().is_some() { older } else { newer }
+    })
+}
+
+type SlotOf<'a> = &'a dyn Fn(Route, &Address, &str, &str) -> Slot;
+
+fn judge(ctx: &Context, flavor: Flavor, file: &LockFile, cli: &CliConfig, slot: SlotOf) -> Verdict {
+    let mut findings: Vec<Finding> = file.faults.iter().map(|fault| Finding::of_file(ctx, fault.clone())).collect();
+    findings.extend(conflicts(ctx, flavor, file));
+    let (wanted, mut unrecorded) = (platforms::wanted(ctx, &platform::native()), Vec::new());
+    for (address, entry) in file.providers.iter().filter(|(address, _)| !is_in_house(cli, address)) {
+        let about = |kind, lack: &str| Finding {
+            kind,
+            mirrored: !cli.route(address).is_origin(),
+            ..Finding::of_entry(ctx, address, entry, lack)
         };
-        if !entry.has_zh() {
-            let message = format!("{label} has no zh: hashes, so init fails on any platform that it does not list");
-            findings.push(Finding { kind: Kind::NoZhHashes, message, ..about.clone() });
+        let route = cli.locking_route(address);
+        if route.may_be_signed() && !entry.has_zh() {
+            findings.push(about(
+                Kind::NoZhHashes,
+                "has no zh: hashes, so init fails on any platform that it does not list",
+            ));
         }
-        let terms = Terms { env: &ctx.env, flavor, cli: Some(&cli) };
-        let slots = platforms.iter().map(|platform| store.slot(terms, address, &entry.version, platform));
-        let slots: Vec<Slot> = slots.filter(|slot| !is_excused(ctx, slot)).collect();
-        if let Some((platforms, lack)) = missing_platforms(entry, &slots) {
-            findings.push(Finding {
-                kind: Kind::MissingPlatforms,
-                platforms,
-                message: format!("{label} {lack}"),
-                ..about
-            });
+        let slots = wanted.iter().map(|platform| slot(route.clone(), address, &entry.version, platform));
+        let slots: Vec<Slot> = slots.filter(|slot| !platforms::is_excused(ctx, slot)).collect();
+        let records: Vec<_> = slots.iter().map(|slot| (slot.platform.as_str(), slot.record())).collect();
+        if let Some((platforms, lack)) = missing_platforms(entry, &records) {
+            findings.push(Finding { platforms, ..about(Kind::MissingPlatforms, &lack) });
+        }
+        unrecorded.extend(slots.into_iter().filter(|slot| slot.record().is_none()));
+    }
+    Verdict { findings, unrecorded }
+}
+
+/// Locked versions that the configuration no longer allows.
+pub(super) fn conflicts(ctx: &Context, flavor: Flavor, file: &LockFile) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for (address, constraints) in needs(ctx, flavor).unwrap_or_default().local {
+        let Some(entry) = file.providers.get(&address) else { continue };
+        if constraints.allows(&entry.version) == Some(false) {
+            let asked = constraints.normal_form().unwrap_or_default();
+            let finding =
+                Finding::of_entry(ctx, &address, entry, &format!("does not fit the configuration's \"{asked}\""));
+            findings.push(Finding { fix: fix_command(ctx, " --upgrade"), ..finding });
         }
     }
     findings
 }
 
+impl Finding {
+    fn of_file(ctx: &Context, message: String) -> Self {
+        Self {
+            file: LockFile::path(&ctx.dir).to_string_lossy().into_owned(),
+            provider: None,
+            version: None,
+            kind: Kind::Invalid,
+            platforms: Vec::new(),
+            mirrored: false,
+            message,
+            fix: fix_command(ctx, ""),
+            is_mendable: true,
+        }
+    }
+
+    fn of_entry(ctx: &Context, address: &Address, entry: &Entry, fault: &str) -> Self {
+        let message = format!("{} {} {fault}", address.short(), entry.version);
+        Self {
+            provider: Some(address.to_string()),
+            version: Some(entry.version.clone()),
+            ..Self::of_file(ctx, message)
+        }
+    }
+}
+
 /// An `h1` does not name its platform. The store's records do, and for the rest there must at least
 /// be enough hashes left over.
-fn missing_platforms(entry: &Entry, slots: &[Slot]) -> Option<(Vec<String>, String)> {
+fn missing_platforms(entry: &Entry, records: &[(&str, Option<Record>)]) -> Option<(Vec<String>, String)> {
     let (mut missing, mut unknown, mut spare) = (Vec::new(), Vec::new(), entry.h1_count());
-    for slot in slots {
-        match slot.record() {
-            Some(Record::Hashes(hashes))
-                if hashes.iter().any(|hash| lockfile::is_h1(hash) && entry.hashes.contains(hash)) =>
-            {
-                spare = spare.saturating_sub(1);
-            }
-            Some(Record::Hashes(_)) => missing.push(slot.platform.clone()),
+    for (platform, record) in records {
+        match record {
             Some(Record::Unsupported) => {}
-            None => unknown.push(slot.platform.clone()),
+            Some(Record::Hashes(hashes)) => {
+                let (listed, unlisted): (Vec<&String>, Vec<_>) =
+                    platforms::h1s(hashes).partition(|h1| entry.hashes.contains(*h1));
+                match (listed.is_empty(), unlisted.is_empty()) {
+                    (true, _) => missing.push((*platform).to_owned()),
+                    (false, true) => spare = spare.saturating_sub(1),
+                    // The record holds the `h1` of every platform, and does not say which is which.
+                    (false, false) => unknown.push((*platform).to_owned()),
+                }
+            }
+            None => unknown.push((*platform).to_owned()),
         }
     }
     if spare == 0 {
@@ -141,63 +200,42 @@ fn missing_platforms(entry: &Entry, slots: &[Slot]) -> Option<(Vec<String>, Stri
     (spare < unknown.len()).then_some((unknown, lack))
 }
 
-/// Whether `providers.unsupported` says that the provider has no package for this platform.
-pub(super) fn is_excused(ctx: &Context, slot: &Slot) -> bool {
-    let names = [slot.address.short(), slot.address.to_string()].map(|name| format!("{name}:{}", slot.platform));
-    ctx.config.providers.unsupported.iter().any(|entry| names.iter().any(|name| name.eq_ignore_ascii_case(entry)))
-}
-
 /// A private provider that is installed from disk may have no registry to be locked against.
 pub(super) fn is_in_house(cli: &CliConfig, address: &Address) -> bool {
-    !address.is_public() && cli.source(address) == Source::Local
+    !address.is_public() && cli.route(address).has_directory()
 }
 
-/// The configured platforms, or else this machine's.
-pub(super) fn platforms(ctx: &Context, own: &str) -> Vec<String> {
-    let configured = &ctx.config.providers.platforms;
-    if configured.is_empty() { vec![own.to_owned()] } else { configured.clone() }
-}
-
-/// The configured platforms, if any, with this machine's, without which `init` is of no use.
-pub(super) fn init_platforms(ctx: &Context, own: &str) -> Vec<String> {
-    let mut platforms = ctx.config.providers.platforms.clone();
-    if !platforms.is_empty() && !platforms.iter().any(|platform| platform == own) {
-        platforms.push(own.to_owned());
-    }
-    platforms
-}
-
-/// After a failed `init`, explains the checksum error that a one-platform lock file causes.
-pub(super) fn explain_failure(project: &Project) {
-    let Ok(Some(file)) = LockFile::read(&project.ctx.dir) else { return };
-    for (address, entry) in file.providers.iter().filter(|(_, entry)| !entry.has_zh() && !entry.hashes.is_empty()) {
-        let slot = project.slot(address, &entry.version, &project.platform);
-        let opening = match slot.hashes() {
-            Some(hashes) if hashes.is_disjoint(&entry.hashes) => "",
-            None if fs::list(&project.installed_path(address, &entry.version)).is_empty() => {
-                "if that is a checksum error: "
-            }
-            _ => continue,
-        };
-        ui::note(format_args!(
-            "{opening}{} has no checksum of {} for {}, and no signed ones. That happens when it is written on \
-             another platform from a plugin cache or a mirror.\nAdd the registry's checksums with: {}",
-            lockfile::FILE_NAME,
-            slot.label(),
-            slot.platform,
-            advice::terraform(
-                project.ctx,
-                project.binary.flavor,
-                &format!("providers lock -platform={}", slot.platform)
-            ),
-        ));
-        return;
-    }
-}
-
-fn fix_command(ctx: &Context) -> String {
+fn fix_command(ctx: &Context, flags: &str) -> String {
     match ctx.dir.strip_prefix(ctx.env.cwd()).unwrap_or(&ctx.dir) {
-        dir if dir.as_os_str().is_empty() => "tfshim providers fix".to_owned(),
-        dir => format!("tfshim providers fix {}", ui::quote(Path::new(".").join(dir))),
+        dir if dir.as_os_str().is_empty() => format!("tfshim providers fix{flags}"),
+        dir => format!("tfshim providers fix{flags} {}", ui::quote(Path::new(".").join(dir))),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+
+    #[test]
+    fn platforms_are_named_from_records_and_otherwise_counted() {
+        let set = |words: &str| words.split(' ').map(str::to_owned).collect::<BTreeSet<_>>();
+        let known = |words| Some(Record::Hashes(set(words)));
+        for (locked, a, b, missing) in [
+            ("h1:a h1:b", known("h1:a"), known("h1:b"), ""),
+            ("h1:a h1:c", known("h1:a"), known("h1:b"), "b"),
+            ("h1:a", known("h1:a"), None, "b"),
+            ("h1:a", known("h1:a"), Some(Record::Unsupported), ""),
+            ("h1:a", None, None, "a b"),
+            ("h1:a h1:c", None, None, ""),
+            // As OpenTofu records them from 1.12.
+            ("h1:a", known("h1:a h1:b"), known("h1:a h1:b"), "a b"),
+            ("h1:a h1:b", known("h1:a h1:b"), None, ""),
+        ] {
+            let entry = Entry { hashes: set(locked), ..Entry::default() };
+            let found = missing_platforms(&entry, &[("a", a), ("b", b)]);
+            assert_eq!(found.map(|(platforms, _)| platforms.join(" ")).unwrap_or_default(), missing, "{locked}");
+        }
     }
 }

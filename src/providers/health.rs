@@ -58,6 +58,10 @@ pub fn cache_notes(ctx: &Context, flavor: Flavor) -> Vec<Note> {
                 format!("the plugin cache {dir}, set by {set_by}, is in use, and parallel inits can corrupt it"),
                 "set providers.cache = \"store\"".to_owned(),
             ),
+            CacheMode::Store if !cli.reaches_origins() && !cli.has_network_mirror() => (
+                format!("the plugin cache {dir}, set by {set_by}, is in use, since the store cannot serve your mirror"),
+                "keep the setting, but run one init at a time while the cache fills".to_owned(),
+            ),
             _ => (
                 format!("the plugin cache {dir}, set by {set_by}, is hidden from init"),
                 format!("once every project has been initialised again, remove the setting: {set_by}"),
@@ -68,6 +72,12 @@ pub fn cache_notes(ctx: &Context, flavor: Flavor) -> Vec<Note> {
             let message = format!("{set_by} lets the plugin cache leave lock files incomplete");
             notes.push(note(true, message, "remove that setting, or set providers.cache = \"store\"".to_owned()));
         }
+    }
+    if !cli.reaches_origins() && !cli.has_cache_server() && ctx.config.providers.platforms.is_empty() {
+        let message = "providers come from a mirror, so a new lock file works on this platform only".to_owned();
+        let fix =
+            format!("name your team's platforms in providers.platforms, then run: {}", ctx.tfshim("providers fix"));
+        notes.push(note(false, message, fix));
     }
     if mode == CacheMode::Off && !ctx.config.providers.platforms.is_empty() {
         let message = "init ignores providers.platforms while providers.cache is \"off\"".to_owned();

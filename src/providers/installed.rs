@@ -51,6 +51,19 @@ pub fn remove_dangling_links(data_dir: &Path) -> Result<()> {
     entries(data_dir).into_iter().filter(is_dangling).filter(is_ours).try_for_each(|link| fs::remove(&link))
 }
 
+/// Whether a link on the way leads `path` out of its place in the data directory. What is there
+/// then may be anybody's, so it is never replaced or removed.
+pub fn is_behind_link(data_dir: &Path, path: &Path) -> bool {
+    path.ancestors().skip(1).take_while(|dir| *dir != data_dir).any(Path::is_symlink)
+}
+
+/// Whether any package's place is behind a link.
+pub fn has_links_above_packages(data_dir: &Path) -> bool {
+    let root = root(data_dir);
+    let is_above = |path: &PathBuf| path.strip_prefix(&root).is_ok_and(|rest| rest.iter().count() < PACKAGE_DEPTH);
+    root.is_symlink() || entries(data_dir).iter().any(is_above)
+}
+
 /// Whether unpacking over an installed package would also change other projects' copies.
 pub fn has_shared_files(data_dir: &Path) -> bool {
     let is_shared = |file: PathBuf| file.symlink_metadata().is_ok_and(|file| file.is_file() && file.nlink() > 1);

@@ -7,17 +7,19 @@ use std::time::Duration;
 
 use anyhow::{Context as _, Result, bail, ensure};
 
-use super::origin::{self, Refused, Spinner};
+use super::fetch::Refused;
+use super::modules::DownloadFailed;
 use super::project::{Answer, Project, flag};
 use super::shadow::Shadow;
 use super::store::{Record, Slot};
-use super::{Launch, check, hide, selection};
-use crate::config::{CacheMode, PROJECT_FILE, is_platform};
+use super::{Launch, STORE_FAILED, SayNow, cache, check, explain, platforms, selection};
+use crate::config::{CacheMode, is_platform};
 use crate::context::Context;
 use crate::driver::Binary;
 use crate::process::Outcome;
 use crate::project::advice;
-use crate::terraform::cli_config::CliConfig;
+use crate::run::{Notice, Notices};
+use crate::terraform::cli_config::{CliConfig, Route};
 use crate::terraform::lockfile::{self, Address, Entries, LockFile};
 use crate::terraform::{Call, module};
 use crate::ui;
@@ -26,14 +28,16 @@ use crate::ui;
 const KNOWN_FLAGS: [&str; 8] =
     ["platform", "upgrade", "no-color", "compact-warnings", "enable-plugin-cache", "test-directory", "var", "var-file"];
 
-struct Request {
+struct Request<'a> {
     platforms: Vec<String>,
     /// None means all.
     providers: Vec<Address>,
     is_upgrade: bool,
+    /// Where each provider's hashes come from.
+    route: &'a (dyn Fn(&Address) -> Route + Sync),
 }
 
-impl Request {
+impl Request<'_> {
     fn covers(&self, address: &Address) -> bool {
         self.providers.is_empty() || self.providers.contains(address)
     }
@@ -52,14 +56,16 @@ pub fn run(project: &Project, call: &Call, launch: Launch) -> Result<Outcome> {
     // Terraform reports a broken lock file or a bad argument itself, unless it would stumble on `-upgrade` first.
     let original = match LockFile::read(&ctx.dir) {
         Err(error) if call.switch("upgrade").is_some() => return Err(error),
-        original => original,
+        Ok(Some(file)) if !file.faults.is_empty() && call.switch("upgrade").is_none() => None,
+        original => original.ok().map(Option::unwrap_or_default),
     };
-    let (Ok(original), Some(providers)) = (original, named.collect()) else {
-        return hide::launch(project, project.binary.command(&call.args), false, launch);
+    let as_typed = || cache::prepare(project, project.binary.command(&call.args), false);
+    let (Some(original), Some(providers)) = (original, named.collect()) else {
+        return launch(as_typed());
     };
-    let original = original.unwrap_or_default();
-    let platforms = if typed.is_empty() { check::platforms(ctx, &project.platform) } else { typed.clone() };
-    let request = Request { platforms, providers, is_upgrade: call.is_on("upgrade") };
+    let platforms = if typed.is_empty() { platforms::wanted(ctx, &project.platform) } else { typed.clone() };
+    // Like Terraform, it goes to the origins whatever the CLI configuration says.
+    let request = Request { platforms, providers, is_upgrade: call.is_on("upgrade"), route: &|_| Route::origin() };
 
     let is_plain = call
         .flags
@@ -68,29 +74,25 @@ pub fn run(project: &Project, call: &Call, launch: Launch) -> Result<Outcome> {
         && typed.iter().all(|platform| is_platform(platform))
         && !project.cli.as_ref().is_some_and(CliConfig::has_cache_server);
     if is_plain && ctx.config.providers.cache == CacheMode::Store {
-        let resolved = resolve(project, &request, &original).or_else(|error| {
-            ui::debug(|| format!("{error:#}"));
-            if error.is::<Refused>() { Ok(None) } else { Err(error) }
-        });
-        if let Some((file, lacking)) = ui::tolerate("cannot use the provider store", resolved).flatten() {
+        if let Some((file, lacking)) = tolerate(project, resolve(project, &request, &original)).flatten() {
             // A platform that was typed may be mistyped, so it fails the command, as in Terraform.
             if let Some(slot) = lacking.first().filter(|_| !typed.is_empty()) {
                 bail!("{} has no package for {}; run this again without that -platform", slot.label(), slot.platform);
             }
-            for warning in lacking.iter().filter_map(|slot| lacks_platform(ctx, slot)) {
-                ui::note(format_args!("warning: {warning}"));
+            for warning in lacking.iter().filter_map(|slot| platforms::unsupported(ctx, slot)) {
+                project.tell(Notice::warning(warning));
             }
             save(project, &original, &file)?;
-            announce(project, &original, &file);
+            explain::lock_file_change(project, &original, &file, request.route);
             return Ok(ExitStatus::default().into());
         }
     } else {
-        ui::tolerate("cannot install modules", selection::install_missing_modules(project));
+        tolerate(project, selection::install_missing_modules(project));
     }
 
     let adds_platforms = is_plain && typed.is_empty() && !ctx.config.providers.platforms.is_empty();
     if !adds_platforms && call.switch("upgrade").is_none() {
-        return hide::launch(project, project.binary.command(&call.args), false, launch);
+        return launch(as_typed());
     }
     let mut args: Vec<OsString> =
         request.platforms.iter().filter(|_| adds_platforms).map(|p| flag("platform", p)).collect();
@@ -105,30 +107,79 @@ pub fn run(project: &Project, call: &Call, launch: Launch) -> Result<Outcome> {
     delegate(project, &request, &original, &args, launch)
 }
 
-/// Completes the lock file in `ctx.dir`, or with `upgrade` moves it to the newest allowed versions.
-/// Returns whether it changed, and warnings.
-pub fn fix(ctx: &Context, binary: &Binary, upgrade: bool) -> Result<(bool, Vec<String>)> {
+/// Terraform runs next, and explains a refusal better than we can.
+fn tolerate<T>(project: &Project, result: Result<T>) -> Option<T> {
+    let error = match result {
+        Ok(value) => return Some(value),
+        Err(error) => error,
+    };
+    if let Some(failure) = error.downcast_ref::<DownloadFailed>() {
+        project.tell(failure.notice("warning: a module cannot be downloaded:"));
+    } else if error.is::<Refused>() {
+        ui::debug(|| format!("{error:#}"));
+    } else {
+        project.tell(Notice::failed(STORE_FAILED, &error));
+    }
+    None
+}
+
+/// What `fix` did.
+pub struct Fixed {
+    pub has_changed: bool,
+    pub warnings: Vec<String>,
+}
+
+/// Mends and completes the lock file in `ctx.dir`, or with `upgrade` moves it to the newest allowed versions.
+pub fn fix(ctx: &Context, binary: &Binary, upgrade: bool, say_now: SayNow, notices: &mut Notices) -> Result<Fixed> {
     let original = LockFile::read(&ctx.dir)?.unwrap_or_default();
-    let project = &Project::open(ctx, binary, None)?;
+    let project = Project::open(ctx, binary, None, say_now)?;
+    let fixed = fix_in(&project, &original, upgrade);
+    project.close(notices);
+    fixed
+}
+
+fn fix_in(project: &Project, original: &LockFile, upgrade: bool) -> Result<Fixed> {
+    let (ctx, flavor) = (project.ctx, project.binary.flavor);
     let cli = project.cli.as_ref().context("the CLI configuration cannot be read")?;
-    let request =
-        Request { platforms: check::platforms(ctx, &project.platform), providers: Vec::new(), is_upgrade: upgrade };
+    let request = Request {
+        platforms: platforms::wanted(ctx, &project.platform),
+        providers: Vec::new(),
+        is_upgrade: upgrade,
+        route: &|address| cli.locking_route(address),
+    };
     let (file, lacking) = if upgrade {
-        let has_configuration = !module::config_files(&ctx.dir, binary.flavor).is_empty();
+        let has_configuration = !module::config_files(&ctx.dir, flavor).is_empty();
         ensure!(has_configuration, "there is no configuration to take constraints from; run this without --upgrade");
-        let Some(resolved) = resolve(project, &request, &original)? else {
-            let args: Vec<OsString> = request.platforms.iter().map(|platform| flag("platform", platform)).collect();
-            delegate(project, &request, &original, &args, &mut |command| run_quietly(project, command))?;
-            return Ok((LockFile::read(&ctx.dir)?.unwrap_or_default() != original, Vec::new()));
+        let Some(resolved) = resolve(project, &request, original)? else {
+            upgrade_by_terraform(project, &request, original)?;
+            let has_changed = LockFile::read(&ctx.dir)?.unwrap_or_default() != *original;
+            return Ok(Fixed { has_changed, warnings: Vec::new() });
         };
         resolved
     } else {
         let mut entries = original.providers.clone();
         entries.retain(|address, _| !check::is_in_house(cli, address));
-        complete(project, &request, &original, entries)?
+        match complete(project, &request, original, entries) {
+            // Mending needs no registry.
+            Err(error) if !original.faults.is_empty() => {
+                original.write(&ctx.dir, flavor)?;
+                return Err(error.context("it was mended, but not completed"));
+            }
+            completed => completed?,
+        }
     };
-    for (address, entry) in &original.providers {
-        let slots = request.platforms.iter().map(|platform| project.slot(address, &entry.version, platform));
+    refuse_foreign_checksums(project, &request, original, &file)?;
+    save(project, original, &file)?;
+    let mut warnings: Vec<String> = lacking.iter().filter_map(|slot| platforms::unsupported(ctx, slot)).collect();
+    warnings.extend(explain::signers(project, original, &file, request.route));
+    let conflicts = check::conflicts(ctx, flavor, &file);
+    warnings.extend(conflicts.into_iter().map(|finding| format!("{}; run: {}", finding.message, finding.fix)));
+    Ok(Fixed { has_changed: file != *original, warnings })
+}
+
+fn refuse_foreign_checksums(project: &Project, request: &Request, original: &LockFile, file: &LockFile) -> Result<()> {
+    for (address, entry) in original.providers.iter().filter(|(address, _)| (request.route)(address).is_origin()) {
+        let slots = request.platforms.iter().map(|it| project.slot(Route::origin(), address, &entry.version, it));
         let signed: BTreeSet<String> =
             slots.filter_map(|slot| slot.hashes()).flatten().filter(|hash| lockfile::is_zh(hash)).collect();
         let is_kept = file.entry(address, &entry.version).is_some();
@@ -141,14 +192,33 @@ pub fn fix(ctx: &Context, binary: &Binary, upgrade: bool) -> Result<(bool, Vec<S
             lockfile::FILE_NAME
         );
     }
-    save(project, &original, &file)?;
-    let warnings = lacking.iter().filter_map(|slot| lacks_platform(ctx, slot));
-    Ok((file != original, warnings.chain(signers(project, &original, &file)).collect()))
+    Ok(())
+}
+
+/// Where the versions could not be found out, Terraform does it all, or says why it cannot.
+fn upgrade_by_terraform(project: &Project, request: &Request, original: &LockFile) -> Result<()> {
+    let mut args: Vec<OsString> = request.platforms.iter().map(|platform| flag("platform", platform)).collect();
+    let routes: Vec<Route> = original.providers.keys().map(request.route).collect();
+    let mut details = "providers lock -upgrade";
+    if let Some(route) = routes.first().filter(|first| routes.iter().all(|route| route == *first))
+        && let Some((name, mirror)) = route.0.first().and_then(|source| source.lock_flag())
+    {
+        args.push(flag(name, mirror));
+        details = "init -upgrade";
+    }
+    let mut run_quietly = |mut command: Command| {
+        let answer = Answer::of(command.arg("-no-color"), Duration::from_secs(3600))?;
+        let details = advice::terraform(project.ctx, project.binary.flavor, details);
+        ensure!(answer.succeeded, "{}; see the details with: {details}", answer.headline());
+        Ok(ExitStatus::default().into())
+    };
+    delegate(project, request, original, &args, &mut run_quietly).map(drop)
 }
 
 /// The new lock file and the platforms that it must do without; `None` if only Terraform can tell.
 fn resolve(project: &Project, request: &Request, original: &LockFile) -> Result<Option<(LockFile, Vec<Slot>)>> {
-    let selection = selection::select(project, &request.pins(original), |address| request.covers(address))?;
+    let routes = |address: &Address| request.covers(address).then(|| (request.route)(address));
+    let selection = selection::from_terraform(project, &request.pins(original), &routes)?;
     let mut entries = selection.providers;
     entries.retain(|address, _| request.covers(address));
     let has_named = request.providers.iter().all(|named| entries.contains_key(named));
@@ -166,40 +236,18 @@ fn complete(
     mut entries: Entries,
 ) -> Result<(LockFile, Vec<Slot>)> {
     let mut lacking = Vec::new();
-    for (slot, record) in add_hashes(project, &mut entries, &request.platforms, true) {
+    for (slot, record) in platforms::add(project, &mut entries, &request.platforms, request.route, true) {
         if record? == Record::Unsupported {
             lacking.push(slot);
         }
     }
     // An entry without hashes would accept any package.
     entries.retain(|_, entry| !entry.hashes.is_empty());
-    let mut file = original.clone();
-    file.providers.append(&mut entries);
-    Ok((file, lacking))
+    Ok((amended(original, entries), lacking))
 }
 
-/// Gives each entry the origin's hashes for each platform, and returns how each of those went.
-pub fn add_hashes(
-    project: &Project,
-    entries: &mut Entries,
-    platforms: &[String],
-    recheck: bool,
-) -> Vec<(Slot, Result<Record>)> {
-    let slots: Vec<Slot> = (entries.iter())
-        .flat_map(|(address, entry)| platforms.iter().map(|platform| project.slot(address, &entry.version, platform)))
-        .collect();
-    let records = {
-        let _spinner = Spinner::start(
-            &slots.iter().filter(|slot| project.shows_progress && slot.record().is_none()).collect::<Vec<_>>(),
-        );
-        origin::in_parallel(&slots, |slot| origin::record(project, slot, recheck))
-    };
-    for (slot, record) in slots.iter().zip(&records) {
-        if let (Some(entry), Ok(Record::Hashes(hashes))) = (entries.get_mut(&slot.address), record) {
-            entry.hashes.extend(hashes.iter().cloned());
-        }
-    }
-    slots.into_iter().zip(records).collect()
+fn amended(original: &LockFile, entries: Entries) -> LockFile {
+    original.with(original.providers.clone().into_iter().chain(entries).collect())
 }
 
 /// Has Terraform lock a shadow of the project, so that the real file changes only on success.
@@ -217,22 +265,9 @@ fn delegate(
     if outcome.status.success() {
         let mut entries = shadow.lock_file()?.providers;
         keep_hashes(&mut entries, original);
-        let mut file = original.clone();
-        file.providers.append(&mut entries);
-        save(project, original, &file)?;
+        save(project, original, &amended(original, entries))?;
     }
     Ok(outcome)
-}
-
-fn run_quietly(project: &Project, mut command: Command) -> Result<Outcome> {
-    let answer = Answer::of(command.arg("-no-color"), Duration::from_secs(3600))?;
-    ensure!(
-        answer.succeeded,
-        "{}; see the details with: {}",
-        answer.headline(),
-        advice::terraform(project.ctx, project.binary.flavor, "providers lock -upgrade")
-    );
-    Ok(ExitStatus::default().into())
 }
 
 pub fn keep_hashes(entries: &mut Entries, original: &LockFile) {
@@ -244,39 +279,4 @@ pub fn keep_hashes(entries: &mut Entries, original: &LockFile) {
 
 fn save(project: &Project, original: &LockFile, file: &LockFile) -> Result<()> {
     if file == original { Ok(()) } else { file.write(&project.ctx.dir, project.binary.flavor) }
-}
-
-/// Says in one line what became of the lock file.
-pub fn announce(project: &Project, original: &LockFile, file: &LockFile) {
-    let path = LockFile::path(&project.ctx.dir);
-    let path = ui::path(path.strip_prefix(project.ctx.env.cwd()).unwrap_or(&path));
-    let changed = file.providers.iter().filter(|(address, entry)| original.providers.get(address) != Some(entry));
-    let changed: Vec<String> =
-        changed.map(|(address, entry)| format!("{} {}", address.short(), entry.version)).collect();
-    if changed.is_empty() {
-        ui::note(format_args!("{path} needs no changes"));
-    } else {
-        let signers: String = signers(project, original, file).iter().map(|signer| format!(" ({signer})")).collect();
-        ui::note(format_args!("locked {} in {path}; review the change and commit it{signers}", changed.join(", ")));
-    }
-}
-
-/// Who signed each newly locked version, where HashiCorp did not. Terraform says so only of its own downloads.
-pub fn signers(project: &Project, original: &LockFile, file: &LockFile) -> Vec<String> {
-    let new = file.providers.iter().filter(|(address, entry)| original.entry(address, &entry.version).is_none());
-    let slots = new.map(|(address, entry)| project.slot(address, &entry.version, &project.platform));
-    slots.filter_map(|slot| Some(format!("{}: {}", slot.address.short(), ui::inline(&slot.signer()?)))).collect()
-}
-
-/// The warning, unless the user has said that they know.
-pub fn lacks_platform(ctx: &Context, slot: &Slot) -> Option<String> {
-    (!check::is_excused(ctx, slot)).then(|| {
-        format!(
-            "{} has no package for {1}, so that platform is not locked; to accept that, add \"{2}:{1}\" to \
-             providers.unsupported in {PROJECT_FILE}",
-            slot.label(),
-            slot.platform,
-            ui::inline(&slot.address.short()),
-        )
-    })
 }

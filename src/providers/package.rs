@@ -152,7 +152,7 @@ impl Package {
 }
 
 /// Terraform's `h1:` hash: SHA-256 over a `sha256sum` listing of the files in name order.
-fn hash(dir: &Path) -> Result<String> {
+pub fn hash(dir: &Path) -> Result<String> {
     let mut listing = String::new();
     for name in names(dir)? {
         let digest = fs::sha256_of(fs_err::File::open(dir.join(&name))?)?;

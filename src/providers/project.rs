@@ -1,24 +1,27 @@
 //! A configuration being worked on, and the helper calls made on its behalf.
 
 use std::ffi::{OsStr, OsString};
+use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::Mutex;
 use std::time::Duration;
 
 use anyhow::Result;
 
-use super::installed;
 use super::scratch::Scratch;
-use super::store::{Slot, Store, Terms};
+use super::store::{FetchSettings, Slot, Store};
+use super::{SayNow, installed};
 use crate::config::CacheMode;
 use crate::context::Context;
 use crate::driver::Binary;
 use crate::process::helper;
 use crate::project::datadir;
-use crate::terraform::cli_config::{CACHE_VARIABLE, CliConfig, FILE_VARIABLES, Source};
+use crate::run::{Notice, Notices};
+use crate::terraform::cli_config::{CACHE_VARIABLE, CliConfig, FILE_VARIABLES, Route};
 use crate::terraform::lockfile::Address;
 use crate::terraform::{Call, Flavor, output, platform};
-use crate::{fs, ui};
+use crate::{fs, terragrunt, ui};
 
 pub struct Project<'a> {
     pub ctx: &'a Context,
@@ -32,40 +35,79 @@ pub struct Project<'a> {
     /// The user's flags that bear on which modules are loaded; `None` if one cannot be used twice.
     pub module_flags: Option<Vec<OsString>>,
     pub may_get_modules: bool,
-    /// Whether downloads get a spinner; the management commands have a progress bar of their own.
+    /// Terragrunt shows every line on stderr as an error, so there only problems are told.
+    pub is_under_terragrunt: bool,
+    /// The management commands have a progress bar of their own.
     pub shows_progress: bool,
+    pub say_now: SayNow<'a>,
+    notices: Mutex<Vec<Notice>>,
     store: Store,
 }
 
 impl<'a> Project<'a> {
-    pub fn open(ctx: &'a Context, binary: &'a Binary, call: Option<&Call>) -> Result<Self> {
+    pub fn open(ctx: &'a Context, binary: &'a Binary, call: Option<&Call>, say_now: SayNow<'a>) -> Result<Self> {
         let data_dir = datadir::path(ctx);
         let scratch = Scratch::create(&data_dir)?;
         let store = match ctx.config.providers.cache {
             CacheMode::Store => Store::open(ctx),
             CacheMode::Hide | CacheMode::Off => Store::at(scratch.path().join("store")),
         };
+        let cli = CliConfig::load(&ctx.env, &ctx.dir, binary.flavor);
+        let unreadable = cli.as_ref().err().map(|error| Notice::failed("not using the provider store", error));
+        let is_on_terminal = std::io::stderr().is_terminal();
         Ok(Self {
             ctx,
             binary,
             data_dir,
             scratch,
-            cli: ui::tolerate("not using the provider store", CliConfig::load(&ctx.env, &ctx.dir, binary.flavor)),
-            platform: platform::of_executable(&binary.path).unwrap_or_else(platform::native),
+            cli: cli.ok(),
+            platform: platform_of(binary),
             module_flags: call.map_or(Some(Vec::new()), |call| module_flags(ctx, binary, call)),
             may_get_modules: call.is_none_or(|call| call.switch("get") != Some(false)),
-            shows_progress: call.is_some(),
+            is_under_terragrunt: !is_on_terminal && (ctx.working_copy.is_some() || terragrunt::is_unit(&ctx.dir)),
+            shows_progress: call.is_some() && is_on_terminal,
+            say_now,
+            notices: Mutex::new(unreadable.into_iter().collect()),
             store,
         })
     }
 
-    pub fn comes_from_origin(&self, address: &Address) -> bool {
-        self.cli.as_ref().is_some_and(|cli| cli.source(address) == Source::Origin)
+    /// Tidies up, and hands over what there is to say.
+    pub fn close(self, notices: &mut Notices) {
+        self.tolerate("cannot tidy up after installing providers", self.scratch.release());
+        notices.extend(self.notices.into_inner().unwrap_or_default());
     }
 
-    pub fn slot(&self, address: &Address, version: &str, platform: &str) -> Slot {
-        let terms = Terms { env: &self.ctx.env, flavor: self.binary.flavor, cli: self.cli.as_ref() };
-        self.store.slot(terms, address, version, platform)
+    /// Keeps a notice for `close`, once however often it arises.
+    pub fn tell(&self, notice: Notice) {
+        if let Ok(mut notices) = self.notices.lock()
+            && !notices.contains(&notice)
+        {
+            notices.push(notice);
+        }
+    }
+
+    pub fn tolerate<T>(&self, what_failed: &str, result: Result<T>) -> Option<T> {
+        result.map_err(|error| self.tell(Notice::failed(what_failed, &error))).ok()
+    }
+
+    /// Where `init` looks for the provider; nowhere that we know of if the CLI configuration is unreadable.
+    pub fn route(&self, address: &Address) -> Route {
+        self.cli.as_ref().map(|cli| cli.route(address)).unwrap_or_default()
+    }
+
+    /// The route, if the store can stand in for it.
+    pub fn served_route(&self, address: &Address) -> Option<Route> {
+        Some(self.route(address)).filter(Route::is_download)
+    }
+
+    /// The slot that `init` is served from.
+    pub fn own_slot(&self, address: &Address, version: &str) -> Slot {
+        self.slot(self.route(address), address, version, &self.platform)
+    }
+
+    pub fn slot(&self, route: Route, address: &Address, version: &str, platform: &str) -> Slot {
+        self.store.slot(fetch_settings(self.ctx, self.binary, self.cli.as_ref()), route, address, version, platform)
     }
 
     pub fn installed_path(&self, address: &Address, version: &str) -> PathBuf {
@@ -87,22 +129,48 @@ impl<'a> Project<'a> {
         command
     }
 
-    /// As `command`, with a data directory, an empty cache and temporary files of its own in `own`.
-    pub fn isolated(&self, dir: &Path, own: &Own) -> Result<Command> {
-        for dir in [own.data(), own.cache(), own.temporary()] {
+    /// As `command`, with a data directory, an empty cache and temporary files of its own.
+    pub fn isolated(&self, dir: &Path, dirs: &CallDirs) -> Result<Command> {
+        for dir in [dirs.data(), dirs.cache(), dirs.temporary()] {
             fs::create_private_dir(&dir)?;
         }
         let mut command = self.command(dir);
-        command.env("TF_DATA_DIR", own.data()).env(CACHE_VARIABLE, own.cache()).env("TMPDIR", own.temporary());
+        command.env("TF_DATA_DIR", dirs.data()).env(CACHE_VARIABLE, dirs.cache()).env("TMPDIR", dirs.temporary());
         command.env_remove("TF_WORKSPACE");
         Ok(command)
     }
+
+    /// An isolated call in `dirs.config()`, which needs these providers under these constraints and nothing else.
+    pub fn requiring(&self, dirs: &CallDirs, providers: &[(&Address, Option<String>)]) -> Result<Command> {
+        let mut required = serde_json::Map::new();
+        for (index, (address, constraints)) in providers.iter().enumerate() {
+            let mut requirement = serde_json::json!({ "source": address.to_string() });
+            if let Some(constraints) = constraints {
+                requirement["version"] = constraints.as_str().into();
+            }
+            required.insert(format!("p{index}"), requirement);
+        }
+        let configuration = serde_json::json!({ "terraform": { "required_providers": required } });
+        fs::create_private_dir(&dirs.config())?;
+        fs_err::write(dirs.config().join("main.tf.json"), configuration.to_string())?;
+        self.isolated(&dirs.config(), dirs)
+    }
+}
+
+/// The platform whose packages the binary runs.
+pub fn platform_of(binary: &Binary) -> String {
+    platform::of_executable(&binary.path).unwrap_or_else(platform::native)
+}
+
+pub fn fetch_settings<'a>(ctx: &'a Context, binary: &Binary, cli: Option<&'a CliConfig>) -> FetchSettings<'a> {
+    let locks_all_platforms = binary.flavor == Flavor::Tofu && !binary.predates(ctx, 1, 12);
+    FetchSettings { env: &ctx.env, flavor: binary.flavor, cli, locks_all_platforms }
 }
 
 /// The directories of one isolated call. They go when it is dropped.
-pub struct Own(tempfile::TempDir);
+pub struct CallDirs(tempfile::TempDir);
 
-impl Own {
+impl CallDirs {
     pub fn new(project: &Project) -> Result<Self> {
         project.scratch.subdir().map(Self)
     }
@@ -119,16 +187,20 @@ impl Own {
         self.join("cache")
     }
 
-    fn temporary(&self) -> PathBuf {
+    pub fn config(&self) -> PathBuf {
+        self.join("config")
+    }
+
+    pub fn temporary(&self) -> PathBuf {
         self.join("tmp")
     }
 }
 
-/// What a helper call printed. Details can hold signed URLs, so only `headline` is ever shown.
+/// What a helper call printed. Details can hold signed URLs, so of a download only `headline` is shown.
 pub struct Answer {
     pub succeeded: bool,
     stdout: String,
-    stderr: String,
+    pub stderr: String,
 }
 
 impl Answer {

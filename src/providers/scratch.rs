@@ -11,7 +11,6 @@ use tempfile::TempDir;
 
 use super::installed;
 use crate::fs::{self, Lock};
-use crate::ui;
 
 const LOCK_FILE: &str = "providers.lock";
 
@@ -43,11 +42,18 @@ impl Scratch {
     pub fn subdir(&self) -> Result<TempDir> {
         fs::stage_dir(&self.dir)
     }
+
+    /// Does what dropping it does, and says if that fails.
+    pub fn release(&self) -> Result<()> {
+        release(&self.data_dir, &self.dir)
+    }
 }
 
 impl Drop for Scratch {
     fn drop(&mut self) {
-        ui::tolerate("cannot tidy up after installing providers", release(&self.data_dir, &self.dir));
+        if self.dir.exists() {
+            let _ = self.release();
+        }
         if self.made_data_dir {
             // Only succeeds if Terraform had no use for it.
             let _ = std::fs::remove_dir(&self.data_dir);

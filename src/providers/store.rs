@@ -1,22 +1,23 @@
-//! What Terraform has verified against origin registries.
+//! What Terraform has verified against registries and mirrors.
 //!
 //! ```text
 //! slots/FLAVOR/ORIGIN/NAMESPACE/NAME/VERSION/PLATFORM/record.json   the hashes that locking it yields
 //!                                                     package/      the files, for this machine's platform
 //!                                                     signer.json   who signed it, unless HashiCorp did
+//!                                                     zip.json      the `zh` of the file that a mirror served
 //! locks/DIGEST                                                      held while a slot is changed
 //! ```
 //!
-//! ORIGIN is the host, with a digest of the URL if a `host` block redirects it or stricter signature
-//! rules are in force. FLAVOR is there
-//! because OpenTofu accepts unsigned packages that Terraform refuses. Readers take no lock: records
-//! and packages appear and go by rename.
+//! ORIGIN is the host, with a digest of whatever else bears on the answer: mirrors, a `host` block, or
+//! other rules of verification. So one source's word never counts as another's. FLAVOR is there because
+//! OpenTofu accepts unsigned packages that Terraform refuses. Readers take no lock: records and
+//! packages appear and go by rename.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context as _, Result};
+use anyhow::Result;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -26,33 +27,34 @@ use crate::env::Env;
 use crate::fs::{self, Lock};
 use crate::process::check_interrupt;
 use crate::terraform::Flavor;
-use crate::terraform::cli_config::CliConfig;
+use crate::terraform::cli_config::{CliConfig, Route, Source};
 use crate::terraform::lockfile::{self, Address};
 use crate::ui;
 
-/// How long another run's download is waited for in silence, and then before Terraform fetches for itself.
-const QUIET_WAIT: Duration = Duration::from_secs(30);
-const LONGEST_WAIT: Duration = Duration::from_mins(15);
-
 const SIGNER: &str = "signer.json";
+const ZIP_HASH: &str = "zip.json";
 
 pub struct Store {
     root: PathBuf,
 }
 
-/// What decides where a provider comes from, and how strictly it is verified.
+/// The settings, besides the route, that bear on what a fetch yields.
 #[derive(Clone, Copy)]
-pub struct Terms<'a> {
+pub struct FetchSettings<'a> {
     pub env: &'a Env,
     pub flavor: Flavor,
     pub cli: Option<&'a CliConfig>,
+    /// From 1.12 OpenTofu takes the `h1` of every platform from the registry, so its records hold more.
+    pub locks_all_platforms: bool,
 }
 
-/// One version of one provider, for one platform, from one origin.
+/// One version of one provider, for one platform, by one route.
 pub struct Slot {
     pub address: Address,
     pub version: String,
     pub platform: String,
+    /// Empty in a listing of the store, which keeps only its digest.
+    pub route: Route,
     flavor: String,
     dir: PathBuf,
     lock_file: PathBuf,
@@ -109,17 +111,32 @@ impl Store {
         &self.root
     }
 
-    pub fn slot(&self, terms: Terms, address: &Address, version: &str, platform: &str) -> Slot {
-        let Terms { env, flavor, cli } = terms;
+    pub fn slot(
+        &self,
+        settings: FetchSettings,
+        route: Route,
+        address: &Address,
+        version: &str,
+        platform: &str,
+    ) -> Slot {
+        let FetchSettings { env, flavor, cli, locks_all_platforms } = settings;
         // What OpenTofu verified under laxer rules is not served to a run that asks for stricter ones.
         let rules = ["OPENTOFU_ENFORCE_GPG_VALIDATION", "OPENTOFU_ENFORCE_GPG_EXPIRATION"];
         let rules = rules.into_iter().filter(|name| flavor == Flavor::Tofu && env.is_on(name));
         let registry = cli.and_then(|cli| cli.registry_override(&address.host));
-        let origin = match registry.into_iter().chain(rules).collect::<Vec<_>>().join(" ").as_str() {
+        let mut details: Vec<String> = registry.into_iter().chain(rules).map(str::to_owned).collect();
+        if locks_all_platforms {
+            details.push("all-platforms".to_owned());
+        }
+        if !route.is_origin() {
+            details.extend(route.0.iter().map(spelled));
+        }
+        let origin = match details.join(" ").as_str() {
             "" => address.host.clone(),
-            terms => format!("{}+{}", address.host, &fs::sha256_hex(terms.as_bytes())[..16]),
+            details => format!("{}+{}", address.host, &fs::sha256_hex(details.as_bytes())[..16]),
         };
-        self.slot_at([flavor.command(), &origin, &address.namespace, &address.name, version, platform])
+        let parts = [flavor.command(), &origin, &address.namespace, &address.name, version, platform];
+        Slot { route, ..self.slot_at(parts) }
     }
 
     fn slot_at(&self, parts: [&str; 6]) -> Slot {
@@ -130,6 +147,7 @@ impl Store {
             address: Address { host, namespace, name },
             version,
             platform,
+            route: Route::default(),
             flavor,
             dir: self.root.join("slots").join(&key),
             lock_file: self.root.join("locks").join(fs::sha256_hex(key.as_bytes())),
@@ -172,10 +190,22 @@ impl Store {
             if prune.all || slot.has_damaged_record() {
                 fs::remove(&slot.record_path())?;
                 fs::remove(&slot.dir.join(SIGNER))?;
+                fs::remove(&slot.dir.join(ZIP_HASH))?;
             }
             let _ = std::fs::remove_dir(&slot.dir);
         }
         Ok(removed)
+    }
+}
+
+/// Part of a slot's name on disk, so it must never change.
+fn spelled(source: &Source) -> String {
+    match source {
+        Source::Origin => "direct".to_owned(),
+        Source::NetworkMirror { url, trusts_all_hashes: false } => format!("network_mirror={url}"),
+        Source::NetworkMirror { url, trusts_all_hashes: true } => format!("trusted_network_mirror={url}"),
+        Source::Directory(dir) => format!("filesystem_mirror={}", dir.display()),
+        Source::Other => "other".to_owned(),
     }
 }
 
@@ -196,6 +226,11 @@ impl Slot {
         fs::list(self.dir.parent()?).iter().find_map(|dir| fs::read_json(&dir.join(SIGNER)).ok()?)
     }
 
+    /// The `zh` of the zip file that a mirror served, if it was seen. It is compared, and never locked.
+    pub fn zip_hash(&self) -> Option<String> {
+        fs::read_json(&self.dir.join(ZIP_HASH)).ok()?
+    }
+
     pub fn has_damaged_record(&self) -> bool {
         self.record_path().exists() && self.record().is_none()
     }
@@ -212,19 +247,12 @@ impl Slot {
         Package::open(&self.package_path()).filter(Package::is_unchanged)
     }
 
-    /// Waits for any other process that is filling this slot.
-    pub(super) fn lock(&self) -> Result<Held<'_>> {
-        let lock = Lock::within(&self.lock_file, QUIET_WAIT, check_interrupt)?.map_or_else(|| self.wait_aloud(), Ok)?;
+    /// `None` if another process is still filling this slot after `patience`.
+    pub(super) fn lock(&self, patience: Duration) -> Result<Option<LockedSlot<'_>>> {
+        let Some(lock) = Lock::within(&self.lock_file, patience, check_interrupt)? else { return Ok(None) };
         fs::create_private_dir(&self.dir)?;
         fs::sweep_staged(&self.dir, Duration::ZERO);
-        Ok(Held { slot: self, _lock: lock })
-    }
-
-    fn wait_aloud(&self) -> Result<Lock> {
-        let label = self.label();
-        ui::note(format_args!("waiting for another run to download {label}; if that run is suspended, resume it"));
-        Lock::within(&self.lock_file, LONGEST_WAIT, check_interrupt)?
-            .with_context(|| format!("another run has not finished downloading {label}"))
+        Ok(Some(LockedSlot { slot: self, _lock: lock }))
     }
 
     fn listing(&self) -> Option<Listing> {
@@ -260,19 +288,27 @@ impl Slot {
 }
 
 /// The right to change a slot.
-pub(super) struct Held<'a> {
+pub(super) struct LockedSlot<'a> {
     slot: &'a Slot,
     _lock: Lock,
 }
 
-impl Held<'_> {
+impl LockedSlot<'_> {
     pub fn set_record(&self, record: &Record) -> Result<()> {
         fs::write_json(&self.slot.record_path(), &Sealed { record: record.clone(), digest: record.digest() })
     }
 
     pub fn set_signer(&self, signer: Option<&str>) -> Result<()> {
-        let path = self.slot.dir.join(SIGNER);
-        signer.map_or_else(|| fs::remove(&path), |signer| fs::write_json(&path, &signer))
+        self.set(SIGNER, signer)
+    }
+
+    pub fn set_zip_hash(&self, hash: Option<&str>) -> Result<()> {
+        self.set(ZIP_HASH, hash)
+    }
+
+    fn set(&self, name: &str, text: Option<&str>) -> Result<()> {
+        let path = self.slot.dir.join(name);
+        text.map_or_else(|| fs::remove(&path), |text| fs::write_json(&path, &text))
     }
 
     /// Stores the files in `source` if their hash is `wanted`. They are hashed unless `h1` is known.
@@ -288,14 +324,14 @@ impl Held<'_> {
         Ok(true)
     }
 
-    /// Hashes the stored package, if there is one, and evicts it if it is damaged.
-    pub fn verify(&self) -> Result<()> {
+    /// Hashes the stored package, if there is one. Returns whether it was damaged, and so is gone.
+    pub fn evict_if_damaged(&self) -> Result<bool> {
         let path = self.slot.package_path();
-        if path.exists() && !Package::open(&path).is_some_and(|mut package| package.verify()) {
+        let is_damaged = path.exists() && !Package::open(&path).is_some_and(|mut package| package.verify());
+        if is_damaged {
             self.slot.evict()?;
-            ui::note(format_args!("the stored copy of {} was damaged, and is being replaced", self.slot.label()));
         }
-        Ok(())
+        Ok(is_damaged)
     }
 }
 

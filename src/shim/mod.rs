@@ -17,7 +17,7 @@ use crate::driver::Binary;
 use crate::env::Env;
 use crate::guard::strict;
 use crate::hooks::Hooks;
-use crate::run::Notice;
+use crate::run::{Notice, Notices};
 use crate::terraform::args::Kind;
 use crate::terraform::{Call, Flavor, Subcommand};
 use crate::version::select::{self, Selected};
@@ -84,7 +84,8 @@ fn watch(ctx: &Context, call: &Call, binary: &Binary) -> Result<ExitStatus> {
     let installs =
         matches!(call.kind(), Kind::Init | Kind::ProvidersLock) && ctx.config.providers.cache != CacheMode::Off;
     let outcome = if installs {
-        providers::run(ctx, binary, call, &mut |command| observers.launch(command))?
+        let launch = &mut |command| observers.launch(command);
+        Notices::printing(|notices| providers::run(ctx, binary, call, launch, &Notice::print, notices))?
     } else if observers.any() || hooks.any_after() {
         observers.launch(binary.command(&call.args))?
     } else {
@@ -93,6 +94,12 @@ fn watch(ctx: &Context, call: &Call, binary: &Binary) -> Result<ExitStatus> {
 
     process::keep_status(outcome.status);
     observers.conclude(&outcome);
+    if !installs
+        && outcome.status.code() == Some(1)
+        && let Some(notice) = providers::missing_packages(ctx, binary)
+    {
+        notice.print();
+    }
     hooks.after(observers.snapshot_before(), outcome.status, &Notice::print);
     Ok(outcome.status)
 }

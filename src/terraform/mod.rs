@@ -12,6 +12,8 @@ pub mod module;
 pub mod output;
 pub mod plan;
 pub mod platform;
+#[cfg(test)]
+mod samples;
 pub mod schema;
 pub mod state;
 mod subcommand;

@@ -13,6 +13,7 @@ pub use handoff::Handoff;
 pub use nature::Nature;
 
 use crate::context::Context;
+use crate::env::GIT_REPOSITORY_VARIABLES;
 use crate::terraform::args::is_args_variable;
 use crate::terraform::{Flavor, Version};
 
@@ -63,13 +64,16 @@ impl Binary {
         command
     }
 
-    /// A call of our own in `dir`, without the user's extra arguments and logging.
+    /// A call of our own in `dir`, without the user's extra arguments, logging and git repository.
     pub fn helper(&self, ctx: &Context, dir: &Path) -> Command {
         let mut command = Command::new(&self.path);
         for name in ctx.env.names() {
             if is_args_variable(name) || name.as_encoded_bytes().starts_with(b"TF_LOG") {
                 command.env_remove(name);
             }
+        }
+        for name in GIT_REPOSITORY_VARIABLES {
+            command.env_remove(name);
         }
         command.current_dir(dir).env("CHECKPOINT_DISABLE", "1").env("TF_INPUT", "0").env_remove("COMP_LINE");
         self.handoff.mark(&mut command, self.wrapper(), None);

@@ -1,6 +1,7 @@
 //! The CLI configuration (`.terraformrc` and its kin): where the plugin cache is, and where each
 //! provider is installed from. Credentials are passed over and never kept.
 
+mod route;
 mod syntax;
 
 use std::collections::BTreeMap;
@@ -8,11 +9,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow};
 
+pub use route::{Route, Source};
 pub use syntax::DEPTH_LIMIT;
 use syntax::Node;
 
 use super::Flavor;
-use super::lockfile::Address;
+use super::lockfile::{Address, BACKEND_ALIAS};
 use crate::env::Env;
 use crate::{fs, paths, ui};
 
@@ -30,7 +32,7 @@ pub struct CliConfig {
     registries: BTreeMap<String, String>,
     /// `None` without a `provider_installation` block.
     methods: Option<Vec<Method>>,
-    dev_overrides: Vec<Address>,
+    dev_overrides: BTreeMap<Address, PathBuf>,
     implied_mirrors: Vec<PathBuf>,
 }
 
@@ -39,17 +41,6 @@ pub struct Cache {
     pub dir: PathBuf,
     /// The variable or file that names it.
     pub set_by: String,
-}
-
-/// Where `init` may get a provider from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Source {
-    /// Its origin registry, and nowhere else.
-    Origin,
-    /// A network mirror, or no source at all.
-    Elsewhere,
-    /// A filesystem mirror that holds it, or `dev_overrides`.
-    Local,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -61,10 +52,9 @@ struct Method {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 enum Location {
-    Direct,
+    Remote(Source),
     /// A relative path has two readings, before and after `-chdir`.
     Directories([PathBuf; 2]),
-    Remote,
 }
 
 impl CliConfig {
@@ -104,8 +94,10 @@ impl CliConfig {
             for (kind, blocks) in installation.entries() {
                 for block in blocks.items() {
                     if kind == "dev_overrides" {
-                        let names = block.entries().into_iter();
-                        self.dev_overrides.extend(names.filter_map(|(name, _)| Address::complete(name, flavor)));
+                        for (name, dir) in block.entries() {
+                            let dir = PathBuf::from(dir.as_text().unwrap_or_default());
+                            self.dev_overrides.extend(Address::complete(name, flavor).map(|address| (address, dir)));
+                        }
                     } else {
                         methods.push(Method::new(kind, block, env, project, flavor));
                     }
@@ -120,21 +112,31 @@ impl CliConfig {
         self.registries.get(host).map(String::as_str)
     }
 
-    pub fn source(&self, address: &Address) -> Source {
-        let on_disk = |dirs: &[PathBuf]| dirs.iter().any(|dir| holds(dir, address)).then_some(Source::Local);
-        if self.dev_overrides.contains(address) {
-            return Source::Local;
+    /// Where `init` looks for a provider.
+    pub fn route(&self, address: &Address) -> Route {
+        let on_disk = |dirs: &[PathBuf]| dirs.iter().find(|dir| holds(dir, address)).cloned().map(Source::Directory);
+        if let Some(dir) = self.dev_overrides.get(address) {
+            return Route(vec![Source::Directory(dir.clone())]);
+        }
+        if self.has_cache_server() || address.host == BACKEND_ALIAS {
+            return Route(vec![Source::Other]);
         }
         let Some(methods) = &self.methods else {
-            return on_disk(&self.implied_mirrors).unwrap_or(Source::Origin);
+            return Route(vec![on_disk(&self.implied_mirrors).unwrap_or(Source::Origin)]);
         };
-        let offers = methods.iter().filter(|method| method.covers(address));
-        let offers = offers.filter_map(|method| match &method.location {
-            Location::Direct => Some(Source::Origin),
+        let source = |method: &Method| match &method.location {
+            Location::Remote(source) => Some(source.clone()),
             Location::Directories(dirs) => on_disk(dirs),
-            Location::Remote => Some(Source::Elsewhere),
-        });
-        offers.max().unwrap_or(Source::Elsewhere)
+        };
+        Route(methods.iter().filter(|method| method.covers(address)).filter_map(source).collect())
+    }
+
+    /// Where to get the hashes that complete a lock file: from the origin, which signs them, unless
+    /// the configuration leaves only mirrors, and so the origin may be out of reach.
+    pub fn locking_route(&self, address: &Address) -> Route {
+        let route = self.route(address);
+        let is_chosen = self.methods.is_some() && !self.dev_overrides.contains_key(address);
+        if is_chosen && route.has_only_mirrors() { route } else { Route::origin() }
     }
 
     /// Whether there is no mirror and no override.
@@ -142,9 +144,15 @@ impl CliConfig {
         self.methods.is_none() && !self.implied_mirrors.iter().any(|dir| dir.exists())
     }
 
+    /// Whether a network mirror is configured for any provider.
+    pub fn has_network_mirror(&self) -> bool {
+        let is_mirror = |method: &Method| matches!(method.location, Location::Remote(Source::NetworkMirror { .. }));
+        self.methods.iter().flatten().any(is_mirror)
+    }
+
     /// Whether any provider at all can come from its origin.
     pub fn reaches_origins(&self) -> bool {
-        let is_direct = |method: &Method| method.location == Location::Direct;
+        let is_direct = |method: &Method| method.location == Location::Remote(Source::Origin);
         self.methods.as_ref().is_none_or(|methods| methods.iter().any(is_direct)) && !self.has_cache_server()
     }
 
@@ -160,10 +168,14 @@ impl CliConfig {
 
 impl Method {
     fn new(kind: &str, block: &Node, env: &Env, project: &Path, flavor: Flavor) -> Self {
-        let location = match (kind, block.text("path")) {
-            ("direct", _) => Location::Direct,
-            ("filesystem_mirror", Some(path)) => Location::Directories([env.cwd().join(path), project.join(path)]),
-            _ => Location::Remote,
+        let location = match (kind, block.text("path"), block.text("url")) {
+            ("direct", ..) => Location::Remote(Source::Origin),
+            ("network_mirror", _, Some(url)) => Location::Remote(Source::NetworkMirror {
+                url: url.to_owned(),
+                trusts_all_hashes: matches!(block.text("trust_all_hashes"), Some("true" | "1")),
+            }),
+            ("filesystem_mirror", Some(path), _) => Location::Directories([env.cwd().join(path), project.join(path)]),
+            _ => Location::Remote(Source::Other),
         };
         let patterns = |key| {
             let texts = block.all(key).flat_map(Node::items).filter_map(Node::as_text);
@@ -255,3 +267,6 @@ fn expand(text: &str, env: &Env) -> String {
     }
     expanded
 }
+
+#[cfg(test)]
+mod tests;

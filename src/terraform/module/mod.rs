@@ -4,12 +4,14 @@ mod backend;
 mod declared;
 mod header;
 mod json;
+mod providers;
 
 use std::path::{Path, PathBuf};
 
 pub use backend::{BackendBlock, Extract, backend_block, backend_context, may_hide_backend};
 pub use declared::{Declared, Instances, declared, encrypts_state};
 pub use header::{Header, Source};
+pub use providers::ProviderUse;
 
 use super::Flavor;
 use crate::fs;

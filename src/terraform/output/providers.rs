@@ -18,8 +18,24 @@ pub fn signer(unwrapped: &str) -> Option<String> {
 
 pub fn lacks_platform(unwrapped: &str, platform: &str) -> bool {
     let signs = ["is not available for", "package available for your current platform,"];
-    signs.iter().any(|sign| unwrapped.contains(&format!("{sign} {platform}")))
+    let at_mirror = unwrapped.contains("does not have a package of") && unwrapped.contains(&format!("for {platform}."));
+    at_mirror || signs.iter().any(|sign| unwrapped.contains(&format!("{sign} {platform}")))
 }
+
+/// Why a registry or a mirror gave nothing, in words that cannot hold a signed URL or a token.
+pub fn cause_of_refusal(unwrapped: &str) -> Option<&'static str> {
+    let causes: [(&[&str], _); 5] = [
+        (&["x509:"], "its certificate is not trusted"),
+        (&["rejected the given authentication", "requires authentication"], "it refused the login"),
+        (&["could not connect to", "dial tcp", "proxyconnect", "the request failed"], "it cannot be reached"),
+        (&["no available releases match"], "it does not have that version"),
+        (&["was not found in any of", "does not have a provider named"], "it does not have that provider"),
+    ];
+    causes.into_iter().find(|(signs, _)| signs.iter().any(|sign| unwrapped.contains(sign))).map(|(_, cause)| cause)
+}
+
+/// The title of the error for a module whose source was understood, but could not be copied.
+pub const MODULE_DOWNLOAD_FAILED: &str = "Failed to download module";
 
 /// What `providers lock` said. Wording that is not recognised costs a download, and nothing else.
 #[derive(Debug, Default)]
@@ -30,6 +46,8 @@ pub struct Reply {
     pub failed: Vec<Address>,
     /// Of the failed, those that only lack a package for the platform.
     pub chosen: Entries,
+    /// Of the failed, those that the source does not have, or not at a version that fits.
+    pub absent: Vec<Address>,
     pub lacks_modules: bool,
 }
 
@@ -42,8 +60,20 @@ impl Reply {
         for start in 0..words.len() {
             match words[start..] {
                 ["-", "Fetching", name, ..] => reply.fetched.extend(Address::complete(name, flavor)),
-                ["-", name, ..] => reply.failed.extend(name.strip_suffix(':').and_then(Address::parse)),
-                ["provider", name, version, "is", "not", "available", "for", ..] if lockfile::is_version(version) => {
+                ["-", name, ref cause @ ..] => {
+                    let address = name.strip_suffix(':').and_then(Address::parse);
+                    if let ["no", "available", "releases", ..]
+                    | ["provider", _, "was", "not", "found", ..]
+                    | ["provider", "registry", _, "does", "not", "have", "a", "provider", ..] = cause
+                    {
+                        reply.absent.extend(address.clone());
+                    }
+                    reply.failed.extend(address);
+                }
+                ["provider", name, version, "is", "not", "available", "for", ..]
+                | ["have", "a", "package", "of", name, version, "for", ..]
+                    if lockfile::is_version(version) =>
+                {
                     let entry = Entry { version: version.to_owned(), ..Entry::default() };
                     reply.chosen.extend(Address::parse(name).map(|address| (address, entry)));
                 }
@@ -68,5 +98,16 @@ mod tests {
         assert_eq!(short(&reply.fetched), ["hashicorp/null"]);
         assert_eq!(short(&reply.failed), ["a.test/b/c", "a.test/b/d"]);
         assert_eq!(reply.chosen.values().map(|entry| entry.version.as_str()).collect::<Vec<_>>(), ["1.0.0-rc1"]);
+    }
+
+    #[test]
+    fn a_mirror_names_its_choice_and_what_it_lacks() {
+        let text = "- a.test/b/c: provider mirror https://m.test/ does not have a package of a.test/b/c 3.2.4 for x_y \
+                    - a.test/b/d: provider a.test/b/d was not found in any of the search locations \
+                    - a.test/b/e: failed to query provider mirror https://m.test/ for a.test/b/e: status 500";
+        let reply = Reply::read(text, Flavor::Terraform);
+        assert_eq!(reply.chosen.values().map(|entry| entry.version.as_str()).collect::<Vec<_>>(), ["3.2.4"]);
+        assert_eq!(reply.absent.iter().map(Address::short).collect::<Vec<_>>(), ["a.test/b/d"]);
+        assert_eq!(reply.failed.len(), 3);
     }
 }

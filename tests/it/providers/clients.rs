@@ -15,7 +15,7 @@ fn terragrunt_applies_several_units() {
     }
     let expected = world.reference(&world.read("module/main.tf"), None, "init");
     let mut terragrunt = world.in_dir(world.command(parts::tool("terragrunt")), "live");
-    terragrunt.args(["run", "--all", "--non-interactive", "--no-color", "apply"]).run().ok();
+    terragrunt.args(["run", "--all", "--non-interactive", "--no-color", "apply"]).run().ok().silent().never("ERROR");
 
     assert_eq!(world.downloads(), own(&[NULL, RANDOM]));
     for unit in units {
@@ -69,16 +69,39 @@ fn a_makefile_upgrades_and_locks_every_project() {
 }
 
 #[test]
-fn the_pre_commit_hook_stops_an_incomplete_lock_file() {
-    let definition = include_str!("../../../.pre-commit-hooks.yaml");
-    let field = |name: &str| definition.lines().find_map(|line| line.trim().strip_prefix(name)).unwrap();
-    let files = regex_lite::Regex::new(field("files: ")).unwrap();
-    assert!(files.is_match(LOCK) && files.is_match(&format!("live/a/{LOCK}")) && !files.is_match("live/a/main.tf"));
-
+fn the_pre_commit_hook_stops_what_fix_would_change_and_nothing_else() {
     let world = World::new(TF_1_15, &[NULL]);
-    let complete = world.reference(&null(), None, "init");
-    world.set_lock("live/a", &complete);
-    world.bash(field("entry: ")).run().ok();
-    world.set_lock("live/a", &without(&complete, "zh"));
-    world.bash(field("entry: ")).run().exits(3).prints("tfshim providers fix ./live/a");
+    let complete = world.reference(&null(), None, &lock_three());
+    let three_others = world.reference(&null(), None, &lock_three().replace("freebsd", "openbsd"));
+    world.write(world.home.join(".gitconfig"), "[user]\nname = t\nemail = t@example.test\n");
+    let hooks = world.root.join("hooks");
+    world.write(hooks.join(".pre-commit-hooks.yaml"), include_str!("../../../.pre-commit-hooks.yaml"));
+    let revision = world.bash("cd ../hooks && git init -q && git add . && git commit -qm a && git rev-parse HEAD").run().ok();
+    let (hooks, revision) = (hooks.display(), revision.stdout.trim());
+    let config = format!("repos:\n- repo: {hooks}\n  rev: '{revision}'\n  hooks:\n  - id: tfshim-providers-check\n");
+    world.write(".pre-commit-config.yaml", config);
+    world.write(".tfshim.toml", format!("providers.platforms = {:?}\n", three()));
+    world.write(".gitignore", "build/\n");
+    world.set_lock("build/copy", &without(&complete, "zh"));
+    world.bash("git init -q").run().ok();
+    world.command(parts::tool("pre-commit")).arg("install").run().ok();
+    let commit = || world.bash("git add . && git commit -qm a").run();
+
+    // It has as many hashes as there are platforms, and the store is empty.
+    world.set_lock("live/a b", &three_others);
+    world.tfshim("providers check --recursive").run().ok().prints("1 lock file checked");
+    let refused = commit().exits(1).says("has no h1: hash for freebsd_amd64").never("build/copy");
+    let (_, advice) = refused.stderr.trim_end().rsplit_once("fix: ").unwrap();
+    world.bash(advice).run().ok().prints("1 fixed");
+    commit().ok();
+
+    world.set_lock("live/c", &without(&complete, "zh"));
+    commit().exits(1).says("no zh: hashes").never("live/a b");
+    world.set_lock("live/c", &complete);
+    commit().ok();
+    assert_eq!(world.downloads(), packages(&[NULL], &three()));
+
+    // A new platform concerns lock files that the commit does not touch.
+    world.write(".tfshim.toml", "providers.platforms = [\"openbsd_amd64\"]\n");
+    commit().exits(1).says("live/c").never("live/a b");
 }

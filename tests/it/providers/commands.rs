@@ -82,12 +82,39 @@ fn a_terminal_sees_progress() {
     {
         world.registry.pause_downloads(true);
         let mut command = world.in_dir(world.bash(&format!("{line} >/dev/null")), "a");
-        command.env("TERM", "xterm");
+        command.env("TERM", "xterm").env("NO_COLOR", "1");
         let mut terminal = crate::support::terminal::Terminal::start(command);
         terminal.expect(progress);
         world.registry.pause_downloads(false);
         assert!(terminal.wait().success(), "{}", terminal.screen());
+        // Some terminals end in a log, where each frame of a spinner would be a line.
+        assert!(terminal.screen().matches("fetching").count() <= 1, "{}", terminal.screen());
         platforms_file(&world);
+    }
+}
+
+#[test]
+fn after_a_change_of_branch_the_store_s_cure_is_named() {
+    for real in [TF_1_5, TF_1_15, TOFU] {
+        let world = World::new(real, &[NULL]);
+        world.project("a", &null());
+        world.shim("a", "init").ok();
+        let (old, on_old_branch) = (world.lock("a"), world.installed("a"));
+        world.registry.publish("null", "3.3.0");
+        world.shim("a", "init -upgrade").ok();
+        world.downloads();
+        std::fs::remove_dir_all(on_old_branch.ancestors().nth(2).unwrap()).unwrap();
+        world.shim("a", "plan -var undeclared=1").exits(1).silent();
+
+        world.set_lock("a", &old);
+        let ran = world.tf("-chdir=a plan").run().exits(1).says("Required plugins are not installed");
+        let (_, advice) = ran.stderr.trim_end().rsplit_once("without a download: ").unwrap();
+        world.bash(advice).run().ok();
+        world.shim("a", "plan").ok();
+        assert_eq!(world.downloads(), NOTHING);
+
+        world.set_lock("a", &old.replace("3.2.4", "3.1.0"));
+        world.shim("a", "plan").exits(1).silent();
     }
 }
 

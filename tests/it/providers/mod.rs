@@ -2,9 +2,14 @@
 
 mod clients;
 mod commands;
+mod damaged;
+mod harm;
 mod hide;
 mod lock;
-mod parsers;
+// Only there can Go be told to trust a private certificate authority.
+#[cfg(target_os = "linux")]
+mod mirrors;
+mod starts;
 mod store;
 mod trust;
 

@@ -12,6 +12,7 @@ pub mod registry;
 mod sandbox;
 pub mod signer;
 pub mod terminal;
+pub mod tls;
 
 use std::os::unix::process::CommandExt;
 use std::process::Command;

@@ -1,4 +1,5 @@
-//! A signed provider registry on loopback that counts downloads.
+//! A signed provider registry on loopback that counts downloads. It can serve modules too, and
+//! its packages as a network mirror.
 //!
 //! This machine's packages hold the real providers. Other platforms' packages are never run, so
 //! they hold a line of text, unless the registry is `full_size`.
@@ -7,9 +8,10 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Condvar, Mutex};
+use std::sync::{Arc, Condvar, LazyLock, Mutex};
 use std::time::{Duration, Instant};
 
+use rustls::ServerConfig;
 use serde_json::json;
 use tfshim::fs::{sha256_hex, sha256_of};
 use zip::write::SimpleFileOptions;
@@ -17,7 +19,7 @@ use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
 use super::http::{self, Request, Response, Server};
 use super::signer::Signer;
-use super::{Sandbox, parts};
+use super::{Sandbox, parts, tls};
 
 /// Besides this machine's.
 pub const OTHER_PLATFORMS: [&str; 3] = ["freebsd_amd64", "openbsd_amd64", "windows_amd64"];
@@ -43,6 +45,8 @@ struct Shared {
 struct State {
     /// By name and version.
     releases: BTreeMap<(String, String), Arc<Release>>,
+    /// Zip files by name.
+    modules: BTreeMap<String, Vec<u8>>,
     downloads: Vec<String>,
     requests: usize,
     token: Option<String>,
@@ -103,6 +107,28 @@ impl Registry {
         self.state().releases.insert((name.to_owned(), version.to_owned()), Arc::new(release));
     }
 
+    /// As version 1.0.0, in every namespace and for every system.
+    pub fn publish_module(&self, name: &str, configuration: &str) {
+        let mut zip = ZipWriter::new(io::Cursor::new(Vec::new()));
+        zip.start_file("main.tf", SimpleFileOptions::default()).unwrap();
+        zip.write_all(configuration.as_bytes()).unwrap();
+        self.state().modules.insert(name.to_owned(), zip.finish().unwrap().into_inner());
+    }
+
+    /// Serves the same packages by the network mirror protocol, and has the sandbox trust the server,
+    /// which works on Linux only. Returns the `network_mirror` block.
+    pub fn as_mirror(&self, sandbox: &mut Sandbox) -> String {
+        static AUTHORITY: LazyLock<(String, Arc<ServerConfig>)> = LazyLock::new(|| tls::certificates("mirror.test"));
+        let file = sandbox.write(sandbox.root.join("mirror-authority.pem"), &AUTHORITY.0);
+        sandbox.set("SSL_CERT_FILE", file);
+        let shared = self.shared.clone();
+        let port = tls::listen(move |stream| {
+            let _ = stream.set_nodelay(true);
+            let _ = answer_as_mirror(&shared, tls::accept(&AUTHORITY.1, stream));
+        });
+        format!("network_mirror {{ url = \"https://127.0.0.1:{port}/\" }}")
+    }
+
     pub fn url(&self) -> String {
         self.server.url()
     }
@@ -110,7 +136,7 @@ impl Registry {
     /// CLI configuration that sends `host` here.
     pub fn host_block(&self, host: &str) -> String {
         format!(
-            "host \"{host}\" {{\n  services = {{\n    \"providers.v1\" = \"{}/v1/providers/\"\n  }}\n}}\n",
+            "host \"{host}\" {{\n  services = {{\n    \"providers.v1\" = \"{0}/v1/providers/\"\n    \"modules.v1\" = \"{0}/v1/modules/\"\n  }}\n}}\n",
             self.server.url()
         )
     }
@@ -166,11 +192,17 @@ fn answer(shared: &Arc<Shared>, request: Request) {
     let mut state = shared.state.lock().unwrap();
     state.requests += 1;
     let is_refused = state.token.is_some() && http::header(&request, "Authorization") != state.token;
-    let releases = state.releases.clone();
+    let (releases, modules) = (state.releases.clone(), state.modules.clone());
     drop(state);
     let find = |name: &str, version: &str| releases.get(&(name.to_owned(), version.to_owned()));
     let body = match url.split('/').skip(1).collect::<Vec<_>>()[..] {
         ["v1", ..] if is_refused => return http::reply(request, 401, "{}"),
+        ["v1", "modules", _, _, _, "versions"] => Some(br#"{"modules": [{"versions": [{"version": "1.0.0"}]}]}"#.to_vec()),
+        ["v1", "modules", _, name, _, _, "download"] => {
+            let location = http::Header::from_bytes("X-Terraform-Get", format!("{base}/modules/{name}/m.zip")).unwrap();
+            return drop(request.respond(Response::empty(204).with_header(location)));
+        }
+        ["modules", name, "m.zip"] => modules.get(name).cloned(),
         ["v1", "providers", _, name, "versions"] => {
             let platform = |name: &String| name.split_once('_').map(|(os, arch)| json!({ "os": os, "arch": arch }));
             let versions: Vec<_> = (releases.iter().filter(|((known, _), _)| known == name))
@@ -205,6 +237,39 @@ fn answer(shared: &Arc<Shared>, request: Request) {
         _ => None,
     };
     http::reply(request, if body.is_some() { 200 } else { 404 }, body.unwrap_or_default());
+}
+
+fn answer_as_mirror(shared: &Shared, mut stream: tls::Tls) -> io::Result<()> {
+    let head = tls::read_head(&mut stream);
+    let (is_get, path) = (head.starts_with("GET "), head.split(' ').nth(1).unwrap_or_default());
+    let releases = shared.state.lock().unwrap().releases.clone();
+    let find = |name: &str, version: &str| releases.get(&(name.to_owned(), version.to_owned()));
+    let body = match path.split('/').skip(3).collect::<Vec<_>>()[..] {
+        [name, "index.json"] => {
+            let versions: BTreeMap<_, _> =
+                releases.keys().filter(|(known, _)| known == name).map(|(_, version)| (version, json!({}))).collect();
+            (!versions.is_empty()).then(|| json!({ "versions": versions }).to_string().into_bytes())
+        }
+        [name, file] => file.strip_suffix(".json").and_then(|version| {
+            let mut archives = BTreeMap::new();
+            for (platform, zip) in &find(name, version)?.packages {
+                // Mirrors may list hashes or not, and OpenTofu locks a `zh` that is listed.
+                let hashes = Vec::from_iter((name == "null").then(|| format!("zh:{}", zip.sha256)));
+                archives.insert(platform, json!({ "url": format!("{version}/{platform}"), "hashes": hashes }));
+            }
+            Some(json!({ "archives": archives }).to_string().into_bytes())
+        }),
+        [name, version, platform] => {
+            shared.state.lock().unwrap().downloads.extend(is_get.then(|| format!("{name} {version} {platform}")));
+            Some(std::fs::read(&find(name, version).unwrap().packages[platform].path)?)
+        }
+        _ => None,
+    };
+    let (status, body) = body.map_or(("404 Not Found", Vec::new()), |body| ("200 OK", body));
+    let fields = format!("Content-Type: application/json\r\nContent-Length: {}\r\nConnection: close", body.len());
+    stream.write_all(format!("HTTP/1.1 {status}\r\n{fields}\r\n\r\n").as_bytes())?;
+    stream.write_all(if is_get { &body } else { &[] })?;
+    stream.flush()
 }
 
 fn download(shared: &Arc<Shared>, request: Request, zip: &Zip, label: String) {

@@ -287,17 +287,19 @@ fn what_an_interrupted_tfenv_left_is_completed() {
 #[test]
 fn a_terminal_gets_a_progress_bar() {
     let (sandbox, _mirror) = pinned();
-    let on_terminal = |curl_output: &str| {
+    let on_terminal = |name: &str, value: &str| {
         let mut command = sandbox.bash("terraform version >out");
-        command.env("TERM", "xterm").env("TFENV_CURL_OUTPUT", curl_output);
+        command.env("TERM", "xterm").env(name, value);
         let mut terminal = crate::support::terminal::Terminal::start(command);
         assert!(terminal.wait().success(), "{}", terminal.screen());
         assert_eq!(sandbox.read("out"), "Terraform v1.9.8\n");
         sandbox.tfshim("uninstall 1.9.8").run().ok();
         terminal.screen()
     };
-    assert!(on_terminal("2").contains("[====="));
-    assert!(!on_terminal("0").contains("[====="));
+    assert!(on_terminal("TFENV_CURL_OUTPUT", "2").contains("[====="));
+    for (name, value) in [("TFENV_CURL_OUTPUT", "0"), ("CI", "true"), ("TF_IN_AUTOMATION", "1"), ("TF_APPEND_USER_AGENT", "cdktf/0.21.0")] {
+        assert!(!on_terminal(name, value).contains("[====="), "{name}");
+    }
 }
 
 /// A mount of one's own needs a namespace, which macOS lacks.

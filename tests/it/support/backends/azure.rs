@@ -1,20 +1,17 @@
 //! Azurite behind TLS, as the cloud `azure.test`.
 
 use std::io::{ErrorKind, Read, Write};
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpStream;
 use std::process::Command;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use rustls::{ServerConfig, ServerConnection, StreamOwned};
-
 use crate::support::project::Job;
+use crate::support::tls::{Tls, accept, certificates, listen, read_head};
 use crate::support::{Run, Sandbox, parts};
 
 const HOST: &str = "acct.blob.azure.test";
-
-type Tls = StreamOwned<ServerConnection, TcpStream>;
 
 pub struct Azure {
     _azurite: Job,
@@ -33,7 +30,7 @@ impl Azure {
         azurite.args(["--disableTelemetry", "--skipApiVersionCheck", "--silent"]);
         let azurite = sandbox.start(azurite);
 
-        let (authority, tls) = certificates();
+        let (authority, tls) = certificates(HOST);
         let authority = sandbox.write(sandbox.root.join("authority.pem"), authority);
         let config = tls.clone();
         let metadata = listen(move |stream| serve_metadata(accept(&config, stream)));
@@ -77,49 +74,6 @@ impl Azure {
         command.args(line.split(' ')).args(["--account-name", "acct"]).env("AZURE_STORAGE_KEY", Self::KEY);
         command
     }
-}
-
-#[expect(deprecated, reason = "ring is the TLS provider that the product links")]
-fn certificates() -> (String, Arc<ServerConfig>) {
-    let mut params = rcgen::CertificateParams::default();
-    params.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
-    params.key_usages = vec![rcgen::KeyUsagePurpose::KeyCertSign];
-    params.distinguished_name.push(rcgen::DnType::CommonName, "test authority");
-    let authority = rcgen::CertifiedIssuer::self_signed(params, rcgen::KeyPair::generate().unwrap()).unwrap();
-    let key = rcgen::KeyPair::generate().unwrap();
-    let mut params = rcgen::CertificateParams::new([HOST.to_owned(), "127.0.0.1".to_owned()]).unwrap();
-    params.use_authority_key_identifier_extension = true;
-    let leaf = params.signed_by(&key, &authority).unwrap();
-    let config = ServerConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()))
-        .with_safe_default_protocol_versions()
-        .unwrap()
-        .with_no_client_auth()
-        .with_single_cert(vec![leaf.der().clone()], key.serialize_der().try_into().unwrap());
-    (authority.pem(), Arc::new(config.unwrap()))
-}
-
-fn listen(serve: impl Fn(TcpStream) + Send + Sync + 'static) -> u16 {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let (port, serve) = (listener.local_addr().unwrap().port(), Arc::new(serve));
-    std::thread::spawn(move || {
-        for stream in listener.incoming().flatten() {
-            let serve = serve.clone();
-            std::thread::spawn(move || serve(stream));
-        }
-    });
-    port
-}
-
-fn accept(config: &Arc<ServerConfig>, stream: TcpStream) -> Tls {
-    StreamOwned::new(ServerConnection::new(config.clone()).unwrap(), stream)
-}
-
-fn read_head(stream: &mut impl Read) -> String {
-    let (mut head, mut byte) = (Vec::new(), [0]);
-    while !head.ends_with(b"\r\n\r\n") && stream.read_exact(&mut byte).is_ok() {
-        head.push(byte[0]);
-    }
-    String::from_utf8_lossy(&head).into_owned()
 }
 
 fn serve_metadata(mut stream: Tls) {

@@ -1,16 +1,23 @@
 //! The dependency lock file, `.terraform.lock.hcl`.
 
+mod constraints;
+mod read;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::{self, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
-use hcl_edit::structure::{Block, Structure};
+use anyhow::{Result, anyhow, ensure};
 
-use super::{Flavor, hcl};
+pub use constraints::{Constraints, Release};
+
+use super::Flavor;
 use crate::{fs, ui};
 
 pub const FILE_NAME: &str = ".terraform.lock.hcl";
+
+/// A host name that the `cloud` and `remote` backends make stand for their own, while they are open.
+pub const BACKEND_ALIAS: &str = "localterraform.com";
 
 /// Room for about 700 providers. Nesting is limited by `hcl::parse`.
 pub const SIZE_LIMIT: u64 = fs::MIB;
@@ -99,6 +106,8 @@ pub struct LockFile {
     pub providers: Entries,
     /// Its header says that OpenTofu wrote it.
     pub is_tofus: bool,
+    /// Why `init` would not take the file as it is on disk. Writing it again mends these.
+    pub faults: Vec<String>,
     /// It holds something from a later Terraform, which writing it again would drop.
     has_unknown_content: bool,
 }
@@ -113,6 +122,10 @@ pub struct Entry {
 impl Entry {
     pub fn has_zh(&self) -> bool {
         self.hashes.iter().any(|hash| is_zh(hash))
+    }
+
+    pub fn zh_count(&self) -> usize {
+        self.hashes.iter().filter(|hash| is_zh(hash)).count()
     }
 
     /// How many platforms it can cover at most.
@@ -139,67 +152,22 @@ impl LockFile {
 
     pub fn read(dir: &Path) -> Result<Option<Self>> {
         let path = Self::path(dir);
-        let Some(text) = fs::read_text(&path, SIZE_LIMIT)? else {
+        let Some(bytes) = fs::read(&path, SIZE_LIMIT)? else {
             return Ok(None);
         };
-        let file = Self::parse(&text).map_err(|error| {
-            let cause = if text.lines().any(|line| line.starts_with("<<<<<<<")) {
-                "it has an unresolved merge conflict".to_owned()
-            } else {
-                format!("{error:#}").split_whitespace().collect::<Vec<_>>().join(" ")
-            };
-            anyhow::anyhow!(
+        Self::from_bytes(&bytes).map(Some).map_err(|error| {
+            let cause = format!("{error:#}").split_whitespace().collect::<Vec<_>>().join(" ");
+            anyhow!(
                 "{} is not a valid lock file: {cause}; correct it or restore it from version control",
                 ui::path(&path)
             )
-        })?;
-        Ok(Some(file))
+        })
     }
 
-    pub fn parse(text: &str) -> Result<Self> {
-        let is_tofus = text.lines().take(2).any(|line| line.contains("\"tofu init\""));
-        let mut file = Self { is_tofus, ..Self::default() };
-        for structure in &hcl::parse(text)? {
-            match structure {
-                Structure::Block(block) if block.has_ident("provider") => file.add(block)?,
-                _ => file.has_unknown_content = true,
-            }
-        }
-        Ok(file)
-    }
-
-    fn add(&mut self, block: &Block) -> Result<()> {
-        let [label] = &block.labels[..] else {
-            bail!("a provider block needs one label, the provider's address");
-        };
-        let address = Address::parse(label.as_str())
-            .with_context(|| format!("{:?} is not an address of the form HOST/NAMESPACE/NAME", label.as_str()))?;
-        let mut entry = Entry::default();
-        for structure in &block.body {
-            let attribute = structure.as_attribute();
-            let invalid = |name: &str| format!("`{name}` of {address} is malformed");
-            match attribute.map(|attribute| (attribute.key.as_str(), &attribute.value)) {
-                Some((name @ "version", value)) => {
-                    let version = value.as_str().filter(|text| is_version(text));
-                    entry.version = version.with_context(|| invalid(name))?.to_owned();
-                }
-                Some((name @ "constraints", value)) => {
-                    let constraints = value.as_str().filter(|text| is_plain(text));
-                    entry.constraints = Some(constraints.with_context(|| invalid(name))?.to_owned());
-                }
-                Some((name @ "hashes", value)) => {
-                    for hash in value.as_array().with_context(|| invalid(name))? {
-                        let hash = hash.as_str().filter(|text| is_plain(text) && text.contains(':'));
-                        entry.hashes.insert(hash.with_context(|| invalid(name))?.to_owned());
-                    }
-                }
-                _ => self.has_unknown_content = true,
-            }
-        }
-        ensure!(!entry.version.is_empty(), "{address} has no version");
-        ensure!(!self.providers.contains_key(&address), "{address} is listed twice");
-        self.providers.insert(address, entry);
-        Ok(())
+    /// The file with other entries, and so without its faults.
+    #[must_use]
+    pub fn with(&self, providers: Entries) -> Self {
+        Self { providers, faults: Vec::new(), ..*self }
     }
 
     /// The bytes that this flavor would write.
@@ -242,3 +210,6 @@ impl LockFile {
 pub fn is_plain(text: &str) -> bool {
     text.bytes().all(|byte| (b' '..=b'~').contains(&byte) && !b"\"\\$%".contains(&byte))
 }
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,91 @@
+//! Which plugin cache the user's own command sees.
+//!
+//! The variable outranks every CLI config file, so pointing it at an empty directory hides a cache
+//! wherever it was set, and leaves credentials alone. `Scratch` then moves what Terraform put there
+//! into the project.
+
+use std::process::Command;
+
+use super::installed;
+use super::project::Project;
+use crate::terraform::cli_config::{CACHE_VARIABLE, MAY_BREAK_VARIABLE};
+use crate::{fs, ui};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cache {
+    /// The user's, or none.
+    Untouched,
+    /// An empty one for this run.
+    Private,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Facts {
+    /// `None` if the CLI configuration cannot be read.
+    pub user_has_cache: Option<bool>,
+    /// It would save downloads, and cost the lock file nothing.
+    pub is_worth_keeping: bool,
+    /// Packages in the project are hard links. With a cache, Terraform replaces a package that it
+    /// rejects; without one, it writes through the links.
+    pub shares_files: bool,
+    /// A link leads from the project's packages to a directory that may be anybody's, where
+    /// replacing a package would delete files.
+    pub leads_elsewhere: bool,
+}
+
+impl Facts {
+    pub fn gather(project: &Project, is_worth_keeping: bool) -> Self {
+        Self {
+            user_has_cache: project.cli.as_ref().map(|cli| cli.cache.is_some()),
+            is_worth_keeping,
+            shares_files: installed::has_shared_files(&project.data_dir),
+            leads_elsewhere: installed::has_links_above_packages(&project.data_dir),
+        }
+    }
+
+    pub fn decide(self) -> Cache {
+        let is_private = match self.user_has_cache {
+            Some(true) => !self.is_worth_keeping,
+            Some(false) => self.shares_files && !self.leads_elsewhere,
+            None => (self.shares_files || !self.is_worth_keeping) && !self.leads_elsewhere,
+        };
+        if is_private { Cache::Private } else { Cache::Untouched }
+    }
+}
+
+/// The user's command, with the cache that it is to see.
+pub fn prepare(project: &Project, mut command: Command, is_worth_keeping: bool) -> Command {
+    if Facts::gather(project, is_worth_keeping).decide() == Cache::Private {
+        let empty = project.private_cache();
+        command.env_remove(CACHE_VARIABLE).env_remove(MAY_BREAK_VARIABLE);
+        if project.tolerate("cannot hide the plugin cache", fs::create_private_dir(&empty)).is_some() {
+            ui::debug(|| format!("plugin cache hidden behind {}", ui::path(&empty)));
+            command.env(CACHE_VARIABLE, empty);
+        }
+    }
+    command
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Cache::{Private, Untouched};
+    use super::*;
+
+    #[test]
+    fn a_private_cache_is_used_only_where_it_protects_something() {
+        for (user_has_cache, is_worth_keeping, shares_files, leads_elsewhere, expected) in [
+            (Some(true), false, false, false, Private),
+            (Some(true), true, true, false, Untouched),
+            (Some(false), false, false, false, Untouched),
+            (Some(false), true, true, false, Private),
+            (Some(false), false, true, true, Untouched),
+            (None, false, false, false, Private),
+            (None, true, false, false, Untouched),
+            (None, true, true, false, Private),
+            (None, false, false, true, Untouched),
+        ] {
+            let facts = Facts { user_has_cache, is_worth_keeping, shares_files, leads_elsewhere };
+            assert_eq!(facts.decide(), expected, "{facts:?}");
+        }
+    }
+}
