@@ -15,6 +15,7 @@ pub mod hooks;
 pub mod install;
 pub mod lock;
 pub mod providers;
+pub mod recorder;
 pub mod shell;
 pub mod version;
 

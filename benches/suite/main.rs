@@ -2,6 +2,7 @@
 
 mod measure;
 mod providers;
+mod recorder;
 mod state;
 #[path = "../../tests/it/support/mod.rs"]
 mod support;
@@ -13,12 +14,13 @@ use measure::Report;
 
 type Group = (&'static str, fn(&mut Report));
 
-const GROUPS: [Group; 3] = [("versions", versions::run), ("providers", providers::run), ("state", state::run)];
+const GROUPS: [Group; 4] =
+    [("versions", versions::run), ("providers", providers::run), ("state", state::run), ("recorder", recorder::run)];
 
 fn main() -> ExitCode {
     let wanted: Vec<String> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
     if let Some(unknown) = wanted.iter().find(|name| !GROUPS.iter().any(|(group, _)| group == name)) {
-        eprintln!("unknown group {unknown}; choose from versions, providers and state");
+        eprintln!("unknown group {unknown}; choose from versions, providers, state and recorder");
         return ExitCode::FAILURE;
     }
     let mut report = Report::start();

@@ -31,6 +31,12 @@ impl Errored {
 
     /// Archives a file that this run has just left, unless that is not allowed, and points it out.
     pub fn report_new(&self, backup: &StateBackup, notices: &mut Notices) {
+        if !self.is_whole() {
+            let (problem, fix) = self.damage(backup.ctx, backup.state);
+            return notices.push(Notice::warning(problem).with_remedy(format_args!(
+                "The file is of no use; delete it. To see what the state lacks, run: {fix}"
+            )));
+        }
         let (kept, fix) = match self.archive(backup, notices) {
             Some(id) => {
                 (format!(" (archived as {id})"), backup.state.tfshim(backup.ctx, &format!("backup restore {id}")))
@@ -73,6 +79,20 @@ impl Errored {
             ui::path(&self.path),
             id.map(|id| format!(" (archived as {id})")).unwrap_or_default()
         )));
+    }
+
+    /// On a full disk Terraform leaves the file empty or torn.
+    pub fn is_whole(&self) -> bool {
+        !Content::of_file(&self.path).is_ok_and(|content| content.summary().is_none())
+    }
+
+    /// What is wrong with a file that is not whole, and the command to go on with.
+    pub fn damage(&self, ctx: &Context, state: &StateRef) -> (String, String) {
+        let flaw =
+            if self.path.metadata().is_ok_and(|file| file.len() == 0) { "is empty" } else { "is not a whole state" };
+        let problem =
+            format!("{} {flaw}, so the changes that Terraform could not save are not in it", ui::path(&self.path));
+        (problem, state.tfshim(ctx, "recover"))
     }
 
     pub fn is_at(&self, path: &Path) -> bool {

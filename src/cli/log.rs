@@ -1,14 +1,26 @@
 //! `tfshim log`.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
 use super::{Session, Status};
-use crate::run::journal::{Journal, Liveness, Run};
+use crate::backup::History;
+use crate::context::Context;
+use crate::recorder::Records;
+use crate::run::journal::{Changes, Effect, Elsewhere, Journal, Liveness, Run};
+use crate::run::{Notices, SnapshotId};
+use crate::terraform::address;
+use crate::terraform::state::Summary;
 use crate::ui;
+
+/// For the addresses of a change made elsewhere, in the table of all runs.
+const LIST_LIMIT: usize = 5;
+const ELSEWHERE: &str = "changed elsewhere";
 
 #[derive(Debug, clap::Args)]
 pub struct Options {
+    /// Only the runs that touched this resource, or anything in this module
+    address: Option<String>,
     /// The runs on every state
     #[arg(long)]
     all: bool,
@@ -17,25 +29,235 @@ pub struct Options {
     limit: Option<usize>,
 }
 
+struct Entry {
+    run: Run,
+    /// The snapshot from the end of the last run here, and so from before any change made elsewhere.
+    left_by_last: Option<SnapshotId>,
+}
+
 pub fn run(session: &Session, options: &Options) -> Result<Status> {
-    let paths = &session.ctx.paths;
-    let journals = if options.all { Journal::all(paths) } else { vec![Journal::of(paths, &session.state()?.key)] };
-    let mut runs: Vec<Run> = journals.iter().flat_map(Journal::runs).collect();
-    runs.sort_by(|a, b| b.id.cmp(&a.id));
-    runs.truncate(options.limit.unwrap_or(usize::MAX));
-    if session.json {
-        ui::print_json(&runs.iter().map(to_json).collect::<Vec<_>>())?;
-    } else if runs.is_empty() {
-        ui::print("No runs on record");
-    } else {
-        let mut heading =
-            ["WHEN", "COMMAND", "VERSION", "COMMIT", "EXIT", "ADDED", "REMOVED", "SNAPSHOT BEFORE"].to_vec();
-        heading.extend(options.all.then_some("STATE"));
-        let heading: Vec<String> = heading.into_iter().map(str::to_owned).collect();
-        let rows = runs.iter().map(|run| cells(run).into_iter().take(heading.len()).collect());
-        ui::print_table(&std::iter::once(heading.clone()).chain(rows).collect::<Vec<_>>());
+    let ctx = &session.ctx;
+    let target = options.address.as_deref().map(str::trim);
+    if let Some(target) = target {
+        ensure!(
+            address::covers(target, target),
+            "{} is not the address of a resource or module\n\
+             put one that has a key in single quotes, as in 'aws_instance.web[\"a\"]'",
+            ui::inline(target)
+        );
+    }
+    let journals =
+        if options.all { Journal::all(&ctx.paths) } else { vec![Journal::of(&ctx.paths, &session.state()?.key)] };
+    let mut entries = Vec::new();
+    for journal in &journals {
+        entries.extend(Notices::printing(|notices| read(ctx, journal, target.is_some(), notices)));
+    }
+    if let Some(target) = target {
+        entries.retain(|entry| !entry.touched(target).is_empty());
+    }
+    entries.sort_by(|a, b| b.run.id.cmp(&a.run.id));
+    entries.truncate(options.limit.unwrap_or(usize::MAX));
+
+    match target {
+        _ if session.json => ui::print_json(&entries.iter().map(|entry| entry.to_json(target)).collect::<Vec<_>>())?,
+        None if entries.is_empty() => ui::print("No runs on record"),
+        Some(target) if entries.is_empty() => {
+            ui::print(format_args!("No run on record touched {}", ui::inline(target)))
+        }
+        None => {
+            let heading = [
+                "WHEN",
+                "COMMAND",
+                "WHO",
+                "VERSION",
+                "COMMIT",
+                "EXIT",
+                "ADDED",
+                "REPLACED",
+                "REMOVED",
+                "SNAPSHOT BEFORE",
+            ];
+            print_table(&heading, &entries, options.all, Entry::rows);
+            print_elsewhere(&entries);
+        }
+        Some(target) => {
+            let heading = ["WHEN", "COMMAND", "WHO", "COMMIT", "WHAT", "ADDRESS", "SNAPSHOT BEFORE"];
+            print_table(&heading, &entries, options.all, |entry| entry.rows_about(target));
+        }
     }
     Ok(Status::Fine)
+}
+
+fn read(ctx: &Context, journal: &Journal, needs_all_addresses: bool, notices: &mut Notices) -> Vec<Entry> {
+    notices.tolerate("what killed runs did is left out", Records::of(&ctx.paths, journal.key()).settle(None));
+    let (mut entries, mut left_by_last) = (Vec::new(), None);
+    for mut run in journal.runs() {
+        if needs_all_addresses && run.changes.is_cut() {
+            let what_failed = format!("only part of what the run of {} changed is known", ui::local_time(run.started));
+            if let Some(changes) = notices.tolerate(&what_failed, changes_from_snapshots(ctx, journal, &run)) {
+                run.changes = changes;
+            }
+        }
+        let left = if run.writes_state { run.after.clone() } else { left_by_last.clone() };
+        entries.push(Entry { run, left_by_last: std::mem::replace(&mut left_by_last, left) });
+    }
+    entries
+}
+
+fn changes_from_snapshots(ctx: &Context, journal: &Journal, run: &Run) -> Result<Changes> {
+    let history = History::of(&ctx.paths, journal.key());
+    let load = |id: &Option<SnapshotId>, is_needed: bool| match id {
+        Some(id) => Summary::read(history.open(id, &ctx.config)?),
+        None if is_needed => anyhow::bail!("it has no snapshot"),
+        None => Ok(Summary::default()),
+    };
+    Ok(Changes::between(
+        &load(&run.before, run.changes.removed.count > 0)?,
+        &load(&run.after, run.changes.added.count > 0)?,
+    ))
+}
+
+/// What happened to one resource.
+struct Touch<'a> {
+    address: &'a String,
+    effect: Effect,
+    is_elsewhere: bool,
+}
+
+impl Entry {
+    fn touched(&self, target: &str) -> Vec<Touch<'_>> {
+        let here = self.run.changes.all().map(|(address, effect)| Touch { address, effect, is_elsewhere: false });
+        let elsewhere = self.run.changed_elsewhere.iter().flat_map(Elsewhere::all);
+        let elsewhere = elsewhere.map(|(address, effect)| Touch { address, effect, is_elsewhere: true });
+        here.chain(elsewhere).filter(|touch| address::covers(target, touch.address)).collect()
+    }
+
+    fn rows(&self) -> Vec<Vec<String>> {
+        let (run, changes) = (&self.run, &self.run.changes);
+        let mut rows = vec![vec![
+            ui::local_time(run.started),
+            run.command.clone(),
+            or_dash(Some(&run.who).filter(|who| !who.is_empty())),
+            format!("{} {}", run.binary, run.version.as_deref().unwrap_or_default()),
+            checkout(run),
+            run.exit_code.map_or(progress(run).to_owned(), |code| code.to_string()),
+            changes.added.count.to_string(),
+            (changes.replaced.count + changes.recreated.count).to_string(),
+            changes.removed.count.to_string(),
+            or_dash(run.before.as_ref()),
+        ]];
+        if let Some(Elsewhere { added, removed, .. }) = &run.changed_elsewhere {
+            let (added, removed, before) =
+                (added.count.to_string(), removed.count.to_string(), or_dash(self.left_by_last.as_ref()));
+            rows.push(
+                ["before that", ELSEWHERE, "-", "-", "-", "-", &added, "-", &removed, &before]
+                    .map(str::to_owned)
+                    .into(),
+            );
+        }
+        rows
+    }
+
+    fn rows_about(&self, target: &str) -> Vec<Vec<String>> {
+        let (run, when) = (&self.run, ui::local_time(self.run.started));
+        let row = |Touch { address, effect, is_elsewhere }: Touch| {
+            let (who, before) = (or_dash(Some(&run.who).filter(|who| !who.is_empty())), or_dash(run.before.as_ref()));
+            let cells = if is_elsewhere {
+                [
+                    &format!("by {when}"),
+                    ELSEWHERE,
+                    "-",
+                    "-",
+                    effect.word(),
+                    address,
+                    &or_dash(self.left_by_last.as_ref()),
+                ]
+                .map(str::to_owned)
+            } else {
+                [&when, &run.command, &who, &checkout(run), effect.word(), address, &before].map(str::to_owned)
+            };
+            cells.into()
+        };
+        self.touched(target).into_iter().map(row).collect()
+    }
+
+    fn to_json(&self, target: Option<&str>) -> Value {
+        let (run, changes) = (&self.run, &self.run.changes);
+        let mut replaced: Vec<&String> =
+            changes.replaced.addresses.iter().chain(&changes.recreated.addresses).collect();
+        replaced.sort();
+        let elsewhere = run.changed_elsewhere.as_ref().map(|change| {
+            json!({
+                "from_serial": change.from_serial,
+                "to_serial": change.to_serial,
+                "added": change.added.addresses,
+                "removed": change.removed.addresses,
+                "before": self.left_by_last,
+            })
+        });
+        let mut json = json!({
+            "id": run.id,
+            "started": run.started,
+            "finished": run.finished,
+            "status": progress(run),
+            "command": run.command,
+            "dir": run.dir,
+            "state": run.state,
+            "workspace": run.workspace,
+            "binary": run.binary,
+            "version": run.version,
+            "providers": run.providers,
+            "who": run.who,
+            "git_commit": run.git_commit,
+            "git_branch": run.git_branch,
+            "git_dirty": run.git_dirty,
+            "var_files": run.var_files,
+            "exit_code": run.exit_code,
+            "added": changes.added.addresses,
+            "added_count": changes.added.count,
+            "removed": changes.removed.addresses,
+            "removed_count": changes.removed.count,
+            "replaced": replaced,
+            "replaced_count": replaced.len(),
+            "recreated": changes.recreated.addresses,
+            "updated": changes.updated.addresses,
+            "changed_elsewhere": elsewhere,
+            "before": run.before,
+            "after": run.after,
+        });
+        if let Some(target) = target {
+            let to_json = |touch: Touch| json!({ "address": touch.address, "what": touch.effect, "elsewhere": touch.is_elsewhere });
+            json["touched"] = self.touched(target).into_iter().map(to_json).collect();
+        }
+        json
+    }
+}
+
+fn print_table(heading: &[&str], entries: &[Entry], with_state: bool, rows_of: impl Fn(&Entry) -> Vec<Vec<String>>) {
+    let mut table = vec![heading.iter().copied().chain(with_state.then_some("STATE")).map(str::to_owned).collect()];
+    for entry in entries {
+        for mut row in rows_of(entry) {
+            row.extend(with_state.then(|| entry.run.state.clone()));
+            table.push(row);
+        }
+    }
+    ui::print_table(&table);
+}
+
+fn print_elsewhere(entries: &[Entry]) {
+    for Entry { run, .. } in entries {
+        let Some(change) = &run.changed_elsewhere else { continue };
+        let (when, from, to) = (ui::local_time(run.started), change.from_serial, change.to_serial);
+        ui::print(format_args!("\nChanged elsewhere before {when}, from serial {from} to {to}"));
+        for (list, effect) in [(&change.added, Effect::Added), (&change.removed, Effect::Removed)] {
+            for address in list.addresses.iter().take(LIST_LIMIT) {
+                ui::print(format_args!("  {} {}", effect.word(), ui::inline(address)));
+            }
+            if list.count > LIST_LIMIT {
+                ui::print(format_args!("  {} {} more, which --json lists", effect.word(), list.count - LIST_LIMIT));
+            }
+        }
+    }
 }
 
 fn progress(run: &Run) -> &'static str {
@@ -46,40 +268,13 @@ fn progress(run: &Run) -> &'static str {
     }
 }
 
-fn cells(run: &Run) -> Vec<String> {
-    vec![
-        ui::local_time(run.started),
-        run.command.clone(),
-        format!("{} {}", run.binary, run.version.as_deref().unwrap_or_default()),
-        run.git_commit.as_deref().and_then(|commit| commit.get(..8)).unwrap_or("-").to_owned(),
-        run.exit_code.map_or(progress(run).to_owned(), |code| code.to_string()),
-        run.added.count.to_string(),
-        run.removed.count.to_string(),
-        run.before.as_ref().map_or("-".to_owned(), ToString::to_string),
-        run.state.clone(),
-    ]
+/// Such as `1a2b3c4d-dirty main`.
+fn checkout(run: &Run) -> String {
+    let commit = or_dash(run.git_commit.as_deref().and_then(|commit| commit.get(..8)));
+    let dirty = if run.git_dirty == Some(true) { "-dirty" } else { "" };
+    format!("{commit}{dirty} {}", run.git_branch.as_deref().unwrap_or_default())
 }
 
-fn to_json(run: &Run) -> Value {
-    json!({
-        "id": run.id,
-        "started": run.started,
-        "finished": run.finished,
-        "status": progress(run),
-        "command": run.command,
-        "dir": run.dir,
-        "state": run.state,
-        "workspace": run.workspace,
-        "binary": run.binary,
-        "version": run.version,
-        "providers": run.providers,
-        "git_commit": run.git_commit,
-        "exit_code": run.exit_code,
-        "added": run.added.addresses,
-        "added_count": run.added.count,
-        "removed": run.removed.addresses,
-        "removed_count": run.removed.count,
-        "before": run.before,
-        "after": run.after,
-    })
+fn or_dash(value: Option<impl ToString>) -> String {
+    value.map_or_else(|| "-".to_owned(), |value| value.to_string())
 }

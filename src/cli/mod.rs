@@ -1,11 +1,13 @@
 //! tfshim under its own name: the management commands.
 
 mod backup;
+mod completions;
 mod doctor;
 mod guard;
 mod lock;
 mod log;
 mod providers;
+mod recover;
 mod rehearse;
 mod session;
 mod settings;
@@ -58,7 +60,7 @@ enum Command {
     /// Print the shell code that sets up PATH and completion
     Env { shell: Shell },
     /// Print a completion script for tfshim
-    Completions { shell: clap_complete::Shell },
+    Completions(completions::Options),
     /// Show every setting with its source
     Config,
     /// Let the nearest .tfshim.toml run hooks and change settings
@@ -76,6 +78,8 @@ enum Command {
     /// Explain and clear state locks
     #[command(subcommand)]
     Lock(lock::Command),
+    /// List what a killed or failed apply did and the state does not show
+    Recover(recover::Options),
     /// List the runs on this state, newest first
     Log(log::Options),
     /// Show what an upgrade would do, without changing anything
@@ -109,23 +113,31 @@ pub fn main(env: Env, args: Vec<OsString>) -> ExitCode {
     ExitCode::from(status as u8)
 }
 
-fn run(env: Env, cli: Cli, args: Vec<OsString>) -> Result<Status> {
-    let ctx = Context::load(env, cli.dir.as_deref());
-    ensure!(ctx.dir.is_dir(), "{} is not a directory; check the path after -C", ui::path(&ctx.dir));
-    let flavor = if cli.tofu { Flavor::Tofu } else { Flavor::Terraform };
-    let mut session = Session::new(ctx, args, cli.json, flavor, cli.state);
-    // A unit keeps its own lock file, and the shell's set-up has nothing to do with a project.
-    if !cli.here && !matches!(cli.command, Command::Providers(_) | Command::Env { .. } | Command::Completions { .. }) {
-        session.follow_terragrunt();
+impl Cli {
+    fn session(&self, env: Env, args: Vec<OsString>) -> Result<Session> {
+        let ctx = Context::load(env, self.dir.as_deref());
+        ensure!(ctx.dir.is_dir(), "{} is not a directory; check the path after -C", ui::path(&ctx.dir));
+        let flavor = if self.tofu { Flavor::Tofu } else { Flavor::Terraform };
+        let mut session = Session::new(ctx, args, self.json, flavor, self.state.clone());
+        // A unit keeps its own lock file, and the shell's set-up has nothing to do with a project.
+        if !self.here && !matches!(self.command, Command::Providers(_) | Command::Env { .. } | Command::Completions(_))
+        {
+            session.follow_terragrunt();
+        }
+        Ok(session)
     }
+}
+
+fn run(env: Env, cli: Cli, args: Vec<OsString>) -> Result<Status> {
+    let session = cli.session(env, args)?;
     // `env` and `completions` run in every new shell, and `doctor` lists them itself.
-    if !matches!(cli.command, Command::Doctor | Command::Env { .. } | Command::Completions { .. }) {
+    if !matches!(cli.command, Command::Doctor | Command::Env { .. } | Command::Completions(_)) {
         session.ctx.config.report_problems();
     }
     match cli.command {
         Command::Setup(options) => setup::setup(&session, &options),
         Command::Env { shell } => setup::env(&session, shell),
-        Command::Completions { shell } => setup::completions(shell),
+        Command::Completions(options) => completions::run(&session.ctx.env, &options),
         Command::Manual { man } => setup::manual(man.as_deref()),
         Command::Doctor => doctor::run(&session),
         Command::Config => settings::show(&session),
@@ -133,6 +145,7 @@ fn run(env: Env, cli: Cli, args: Vec<OsString>) -> Result<Status> {
         Command::Untrust => settings::untrust(&session),
         Command::Backup(command) => backup::run(&session, command),
         Command::Lock(command) => lock::run(&session, command),
+        Command::Recover(options) => recover::run(&session, &options),
         Command::Log(options) => log::run(&session, &options),
         Command::Rehearse(options) => rehearse::run(&session, &options),
         Command::Guard(command) => guard::run(&session, command),

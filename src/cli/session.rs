@@ -26,7 +26,7 @@ pub struct Session {
     site: Site,
     /// As typed, to be repeated in advice.
     args: Vec<OsString>,
-    state_file: Option<PathBuf>,
+    pub(super) state_file: Option<PathBuf>,
 }
 
 impl Session {

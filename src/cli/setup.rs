@@ -1,6 +1,5 @@
-//! `setup`, `env`, `completions`, and the manuals that are generated from the command line.
+//! `setup`, `env`, and the manuals that are generated from the command line.
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -85,13 +84,6 @@ fn remove(session: &Session, options: &Setup) -> Result<Status> {
 
 pub fn env(session: &Session, shell: Shell) -> Result<Status> {
     ui::print(shell::environment(&session.ctx, shell)?.trim_end());
-    Ok(Status::Fine)
-}
-
-pub fn completions(shell: clap_complete::Shell) -> Result<Status> {
-    let mut script = Vec::new();
-    clap_complete::generate(shell, &mut Cli::command(), "tfshim", &mut script);
-    let _ = std::io::stdout().write_all(&script);
     Ok(Status::Fine)
 }
 

@@ -1,5 +1,7 @@
 //! What came of backing up a state at one moment.
 
+use std::sync::LazyLock;
+
 use super::SnapshotId;
 use crate::terraform::state::{Content, Summary};
 
@@ -55,6 +57,15 @@ impl Backup {
 
     pub fn content(&self) -> Option<&Content> {
         Some(&self.reading()?.content)
+    }
+
+    /// As `summary`, but a state that does not exist counts as one that holds nothing.
+    pub fn summary_or_nothing(&self) -> Option<&Summary> {
+        static NOTHING: LazyLock<Summary> = LazyLock::new(Summary::default);
+        match self.content()? {
+            Content::Absent => Some(&NOTHING),
+            content => content.summary(),
+        }
     }
 
     /// The resources, if a whole state was read.

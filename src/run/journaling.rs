@@ -4,18 +4,26 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::journal::{self, Run};
+use super::journal::{DirtyCheck, Journal, Run, Tally};
 use super::{Background, Ending, Facts, Notices, Observer, Stage};
-use crate::process::identity::{self, ProcessId};
+use crate::fs;
+use crate::process::identity::ProcessId;
 use crate::process::shell_code;
+use crate::terraform::Subcommand;
+use crate::terraform::output::Event;
 
 const HEARTBEAT: Duration = Duration::from_millis(100);
+/// How long a run waits, before it starts and after it ends, to learn whether the tree is dirty.
+const DIRTY_PATIENCE: [Duration; 2] = [Duration::from_millis(5), Duration::from_millis(200)];
 const NOT_RECORDED: &str = "this run is not in the journal";
 
 pub struct Journaling<'a> {
     facts: &'a Facts<'a>,
     run: Run,
     heartbeat: Option<Background<()>>,
+    tally: Tally,
+    dirty: Option<DirtyCheck>,
+    has_begun: bool,
 }
 
 impl<'a> Journaling<'a> {
@@ -24,22 +32,31 @@ impl<'a> Journaling<'a> {
         let run = Run {
             id: facts.id.clone(),
             command: call.name().to_owned(),
-            dir: ctx.dir.to_string_lossy().into_owned(),
-            state: state.label.clone(),
-            workspace: state.workspace.clone(),
             binary: binary.flavor.command().to_owned(),
             version: binary.version(ctx).map(|version| version.to_string()),
             providers: facts.provider_versions.clone(),
-            git_commit: journal::git_commit(&ctx.dir),
+            var_files: var_files(facts),
             before: facts.before.id().cloned(),
             found_state: facts.before.summary().is_some(),
             writes_state: facts.writes_state(),
             takes_lock: call.takes_lock(),
             locks_at_once: call.takes_lock() && !call.waits_for_lock(),
-            who: identity::who(&ctx.env),
-            ..Run::starting_now()
+            ..Run::on(ctx, state)
         };
-        Self { facts, run, heartbeat: None }
+        Self { facts, run, heartbeat: None, tally: Tally::default(), dirty: None, has_begun: false }
+    }
+
+    /// Notes what others have changed, and then that this run may change it too.
+    fn take_over_states(&mut self) -> anyhow::Result<()> {
+        let facts = self.facts;
+        if let Some(before) = facts.before.summary_or_nothing().filter(|_| !facts.is_shared) {
+            self.run.changed_elsewhere = facts.journal().changed_elsewhere(before);
+        }
+        facts.states().try_for_each(|(state, _)| Journal::of(&facts.ctx.paths, &state.key).note_state(None))
+    }
+
+    fn learn_if_dirty(&mut self, patience: Duration) {
+        self.run.git_dirty = self.run.git_dirty.or_else(|| self.dirty.as_ref()?.answer(patience));
     }
 
     fn start_heartbeat(&mut self) {
@@ -64,9 +81,15 @@ impl Observer for Journaling<'_> {
             Stage::Starting => {
                 // A lock from the time of the hooks is not this run's.
                 self.run.started = Timestamp::now();
+                let dirty = self.dirty.insert(DirtyCheck::start(self.facts.ctx.project_dir()));
+                self.run.git_dirty = dirty.answer(DIRTY_PATIENCE[0]);
+                if self.facts.writes_state() {
+                    notices.tolerate(NOT_RECORDED, self.take_over_states());
+                }
                 journal.open(&self.run).and_then(|()| journal.note_binary(&self.run.binary))
             }
             Stage::Running { pid } => {
+                self.learn_if_dirty(Duration::ZERO);
                 self.run.terraform = ProcessId::of(pid);
                 self.start_heartbeat();
                 journal.open(&self.run)
@@ -83,16 +106,49 @@ impl Observer for Journaling<'_> {
         notices.tolerate(NOT_RECORDED, recorded);
     }
 
+    fn observe(&mut self, event: &Event, notices: &mut Notices) {
+        self.tally.observe(event);
+        // The run that this one waited for has noted the state again.
+        if self.facts.is_shared && matches!(event, Event::Began(_)) && !std::mem::replace(&mut self.has_begun, true) {
+            notices.tolerate(NOT_RECORDED, self.facts.journal().note_state(None));
+        }
+    }
+
     fn verdict(&mut self, ending: &Ending, notices: &mut Notices) {
-        let (facts, run) = (self.facts, &mut self.run);
+        self.learn_if_dirty(DIRTY_PATIENCE[1]);
+        let (facts, run, journal) = (self.facts, &mut self.run, self.facts.journal());
         run.before = ending.before.id().or(facts.before.id()).cloned();
         run.after = ending.after.id().cloned();
-        let are_changes_ours = !facts.is_shared || ending.succeeded(facts);
-        if are_changes_ours && let Some((before, after)) = ending.summaries(facts) {
-            (run.added, run.removed) = (after.missing_from(before).collect(), before.missing_from(after).collect());
-        }
         run.is_clean = !ending.is_unclean(facts);
-        let recorded = if run.is_clean { facts.journal().close(run) } else { facts.journal().open(run) };
-        notices.tolerate(NOT_RECORDED, recorded);
+        // Beside another run, the two states differ by that one's work too.
+        let has_events = facts.call.applies() && ending.outcome.is_watched;
+        let are_changes_ours = !facts.is_shared || (ending.succeeded(facts) && !has_events);
+        let was_locked_out = ending.progress.lock_error.is_some();
+        run.changes = self.tally.changes(ending.summaries(facts).filter(|_| are_changes_ours && !was_locked_out));
+        notices.tolerate(NOT_RECORDED, if run.is_clean { journal.close(run) } else { journal.open(run) });
+
+        let has_written_nothing = ending.progress.stopped_before_applying(ending.outcome.interrupts > 0);
+        let left = if has_written_nothing { &facts.before } else { ending.after };
+        if facts.writes_state() && (!facts.is_shared || ending.succeeded(facts)) {
+            notices.tolerate(NOT_RECORDED, journal.note_state(left.summary_or_nothing()));
+        }
     }
+}
+
+/// Those that Terraform finds by itself, and then those that are named.
+fn var_files(facts: &Facts) -> Vec<String> {
+    let Facts { ctx, call, saved_plan, .. } = facts;
+    let evaluates =
+        call.applies() || matches!(call.command, Subcommand::Plan | Subcommand::Refresh | Subcommand::Import);
+    // A saved plan has its values in it.
+    if !evaluates || saved_plan.is_some() {
+        return Vec::new();
+    }
+    let files = fs::list(&ctx.dir);
+    let names = || files.iter().map(|path| fs::file_name(path));
+    let default = names().filter(|name| ["terraform.tfvars", "terraform.tfvars.json"].contains(name));
+    let automatic = names().filter(|name| name.ends_with(".auto.tfvars") || name.ends_with(".auto.tfvars.json"));
+    // What names no file may be a variable and its value, given to the wrong option.
+    let named = call.values("var-file").filter(|name| ctx.dir.join(name).exists());
+    default.chain(automatic).map(str::to_owned).chain(named.map(|name| name.to_string_lossy().into_owned())).collect()
 }

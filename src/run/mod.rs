@@ -9,6 +9,7 @@ mod notice;
 mod observer;
 mod progress;
 mod snapshot_id;
+mod unsaved;
 
 pub use background::{Background, Pace};
 pub use backup::{Backup, Reading};
@@ -18,3 +19,4 @@ pub use notice::{Level, Notice, Notices};
 pub use observer::{Observer, Stage};
 pub use progress::Progress;
 pub use snapshot_id::SnapshotId;
+pub use unsaved::Unsaved;

@@ -12,6 +12,7 @@ use crate::backup::observers::{Checkpoints, DamageCheck, UnsavedState};
 use crate::guard::Guard;
 use crate::lock::LockWatch;
 use crate::process::{self, Coverage, Outcome, Protection, Report, Stream};
+use crate::recorder::Recorder;
 use crate::run::{Ending, Facts, Journaling, Notice, Notices, Observer, Progress, SnapshotId, Stage};
 use crate::terraform::args::Kind;
 use crate::terraform::output::{Event, Format};
@@ -41,6 +42,7 @@ fn list<'a>(facts: &'a Facts<'a>) -> Vec<Box<dyn Observer + 'a>> {
         Box::new(DamageCheck::new(facts)),
         Box::new(UnsavedState::new(facts)),
         Box::new(Guard::new(facts)),
+        Box::new(Recorder::new(facts)),
     ]
 }
 

@@ -5,6 +5,9 @@ use anyhow::Result;
 use super::find;
 use crate::backup::StateBackup;
 use crate::cli::Session;
+use crate::project::advice;
+use crate::run::SnapshotId;
+use crate::run::journal::{Effect, Journal, Run};
 use crate::terraform::schema::Sensitivity;
 use crate::terraform::state::Content;
 use crate::terraform::state::diff::{Diff, Document};
@@ -12,25 +15,54 @@ use crate::{driver, ui};
 
 pub fn run(session: &Session, older: &str, newer: Option<&str>, with_values: bool) -> Result<()> {
     let ctx = &session.ctx;
-    let load = |wanted: &str| {
-        let (history, id) = find::snapshot(session, wanted)?;
-        Document::parse(&history.read(&id, &ctx.config)?)
+    let (history, older) = find::snapshot(session, older)?;
+    let newer = newer.map(|wanted| find::snapshot(session, wanted)).transpose()?;
+    let before = Document::parse(&history.read(&older, &ctx.config)?)?;
+    let after = match &newer {
+        Some((history, id)) => Document::parse(&history.read(id, &ctx.config)?)?,
+        None => current(session)?,
     };
-    let before = load(older)?;
-    let after = newer.map_or_else(|| current(session), load)?;
     let schema = with_values.then(|| {
         let schema = session.binary().ok().and_then(|binary| driver::schema::sensitivity(ctx, &binary));
         schema.unwrap_or_else(|| {
-            ui::note("resources' values are hidden, because only the providers know which are sensitive; run: terraform init");
+            let init = advice::terraform(ctx, session.state_flavor(), "init");
+            ui::note(format_args!(
+                "values are hidden, because only the providers know which are sensitive; run: {init}"
+            ));
             Sensitivity::default()
         })
     });
-    let diff = Diff::between(&before, &after, schema.as_ref());
+    let mut diff = Diff::between(&before, &after, schema.as_ref());
+    let newer_key = match &newer {
+        Some((history, _)) => history.key().to_owned(),
+        None => session.state()?.key,
+    };
+    if newer_key == history.key() {
+        let runs = runs_between(&Journal::of(&ctx.paths, &newer_key), &older, newer.as_ref().map(|(_, id)| id));
+        let with = |effects: &[Effect]| {
+            let all = runs.iter().flat_map(|run| run.changes.all());
+            all.filter(|(_, effect)| effects.contains(effect)).map(|(address, _)| address).collect()
+        };
+        diff.correct(&after, &with(&[Effect::Replaced, Effect::Recreated]), &with(&[Effect::Updated]));
+    }
     if session.json {
         return ui::print_json(&diff);
     }
     lines(&diff).iter().for_each(ui::print);
     Ok(())
+}
+
+/// The runs whose work lies between two snapshots. None at all if a restore may have undone some.
+fn runs_between(journal: &Journal, older: &SnapshotId, newer: Option<&SnapshotId>) -> Vec<Run> {
+    let mut runs = journal.runs();
+    runs.retain(|run| match (&run.before, &run.after) {
+        (Some(before), Some(after)) => older <= before && before < after && newer.is_none_or(|newer| after <= newer),
+        _ => false,
+    });
+    if runs.iter().any(|run| ["backup restore", "state push"].contains(&run.command.as_str())) {
+        runs.clear();
+    }
+    runs
 }
 
 fn current(session: &Session) -> Result<Document> {
@@ -49,14 +81,25 @@ fn current(session: &Session) -> Result<Document> {
 pub fn lines(diff: &Diff) -> Vec<String> {
     let mut lines: Vec<String> = diff.added.iter().map(|address| format!("+ {address}")).collect();
     lines.extend(diff.removed.iter().map(|address| format!("- {address}")));
+    let is_unchanged =
+        |address: &&String| diff.changed.binary_search_by(|changed| changed.address.cmp(address)).is_err();
+    lines.extend(diff.replaced.iter().filter(is_unchanged).map(|address| format!("-/+ {address} (replaced)")));
+    let mut updated = 0;
     for changed in &diff.changed {
-        lines.push(format!("~ {}: {}", changed.address, changed.attributes.join(", ")));
+        let (address, attributes) = (&changed.address, changed.attributes.join(", "));
+        if diff.replaced.contains(address) {
+            lines.push(format!("-/+ {address} (replaced): {attributes}"));
+        } else {
+            lines.push(format!("~ {address}: {attributes}"));
+            updated += 1;
+        }
         let Some(values) = &changed.values else { continue };
         lines.extend(changed.attributes.iter().map(|name| match values.get(name) {
             Some(values) => format!("    {name}: {} -> {}", values.before, values.after),
             None => format!("    {name}: (sensitive)"),
         }));
     }
-    lines.push(format!("{} added, {} removed, {} changed", diff.added.len(), diff.removed.len(), diff.changed.len()));
+    let replaced = if diff.replaced.is_empty() { String::new() } else { format!(", {} replaced", diff.replaced.len()) };
+    lines.push(format!("{} added, {} removed, {updated} changed{replaced}", diff.added.len(), diff.removed.len()));
     lines.iter().map(|line| ui::inline(line).into_owned()).collect()
 }

@@ -7,6 +7,7 @@ use crate::cli::Session;
 use crate::project::backend::NotInitialised;
 use crate::project::{StateRef, advice};
 use crate::providers::check;
+use crate::recorder::Records;
 use crate::run::journal::Journal;
 use crate::terraform::local_lock;
 use crate::terraform::lockfile::LockFile;
@@ -45,7 +46,21 @@ pub fn runs(session: &Session, report: &mut Report) {
     } else if let Some((notice, command)) = crashes.notice() {
         report.add(Level::Problem, notice, format!("{command}; a plan that succeeds then clears this"));
     }
-    if let Some(errored) = Errored::find(ctx) {
+    let whole = state.path().and_then(|path| Content::of_file(path).ok());
+    let held = whole.as_ref().and_then(Content::summary).filter(|held| !held.is_encrypted);
+    match Records::of(&ctx.paths, &state.key).compare(held) {
+        Ok(unsaved) if unsaved.is_empty() => {}
+        Ok(unsaved) => {
+            let message = format!("an apply did work that is not known to be in the state: {}", unsaved.counts());
+            report.add(Level::Problem, message, state.tfshim(ctx, "recover"));
+        }
+        Err(error) => report.add(Level::Problem, format!("{error:#}"), state.tfshim(ctx, "recover --forget")),
+    }
+    let errored = Errored::find(ctx);
+    if let Some(errored) = errored.as_ref().filter(|errored| !errored.is_whole()) {
+        let (problem, recover) = errored.damage(ctx, &state);
+        report.add(Level::Problem, problem, format!("rm {}; {recover}", ui::quote(&errored.path)));
+    } else if let Some(errored) = errored {
         let message = format!("{} holds changes that could not be saved to the state", ui::path(&errored.path));
         report.add(
             Level::Problem,

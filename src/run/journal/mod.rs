@@ -6,8 +6,10 @@
 //! journal/v1/STATE/NAME.json        a small fact that a feature keeps about the state
 //! ```
 
+mod elsewhere;
 mod git;
 mod run;
+mod tally;
 
 use std::fs::{File, OpenOptions};
 use std::io::{BufRead, BufReader, Write};
@@ -19,8 +21,10 @@ use jiff::Timestamp;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-pub use git::commit as git_commit;
-pub use run::{Addresses, Liveness, Run};
+pub use elsewhere::Elsewhere;
+pub use git::{Checkout, DirtyCheck};
+pub use run::{Liveness, Run};
+pub use tally::{Addresses, Changes, Effect, Tally};
 
 use crate::paths::Paths;
 use crate::{fs, ui};
@@ -45,6 +49,10 @@ impl Journal {
         fs::list(&paths.store("journal")).into_iter().map(|dir| Self { dir }).collect()
     }
 
+    pub fn key(&self) -> &str {
+        fs::file_name(&self.dir)
+    }
+
     /// Records a run as under way, or updates that record.
     pub fn open(&self, run: &Run) -> Result<()> {
         fs::write_json(&self.open_path(run), run)
@@ -53,6 +61,22 @@ impl Journal {
     /// Notes that the run is still alive. A lock that was taken later cannot be this run's.
     pub fn heartbeat(&self, run: &Run) {
         let _ = File::open(self.open_path(run)).and_then(|file| file.set_modified(std::time::SystemTime::now()));
+    }
+
+    /// Fills in what a run did, if it was killed before it could.
+    pub fn amend(&self, run_id: &str, tally: &Tally) -> Result<()> {
+        let changes = tally.changes(None);
+        match self.unclosed().find(|run| run.id == run_id && run.changes == Changes::default()) {
+            Some(run) if changes != run.changes => {
+                // The file's time says when the run was last alive, so it must not move.
+                let path = self.open_path(&run);
+                let staged = fs::stage(&self.dir.join("open"))?;
+                staged.as_file().write_all(&serde_json::to_vec(&Run { changes, ..run })?)?;
+                staged.as_file().set_modified(fs_err::metadata(&path)?.modified()?)?;
+                fs::commit(staged, &path)
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Moves a run to the log.

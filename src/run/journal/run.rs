@@ -1,15 +1,15 @@
-//! One run. It holds no argument, variable or attribute value.
+//! One run. It holds no ID, no value of a variable or attribute, and of the arguments only the names of variable files.
 
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::process::identity::{Machine, ProcessId};
+use super::{Changes, Checkout, Elsewhere};
+use crate::context::Context;
+use crate::process::identity::{self, Machine, ProcessId};
+use crate::project::StateRef;
 use crate::run::SnapshotId;
-
-/// How many addresses of a kind a run keeps; the count is always whole.
-const ADDRESS_LIMIT: usize = 100;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -26,10 +26,16 @@ pub struct Run {
     pub version: Option<String>,
     pub providers: BTreeMap<String, String>,
     pub git_commit: Option<String>,
+    pub git_branch: Option<String>,
+    pub git_dirty: Option<bool>,
+    /// In the order in which Terraform reads them.
+    pub var_files: Vec<String>,
     /// As a shell reports it.
     pub exit_code: Option<u8>,
-    pub added: Addresses,
-    pub removed: Addresses,
+    #[serde(flatten)]
+    pub changes: Changes,
+    /// What it found changed since the last run here.
+    pub changed_elsewhere: Option<Elsewhere>,
     pub before: Option<SnapshotId>,
     pub after: Option<SnapshotId>,
     /// There was a whole state at its start, with a snapshot or without.
@@ -45,12 +51,6 @@ pub struct Run {
     pub machine: Option<Machine>,
     pub shim: Option<ProcessId>,
     pub terraform: Option<ProcessId>,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Addresses {
-    pub count: usize,
-    pub addresses: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -80,6 +80,20 @@ impl Run {
         }
     }
 
+    /// A run that starts now on this state, with who makes it and from where.
+    pub fn on(ctx: &Context, state: &StateRef) -> Self {
+        let checkout = Checkout::containing(ctx.project_dir());
+        Self {
+            dir: ctx.dir.to_string_lossy().into_owned(),
+            state: state.label.clone(),
+            workspace: state.workspace.clone(),
+            who: identity::who(&ctx.env),
+            git_commit: checkout.as_ref().and_then(Checkout::commit),
+            git_branch: checkout.as_ref().and_then(Checkout::branch),
+            ..Self::starting_now()
+        }
+    }
+
     pub fn liveness(&self) -> Liveness {
         let here = Machine::this();
         match &self.machine {
@@ -98,12 +112,5 @@ impl Run {
 impl Liveness {
     pub fn is_dead(self) -> bool {
         matches!(self, Self::Gone | Self::Rebooted)
-    }
-}
-
-impl<'a> FromIterator<&'a String> for Addresses {
-    fn from_iter<I: IntoIterator<Item = &'a String>>(all: I) -> Self {
-        let all: Vec<&String> = all.into_iter().collect();
-        Self { count: all.len(), addresses: all.into_iter().take(ADDRESS_LIMIT).cloned().collect() }
     }
 }

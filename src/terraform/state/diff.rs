@@ -19,6 +19,8 @@ pub struct Diff {
     pub added: Vec<String>,
     pub removed: Vec<String>,
     pub changed: Vec<Changed>,
+    /// Another object has taken the address. It is among `changed` too, if an attribute differs.
+    pub replaced: BTreeSet<String>,
 }
 
 #[derive(Debug, Serialize)]
@@ -107,7 +109,7 @@ impl Diff {
         let only_in = |a: &BTreeMap<String, Item>, b: &BTreeMap<String, Item>| -> Vec<String> {
             a.keys().filter(|address| !b.contains_key(*address)).cloned().collect()
         };
-        let mut diff = Self { added: only_in(&after, &before), removed: only_in(&before, &after), changed: Vec::new() };
+        let mut diff = Self { added: only_in(&after, &before), removed: only_in(&before, &after), ..Self::default() };
         for (address, old) in &before {
             let Some(new) = after.get(address) else { continue };
             let fields = [old.fields(), new.fields()];
@@ -116,6 +118,9 @@ impl Diff {
             names.retain(|name| values(name)[0] != values(name)[1]);
             if names.is_empty() {
                 continue;
+            }
+            if names.contains("id") && values("id").iter().all(|id| !id.is_null()) && !address::is_data(address) {
+                diff.replaced.insert(address.clone());
             }
             let shown = schema.map(|schema| {
                 let is_public = |name: &str| {
@@ -132,6 +137,15 @@ impl Diff {
             diff.changed.push(Changed { address: address.clone(), attributes, values: shown });
         }
         diff
+    }
+
+    /// Takes in what the states cannot tell: a replacement may keep its ID, and an update may change it.
+    pub fn correct(&mut self, after: &Document, replaced: &BTreeSet<&String>, updated: &BTreeSet<&String>) {
+        self.replaced.retain(|address| !updated.contains(address));
+        let items = after.items();
+        let is_in_both =
+            |address: &&&String| items.contains_key(**address) && self.added.binary_search(address).is_err();
+        self.replaced.extend(replaced.iter().filter(is_in_both).map(|address| (*address).clone()));
     }
 
     pub fn is_empty(&self) -> bool {

@@ -1,0 +1,259 @@
+//! `tfshim recover`.
+
+use std::path::PathBuf;
+
+use anyhow::{Context as _, Result, bail};
+use serde_json::{Value, json};
+
+use super::{Session, Status};
+use crate::backup::errored::Errored;
+use crate::backup::{Crashes, StateBackup};
+use crate::driver::helper_limit;
+use crate::process::helper;
+use crate::project::{StateRef, advice};
+use crate::recorder::Records;
+use crate::recorder::imports::{self, Import, Remedies};
+use crate::run::journal::Journal;
+use crate::run::{Notice, Notices, Unsaved};
+use crate::terraform::state::{Content, Summary};
+use crate::ui;
+
+#[derive(Debug, clap::Args)]
+pub struct Options {
+    /// Put import blocks for what was created into a new file
+    #[arg(long, conflicts_with = "forget")]
+    write: bool,
+    /// Dismiss the list
+    #[arg(long)]
+    forget: bool,
+}
+
+/// The records, compared with the state as it is now.
+struct Comparison<'a> {
+    session: &'a Session,
+    state: &'a StateRef,
+    held: Summary,
+    unsaved: Unsaved,
+}
+
+/// What `--write` came to.
+#[derive(Default)]
+struct Written {
+    file: Option<PathBuf>,
+    commands: Vec<String>,
+}
+
+pub fn run(session: &Session, options: &Options) -> Result<Status> {
+    let state = session.state()?;
+    let records = Records::of(&session.ctx.paths, &state.key);
+    if options.forget {
+        return forget(session, &records);
+    }
+    let comparison = Notices::printing(|notices| Comparison::make(session, &state, &records, notices))?;
+    let remedies = imports::decide(&comparison.unsaved, &comparison.held);
+    let written = if options.write { Some(comparison.write(&remedies)?) } else { None };
+    if session.json {
+        let mut json = to_json(&comparison.unsaved);
+        if let Some(Written { file, commands }) = written {
+            (json["file"], json["commands"]) = (json!(file.as_deref().map(ui::path)), json!(commands));
+        }
+        ui::print_json(&json)?;
+    } else if comparison.unsaved.is_empty() {
+        ui::print(format_args!(
+            "Nothing to recover: {} has all that the applies on this machine reported.",
+            state.label
+        ));
+    } else {
+        ui::print(comparison.report(&remedies, written.as_ref()).join("\n\n"));
+    }
+    Ok(if comparison.unsaved.is_empty() { Status::Fine } else { Status::FoundSomething })
+}
+
+/// Needs no backend, for it may be gone for good.
+fn forget(session: &Session, records: &Records) -> Result<Status> {
+    let unsaved = records.compare(None).unwrap_or_default();
+    records.forget()?;
+    if session.json {
+        ui::print_json(&to_json(&unsaved))?;
+    } else if unsaved.is_empty() {
+        ui::print("Nothing to dismiss");
+    } else {
+        ui::print(format_args!("Dismissed the list: {}", unsaved.counts()));
+    }
+    Ok(Status::Fine)
+}
+
+fn to_json(unsaved: &Unsaved) -> Value {
+    let created: Vec<Value> = unsaved.objects().map(|(address, id)| json!({ "address": address, "id": id })).collect();
+    let [in_flight, destroyed] = [&unsaved.in_flight, &unsaved.destroyed].map(|list| Vec::from_iter(list.keys()));
+    json!({ "created": created, "in_flight": in_flight, "destroyed": destroyed })
+}
+
+impl<'a> Comparison<'a> {
+    fn make(session: &'a Session, state: &'a StateRef, records: &Records, notices: &mut Notices) -> Result<Self> {
+        let ctx = &session.ctx;
+        let mut comparison = Self { session, state, held: Summary::default(), unsaved: records.compare(None)? };
+        if records.has_live_run() {
+            notices.push(Notice::note("an apply is running on this state; what it does is left out until it ends"));
+        }
+        if !ctx.config.output.watch {
+            notices.push(Notice::warning(
+                "output.watch is false, so applies on a terminal or into a file are not recorded",
+            ));
+        }
+        if !comparison.unsaved.is_empty() {
+            let binary = session.binary_for(state)?;
+            let backup = StateBackup { ctx, binary: &binary, state, command: "recover" };
+            match read_state(session, &backup) {
+                Ok(Content::Whole(held)) => {
+                    comparison.unsaved = records.compare(Some(&held))?;
+                    notices.tolerate("the record was not tidied", records.settle(Some(&held)));
+                    comparison.held = held;
+                }
+                Ok(content) => {
+                    let damage = Crashes::of(ctx, state).damage_report(&content);
+                    notices.extend(
+                        damage.map(|damage| Notice::warning(damage).with_remedy("Then run this command again.")),
+                    );
+                    comparison.unsaved = records.compare(Some(&comparison.held))?;
+                }
+                Err(error) => {
+                    let unread = Notice::failed(&format!("{} was not read", state.label), &error);
+                    notices
+                        .push(unread.with_remedy("It may have part of this list; run this again when it can be read."));
+                }
+            }
+            if let Some(errored) = Errored::find(ctx).filter(Errored::is_whole) {
+                errored.report_found(&backup, notices);
+            }
+        }
+        if comparison.unsaved.created.is_empty() {
+            notices.extend(imports::spent_files(ctx.project_dir(), &state.label));
+        }
+        Ok(comparison)
+    }
+
+    fn write(&self, remedies: &Remedies) -> Result<Written> {
+        let ctx = &self.session.ctx;
+        if remedies.imports.is_empty() {
+            return Ok(Written::default());
+        }
+        let binary = self.session.binary()?;
+        // Terragrunt copies a unit's files into its working copy, but a file put in the copy may be deleted.
+        let lacks_unit = ctx.working_copy.is_some() && ctx.unit().is_none();
+        if binary.predates(ctx, 1, 5) || lacks_unit {
+            let options = self.import_options();
+            let command = |Import { address, id }: &Import| {
+                self.terraform("import", &format!("{options}{} {}", ui::quote(address), ui::quote(id)))
+            };
+            return Ok(Written { file: None, commands: remedies.imports.iter().map(command).collect() });
+        }
+        let declared = imports::declared(ctx.project_dir(), binary.flavor);
+        let mut missing = remedies.imports.clone();
+        missing.retain(|import| !declared.contains(import.address));
+        if missing.is_empty() {
+            return Ok(Written::default());
+        }
+        Ok(Written {
+            file: Some(imports::write(ctx.project_dir(), &missing, &self.state.label)?),
+            commands: Vec::new(),
+        })
+    }
+
+    /// An import evaluates the configuration, so it needs the variables that the apply had.
+    fn import_options(&self) -> String {
+        let ctx = &self.session.ctx;
+        let runs = Journal::of(&ctx.paths, &self.state.key).runs();
+        let last = runs
+            .into_iter()
+            .rfind(|run| ["apply", "plan"].contains(&run.command.as_str()) && !run.var_files.is_empty());
+        let files = last.into_iter().flat_map(|run| run.var_files).filter(|file| ctx.dir.join(file).is_file());
+        files.map(|file| format!("-var-file={} ", ui::quote(file))).collect()
+    }
+
+    fn terraform(&self, command: &str, arguments: &str) -> String {
+        let file =
+            self.session.state_file.as_ref().map(|file| format!("-state={} ", ui::quote(file))).unwrap_or_default();
+        advice::terraform(&self.session.ctx, self.session.state_flavor(), &format!("{command} {file}{arguments}"))
+    }
+
+    /// Paragraphs: the three lists, and then what to do.
+    fn report(&self, remedies: &Remedies, written: Option<&Written>) -> Vec<String> {
+        let recover = |option: &str| self.state.tfshim(&self.session.ctx, &format!("recover {option}"));
+        let with_id = |address: &str, id: Option<&str>| format!("{address}  {}", id.unwrap_or("(no ID was printed)"));
+        let Unsaved { in_flight, destroyed, .. } = &self.unsaved;
+        let mut paragraphs = Vec::new();
+        paragraphs.extend(listing(
+            "Created, but not in the state:",
+            self.unsaved.objects().map(|(address, id)| with_id(address, id)),
+        ));
+        paragraphs.extend(listing("In flight when the apply stopped, so they may exist:", in_flight.keys()));
+        paragraphs.extend(listing("Destroyed, but still in the state:", destroyed.keys()));
+
+        if !destroyed.is_empty() {
+            let first = if remedies.remove_first.is_empty() { "Take" } else { "Before any import, take" };
+            let removal = self.terraform("state rm", &destroyed.keys().map(ui::quote).collect::<Vec<_>>().join(" "));
+            paragraphs.extend(listing(&format!("{first} what was destroyed out of the state:"), [removal]));
+        }
+        match written {
+            _ if remedies.imports.is_empty() => {}
+            None => paragraphs
+                .extend(listing("To adopt what was created, instead of creating it twice:", [recover("--write")])),
+            Some(written) => paragraphs.extend(written.instructions()),
+        }
+        paragraphs.extend(listing(
+            "Another object has taken the address of each of these. Delete the one that you do not need:",
+            remedies.duplicates.iter().map(|import| with_id(import.address, Some(import.id))),
+        ));
+        if !in_flight.is_empty() || !remedies.unnamed.is_empty() {
+            let heading = "Look for each one that has no ID above. If it exists, delete it, or import it:";
+            paragraphs.extend(listing(heading, [self.terraform("import", "ADDRESS ID")]));
+        }
+        paragraphs.extend(listing(
+            "An item leaves this list when the state agrees with it. To dismiss the rest:",
+            [recover("--forget")],
+        ));
+        paragraphs
+    }
+}
+
+impl Written {
+    fn instructions(&self) -> [String; 2] {
+        let blocks = |done: String| {
+            format!(
+                "{done}\nThe next apply adopts those resources. Delete the file after that apply.\n\
+                 Until then, do not commit it, and apply no other workspace or backend from this directory."
+            )
+        };
+        let what_to_do = match (&self.file, listing("To adopt what was created, run:", &self.commands)) {
+            (Some(file), _) => blocks(format!("Wrote import blocks to {}", ui::path(file))),
+            (None, Some(commands)) => commands,
+            (None, None) => blocks("Wrote nothing: a file in this project has those import blocks already.".to_owned()),
+        };
+        let caveat = "Some types cannot be imported by their printed ID, and some cannot be imported at all.\n\
+                      If an import fails, find the right ID in the provider's documentation, or leave that resource out.";
+        [what_to_do, caveat.to_owned()]
+    }
+}
+
+/// `None` if there is no item.
+fn listing(heading: &str, items: impl IntoIterator<Item = impl AsRef<str>>) -> Option<String> {
+    let lines: String = items.into_iter().map(|item| format!("\n  {}", ui::inline(item.as_ref()))).collect();
+    (!lines.is_empty()).then(|| format!("{heading}{lines}"))
+}
+
+/// Stores no copy, so it works whatever the settings for backups say.
+fn read_state(session: &Session, backup: &StateBackup) -> Result<Content> {
+    let content = backup.look()?.content;
+    if !content.summary().is_some_and(|summary| summary.is_encrypted) {
+        return Ok(content);
+    }
+    let ctx = &session.ctx;
+    let mut pull = session.binary()?.helper(ctx, &ctx.dir);
+    let mut running = helper::start(pull.args(["state", "pull"]), helper_limit(ctx))?;
+    let content = Content::read(&mut running).context("it is encrypted")?;
+    if !running.finish()?.status.success() || session.state_file.is_some() {
+        bail!("OpenTofu did not decrypt it; give its key in TF_ENCRYPTION or in TF_VAR_ variables");
+    }
+    Ok(content)
+}

@@ -1,0 +1,155 @@
+//! The flight recorder: notes each step of an apply as it happens, and keeps what the state does not show.
+//!
+//! ```text
+//! records/v1/STATE/RUN.jsonl        the steps of one apply, while it runs or after it was killed
+//! records/v1/STATE/unsettled.jsonl  what is left of earlier ones
+//! ```
+//!
+//! These files hold IDs, which can be secrets, so an entry goes as soon as the state has it.
+
+pub mod imports;
+mod ledger;
+mod observer;
+mod record;
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context as _, Result};
+
+pub use observer::Recorder;
+
+use crate::context::Context;
+use crate::paths::Paths;
+use crate::project::StateRef;
+use crate::run::Unsaved;
+use crate::run::journal::{Journal, Tally};
+use crate::terraform::state::Summary;
+use crate::{fs, ui};
+use ledger::{Entry, Ledger};
+
+const UNSETTLED: &str = "unsettled.jsonl";
+
+/// The records of one state.
+pub struct Records {
+    dir: PathBuf,
+    journal: Journal,
+}
+
+/// What was left when the records were last compared with the state. It starts nothing and writes nothing.
+pub fn unsaved(ctx: &Context, state: &StateRef) -> Unsaved {
+    // A record that cannot be read is reported by the run's recorder.
+    Records::of(&ctx.paths, &state.key).compare(None).unwrap_or_default()
+}
+
+impl Records {
+    pub fn of(paths: &Paths, state_key: &str) -> Self {
+        Self { dir: paths.store("records").join(state_key), journal: Journal::of(paths, state_key) }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.files().is_empty()
+    }
+
+    /// Whether an apply is under way. Its steps count for nothing until it is over.
+    pub fn has_live_run(&self) -> bool {
+        self.files().iter().any(|path| matches!(record::read(path), Ok(None)))
+    }
+
+    /// What the state does not show; with no state, what it did not show the last time.
+    pub fn compare(&self, state: Option<&Summary>) -> Result<Unsaved> {
+        let mut ledger = Ledger::default();
+        for path in self.files() {
+            ledger.extend(record::read(&path)?.unwrap_or_default());
+        }
+        if let Some(state) = state {
+            ledger.settle(state);
+        }
+        Ok(ledger.unsaved())
+    }
+
+    /// Drops for good what the state shows, and gives the journal what killed runs did.
+    pub fn settle(&self, state: Option<&Summary>) -> Result<()> {
+        if self.is_empty() {
+            return Ok(());
+        }
+        self.rewrite(None, |ledger| {
+            if let Some(state) = state {
+                ledger.settle(state);
+            }
+        })
+    }
+
+    pub fn forget(&self) -> Result<()> {
+        if self.is_empty() { Ok(()) } else { self.rewrite(None, |ledger| *ledger = Ledger::default()) }
+    }
+
+    /// A restore that follows a failure may go back past steps that were saved, and so have left the records.
+    pub fn note_restore(&self, replaced: &Summary, restored: &Summary) -> Result<()> {
+        self.rewrite(None, |ledger| {
+            for (address, instance) in &replaced.instances {
+                ledger.add(Entry::Created { address: address.clone(), id: instance.id.clone() });
+            }
+            ledger.adopt(arrivals(replaced, restored));
+            ledger.settle(restored);
+        })
+    }
+
+    /// Makes one file of the records whose runs are over. `own` is this run's, whose steps `change` adds.
+    fn rewrite(&self, own: Option<&Path>, change: impl FnOnce(&mut Ledger)) -> Result<()> {
+        let lock = self.dir.join("lock");
+        let _lock =
+            fs::Lock::within(&lock, Duration::from_secs(10), crate::process::check_interrupt)?.with_context(|| {
+                format!("another tfshim has held {} for ten seconds; resume or end it", ui::path(&lock))
+            })?;
+        let (mut ledger, mut spent) = (Ledger::default(), Vec::from_iter(own.map(Path::to_owned)));
+        let (unsettled, mut kept) = (self.dir.join(UNSETTLED), Vec::new());
+        for path in self.files().into_iter().filter(|path| Some(path.as_path()) != own) {
+            let Some(entries) = record::read(&path)? else { continue };
+            if path == unsettled {
+                kept.clone_from(&entries);
+            } else {
+                self.journal.amend(fs::file_name(&path).trim_end_matches(".jsonl"), &tally(&entries))?;
+                spent.push(path);
+            }
+            ledger.extend(entries);
+        }
+        change(&mut ledger);
+        let left = ledger.entries();
+        if left.is_empty() {
+            fs::remove(&unsettled)?;
+        } else if left != kept {
+            fs::write_private(&unsettled, &left.iter().map(record::to_line).collect::<Result<Vec<_>>>()?.concat())?;
+        }
+        fs::sweep_staged(&self.dir, Duration::from_secs(60));
+        spent.iter().try_for_each(|path| fs::remove(path))
+    }
+
+    /// Oldest first.
+    fn files(&self) -> Vec<PathBuf> {
+        let mut files = fs::list(&self.dir);
+        files.retain(|path| fs::file_name(path).ends_with(".jsonl"));
+        files.sort_by_key(|path| fs::file_name(path) != UNSETTLED);
+        files
+    }
+}
+
+/// The address and ID of each instance that only the later state has.
+fn arrivals<'a>(earlier: &'a Summary, later: &'a Summary) -> impl Iterator<Item = (&'a str, &'a str)> {
+    later
+        .missing_from(earlier)
+        .filter_map(|address| Some((address.as_str(), later.instances.get(address)?.id.as_deref()?)))
+}
+
+fn tally(entries: &[Entry]) -> Tally {
+    let mut tally = Tally::default();
+    for entry in entries {
+        match entry {
+            Entry::Creating { address, over: Some(_) } => tally.was_in_state(address),
+            Entry::Created { address, .. } => tally.created(address),
+            Entry::Destroyed { address, .. } => tally.destroyed(address),
+            Entry::Creating { .. } | Entry::Failed { .. } => {}
+        }
+    }
+    tally
+}

@@ -1,0 +1,229 @@
+//! `tfshim log`, and what else the journal tells.
+
+use serde_json::{Value, json};
+
+use super::{id, on_http};
+use crate::support::parts::{self, TF_0_13, TF_1_15};
+use crate::support::project::{APPLY, SLOW, nulls};
+use crate::support::terminal::Terminal;
+use crate::support::{Run, Sandbox};
+
+#[track_caller]
+fn log(sandbox: &Sandbox, arguments: &str) -> Vec<Value> {
+    sandbox.tfshim(&format!("log --json {arguments}")).run().ok().json().as_array().unwrap().clone()
+}
+
+#[test]
+fn replaced_and_recreated_resources_are_logged_and_shown_in_the_diff() {
+    // A file's ID is the checksum of its content, so neither of them gets a new one.
+    let main = |n: u32| {
+        format!(
+            "resource \"null_resource\" \"new_id\" {{ triggers = {{ n = {n} }} }}
+            resource \"local_file\" \"same_id\" {{\n filename = \"f{n}\"\n content = \"x\"\n}}
+            resource \"local_file\" \"vanished\" {{\n filename = \"v\"\n content = \"y\"\n}}
+            resource \"null_resource\" \"only_{n}\" {{}}\n"
+        )
+    };
+    let replaced = json!(["local_file.same_id", "local_file.vanished", "null_resource.new_id"]);
+    for (real, keeps_copies) in [(TF_1_15, true), (TF_0_13, true), (TF_1_15, false)] {
+        let (mut sandbox, _http) = on_http(real, &main(1));
+        sandbox.set("TFSHIM_BACKUPS_REMOTE", keeps_copies.to_string());
+        sandbox.apply(&main(1));
+        std::fs::remove_file(sandbox.project.join("v")).unwrap();
+        sandbox.apply(&main(2)).prints("4 added, 0 changed, 3 destroyed");
+        let run = log(&sandbox, "").remove(0);
+        assert_eq!((&run["replaced"], &run["replaced_count"]), (&replaced, &json!(3)), "{real:?}");
+        assert_eq!(
+            (&run["added"], &run["removed"]),
+            (&json!(["null_resource.only_2"]), &json!(["null_resource.only_1"]))
+        );
+        sandbox.tfshim("log local_file.vanished").run().ok().prints("re-created  local_file.vanished").never("same_id");
+        if keeps_copies {
+            assert_eq!(sandbox.tfshim("backup diff previous --json").run().ok().json()["replaced"], replaced);
+            let diff = sandbox.tfshim("backup diff previous").run().ok().prints("-/+ local_file.vanished (replaced)");
+            diff.prints("-/+ null_resource.new_id (replaced): id, triggers").prints("0 changed, 3 replaced");
+        }
+    }
+}
+
+#[test]
+fn an_address_is_found_in_a_run_that_touched_thousands() {
+    let sandbox = Sandbox::project(TF_1_15, "");
+    let instances: Vec<Value> = (0..3000)
+        .map(|index| json!({ "index_key": index, "schema_version": 0, "attributes": { "id": "x" } }))
+        .collect();
+    let resource = |module: &str| {
+        let provider = "provider[\"terraform.io/builtin/terraform\"]";
+        json!({ "module": module, "mode": "managed", "type": "terraform_data", "name": "r", "provider": provider, "instances": instances })
+    };
+    let state = json!({ "version": 4, "terraform_version": "1.15.5", "serial": 1, "lineage": "l", "resources": [resource("module.big")] });
+    sandbox.write("terraform.tfstate", state.to_string());
+    sandbox.tf("state rm module.big").run().ok();
+    sandbox.tf(APPLY).run().ok();
+
+    let check = || {
+        let found = log(&sandbox, "'module.big.terraform_data.r[999]'");
+        let touched = json!([{ "address": "module.big.terraform_data.r[999]", "what": "removed", "elsewhere": false }]);
+        assert_eq!((found.len(), &found[0]["command"], &found[0]["touched"]), (1, &json!("state rm"), &touched));
+        let before = found[0]["before"].as_str().unwrap();
+        assert_eq!(sandbox.snapshot(before), state.to_string());
+        assert_eq!(sandbox.tfshim("log module.big").run().ok().stdout.matches(before).count(), 3000);
+    };
+    check();
+    sandbox.tfshim("log module.bi").run().ok().prints("No run on record touched module.bi");
+    sandbox.tfshim("log 'a.b[key]'").run().exits(1).says("single quotes");
+
+    // Release 0.1.0 kept a hundred addresses.
+    let journal = sandbox.stored_files().into_iter().find(|path| path.ends_with("runs.jsonl")).unwrap();
+    let mut run: Value = serde_json::from_str(sandbox.read(&journal).lines().next().unwrap()).unwrap();
+    run["removed"]["addresses"].as_array_mut().unwrap().truncate(100);
+    sandbox.write(&journal, run.to_string());
+    check();
+}
+
+const GIT: &str = "git() { command git -c user.name=t -c user.email=t@example.com \"$@\"; }; set -e";
+
+#[test]
+fn a_run_has_its_user_branch_and_variable_files_and_git_is_never_run() {
+    let sandbox = Sandbox::project(TF_1_15, "variable \"v\" {}\n");
+    for file in ["env/prod.tfvars", "a.auto.tfvars", "env/unused.tfvars"] {
+        sandbox.write(file, "v = \"planted\"\n");
+    }
+    let hostile = "git config core.fsmonitor 'touch pwned'; git config filter.x.clean 'touch pwned'";
+    let init = "git init -q -b feature/x; echo '* filter=x' > .gitattributes; git add *.tf env; git commit -qm x";
+    sandbox.bash(&format!("{GIT}; {init}; {hostile}")).run().ok();
+    sandbox.script("../shims/git", "touch pwned");
+    for is_dirty in [false, true] {
+        sandbox.tf(&format!("{APPLY} -var-file env/prod.tfvars")).run().ok();
+        let run = log(&sandbox, "").remove(0);
+        assert_eq!((&run["git_branch"], &run["git_dirty"]), (&json!("feature/x"), &json!(is_dirty)));
+        assert_eq!(run["var_files"], json!(["a.auto.tfvars", "env/prod.tfvars"]));
+        assert!(run["who"].as_str().unwrap().contains('@') && !run.to_string().contains("planted"));
+        sandbox.write("main.tf", "variable \"v\" {}\n# edited\n");
+    }
+    sandbox.tfshim("log").run().ok().prints("-dirty feature/x");
+    assert!(!sandbox.exists("pwned"));
+}
+
+#[test]
+fn uncommitted_changes_are_told_as_git_tells_them() {
+    let files = "mkdir -p a/b a.b; echo 1 > main.tf; echo 2 > a/b/c; echo 3 > a.b/d; echo 4 > a-b; ln -s a link";
+    let many_commits = "for n in 1 2 3 4 5; do git commit -q --allow-empty -m \"$(seq 200) $n\"; done";
+    for (init, then, is_dirty) in [
+        ("", "true", false),
+        ("", "touch main.tf; echo x > notes.txt", false),
+        ("", "echo 9 > a/b/c", true),
+        ("", "rm a-b", true),
+        ("", "ln -sfn a.b link", true),
+        ("", "echo x > new.tf", true),
+        ("", "echo 9 > a/b/c; git add -A", true),
+        ("", "echo x > notes.txt; git add -N notes.txt", true),
+        ("", "echo 9 > a-b; git commit -qam y; git reset -q --soft HEAD~", true),
+        ("", "git update-index --index-version 4", false),
+        ("", "git sparse-checkout set --sparse-index a.b", false),
+        (
+            "",
+            "git config core.autocrlf true; rm main.tf; git checkout -q main.tf; touch -t 203001010000 main.tf",
+            false,
+        ),
+        ("", "git gc -q", false),
+        ("", "git gc -q; git rm -q a-b", true),
+        ("", &format!("{many_commits}; git gc -q --aggressive; git checkout -q HEAD~3"), false),
+        ("", "mv ../project ../main; git -C ../main worktree add -q ../project", false),
+        ("--object-format=sha256", "git gc -q", false),
+        ("--object-format=sha256", "echo 9 > a-b", true),
+    ] {
+        let sandbox = Sandbox::empty();
+        sandbox.bash(&format!("{GIT}; git init -q {init}; {files}; git add -A; git commit -qm x; {then}")).run().ok();
+        let checkout = tfshim::run::journal::Checkout::containing(&sandbox.project).unwrap();
+        assert_eq!(checkout.is_dirty(), Some(is_dirty), "{init} {then}");
+        let status = sandbox.bash("git status --porcelain | grep -v '?? notes'").run().stdout;
+        assert_eq!(!status.is_empty(), is_dirty, "{init} {then}: {status}");
+    }
+}
+
+#[test]
+fn a_change_made_elsewhere_is_logged_and_a_restore_over_it_says_so_before_it_asks() {
+    let (sandbox, _http) = on_http(TF_1_15, &nulls(&["a", "b"]));
+    sandbox.tf(APPLY).run().ok();
+    let ours = id(&sandbox.snapshots()[0]).to_owned();
+    sandbox.write("main.tf", nulls(&["a", "theirs"]));
+    sandbox.bare(APPLY).run().ok();
+    // Before a run here has seen the change, and after.
+    for _ in 0..2 {
+        let said = sandbox.tfshim(&format!("backup restore {ours}")).run().exits(1).stderr;
+        let (warning, _) = said.split_once("Restore it?").unwrap();
+        assert!(warning.contains("changed elsewhere") && warning.contains("null_resource.theirs  (added"), "{said}");
+        sandbox.apply(&nulls(&["a", "theirs", "c"]));
+    }
+    let runs = log(&sandbox, "");
+    let change = &runs[1]["changed_elsewhere"];
+    assert_eq!((&change["added"], &change["removed"]), (&json!(["null_resource.theirs"]), &json!(["null_resource.b"])));
+    assert!(runs[0]["changed_elsewhere"].is_null() && runs[2]["changed_elsewhere"].is_null());
+    assert_eq!(runs[1]["added"], json!(["null_resource.c"]));
+    sandbox.tfshim("log").run().ok().prints("changed elsewhere").prints("removed null_resource.b");
+    sandbox.tfshim("log null_resource.b -n 1").run().ok().prints("changed elsewhere").prints(&ours).never("added");
+
+    sandbox.tfshim("backup restore previous --yes").run().ok().never("elsewhere");
+    sandbox.tf("state rm null_resource.a").run().ok();
+    assert!(log(&sandbox, "-n 2").iter().all(|run| run["changed_elsewhere"].is_null()));
+}
+
+#[test]
+fn what_a_killed_run_or_a_migration_saved_was_not_changed_elsewhere() {
+    let sandbox = Sandbox::project(TF_1_15, SLOW);
+    sandbox.apply(&nulls(&["old"]));
+    sandbox.write("main.tf", nulls(&["old"]) + SLOW);
+    sandbox.crash(APPLY);
+    for line in ["plan", APPLY] {
+        sandbox.tf(line).run().ok();
+    }
+    let _http = crate::support::backends::Http::start(&sandbox);
+    for line in ["init -force-copy", "state rm null_resource.old"] {
+        sandbox.tf(line).run().ok();
+    }
+    std::fs::remove_file(sandbox.project.join("backend.tf")).unwrap();
+    for line in ["init -migrate-state -force-copy", APPLY] {
+        sandbox.tf(line).run().ok();
+    }
+    sandbox.tfshim("log --all").run().ok().never("elsewhere");
+}
+
+#[test]
+fn answering_y_says_to_type_yes() {
+    let sandbox = Sandbox::project(TF_1_15, &nulls(&["a"]));
+    sandbox.apply(&nulls(&["a"]));
+    for command in ["backup restore latest", "backup purge"] {
+        sandbox.bash(&format!("echo y | tfshim {command}")).run().exits(1).says("again and type 'yes'").never("--yes");
+        sandbox.bash(&format!("echo no | tfshim {command}")).run().exits(1).says("nothing was").never("--yes");
+        sandbox.tfshim(command).run().exits(1).says("add --yes");
+    }
+    assert_eq!(sandbox.snapshots().len(), 1);
+}
+
+#[test]
+fn each_shell_completes_snapshot_ids() {
+    let sandbox = Sandbox::project(TF_1_15, &nulls(&["a"]));
+    sandbox.apply(&nulls(&["a"]));
+    let snapshot = id(&sandbox.snapshots()[0]).to_owned();
+    let typed = "tfshim -C '../project' backup diff latest 2";
+
+    let fish = format!("tfshim completions fish | source; cd ../home; complete --do-complete \"{typed}\"");
+    sandbox.command(parts::tool("fish")).args(["-c", &fish]).run().ok().prints(&snapshot);
+    sandbox.bash("mkdir ../functions; tfshim completions zsh > ../functions/_tfshim").run().ok();
+    for (shell, load) in [
+        ("bash".into(), "eval \"$(tfshim completions bash)\""),
+        (parts::tool("zsh"), "autoload compinit; compinit -u; eval \"$(tfshim completions zsh)\""),
+        (parts::tool("zsh"), "fpath=($PWD/../functions $fpath); autoload compinit; compinit -uD"),
+    ] {
+        let mut command = sandbox.command(&shell);
+        command.args([if shell.ends_with("zsh") { "-f" } else { "--norc" }, "-i"]).env("TERM", "xterm");
+        let mut terminal = Terminal::start(command);
+        terminal.send(&format!("{load}; cd ../home; printf 'loaded-%s\\n' up\n"));
+        terminal.expect("loaded-up");
+        terminal.send(&format!("{typed}\t"));
+        terminal.expect(&snapshot[1..]);
+        terminal.send("--val\t");
+        terminal.expect("ues");
+    }
+}
