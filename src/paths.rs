@@ -2,7 +2,6 @@
 
 use std::path::{Path, PathBuf};
 
-
 use crate::env::Env;
 
 #[derive(Clone, Debug)]

@@ -3,6 +3,7 @@
 mod measure;
 mod providers;
 mod recorder;
+mod review;
 mod state;
 #[path = "../../tests/it/support/mod.rs"]
 mod support;
@@ -14,8 +15,13 @@ use measure::Report;
 
 type Group = (&'static str, fn(&mut Report));
 
-const GROUPS: [Group; 4] =
-    [("versions", versions::run), ("providers", providers::run), ("state", state::run), ("recorder", recorder::run)];
+const GROUPS: [Group; 5] = [
+    ("versions", versions::run),
+    ("providers", providers::run),
+    ("state", state::run),
+    ("review", review::run),
+    ("recorder", recorder::run),
+];
 
 fn main() -> ExitCode {
     let wanted: Vec<String> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();

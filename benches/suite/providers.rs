@@ -63,8 +63,10 @@ fn warm_init(report: &mut Report, with: &str, sandbox: &Sandbox, registry: &Regi
             assert_eq!((sandbox.read(LOCK), registry.take_downloads().len()), (lock.clone(), downloads));
             elapsed
         };
-        let times =
-            medians(WARM_ROUNDS, &mut [&mut || fresh(sandbox.bare("init"), SMALL.len()), &mut || fresh(sandbox.tf("init"), 0)]);
+        let times = medians(
+            WARM_ROUNDS,
+            &mut [&mut || fresh(sandbox.bare("init"), SMALL.len()), &mut || fresh(sandbox.tf("init"), 0)],
+        );
         let ratio = times[1].as_secs_f64() / times[0].as_secs_f64();
         report.row(
             &format!("Warm `init` of a fresh project with {with} {case}, against free downloads"),

@@ -56,7 +56,8 @@ impl Alias {
         })?;
         let list = state.tfshim(ctx, "backup list");
         if facts.is_foreign(&id) {
-            let problem = format!("`{}` is snapshot {id}, of another lineage than {} has now", self.name(), state.label);
+            let problem =
+                format!("`{}` is snapshot {id}, of another lineage than {} has now", self.name(), state.label);
             let meaning = "The state was lost or replaced since, or the snapshot is of another state.";
             notices.push(Notice::warning(problem).with_remedy(format!("{meaning} See: {list}")));
         } else if self == Self::Latest && facts.snapshots.keys().next_back() != Some(&id) {

@@ -33,7 +33,8 @@ impl Start {
         let Some(now) = after.summary().filter(|_| may_have_waited || history.ids().iter().any(is_between)) else {
             return Self::at(&facts.before);
         };
-        let left = left_meanwhile(&Journal::of(&facts.ctx.paths, &facts.state.key).runs(), &facts.id, facts.before.id());
+        let left =
+            left_meanwhile(&Journal::of(&facts.ctx.paths, &facts.state.key).runs(), &facts.id, facts.before.id());
         let versions = left.iter().map(|id| history.describe(id, config));
         let newest = versions
             .filter(|it| it.lineage.as_ref() == Some(&now.lineage) && it.serial <= Some(now.serial))
@@ -78,7 +79,10 @@ pub fn report_missing(backup: &StateBackup, command: &Subcommand, before: &Backu
         ui::count(then.instances.len(), "resource")
     );
     let check = match before.id() {
-        Some(id) => format!("Before the next apply, check that it is there: {}", state.tfshim(ctx, &format!("backup diff {id}"))),
+        Some(id) => format!(
+            "Before the next apply, check that it is there: {}",
+            state.tfshim(ctx, &format!("backup diff {id}"))
+        ),
         None => "Before the next apply, check that it is there.".to_owned(),
     };
     is_missing.then(|| Notice::warning(problem).with_remedy(check))
@@ -118,9 +122,13 @@ fn last_before_a_loss(backup: &StateBackup, history: &History, start: &Start, af
     let first_own = start.id.as_ref().or(after.id())?;
     let mut earlier = history.ids().into_iter().rev().filter(|id| id < first_own);
     match found {
-        Some(found) => earlier.next().filter(|id| lineage_of(id).is_some_and(|it| lineage::differ(&it, &found.lineage))),
+        Some(found) => {
+            earlier.next().filter(|id| lineage_of(id).is_some_and(|it| lineage::differ(&it, &found.lineage)))
+        }
         // Not a checkpoint of this run.
-        None => earlier.find(|id| history.describe(id, &backup.ctx.config).phase != Phase::Checkpoint
-            || lineage_of(id).as_ref() != after.summary().map(|now| &now.lineage)),
+        None => earlier.find(|id| {
+            history.describe(id, &backup.ctx.config).phase != Phase::Checkpoint
+                || lineage_of(id).as_ref() != after.summary().map(|now| &now.lineage)
+        }),
     }
 }

@@ -65,8 +65,8 @@ pub fn states_at_risk(ctx: &Context, binary: &Binary, init: &Call, notices: &mut
         None => backends.insert(0, None),
         Some(declared) if ["cloud", "remote"].contains(&declared.kind.as_str()) => {}
         Some(declared) => {
-            let resolved =
-                resolve_backend(ctx, binary, &declared, init).context("what this init may replace there is not backed up");
+            let resolved = resolve_backend(ctx, binary, &declared, init)
+                .context("what this init may replace there is not backed up");
             if ctx.config.backups.required {
                 backends.insert(0, Some(resolved?));
             } else if let Some(backend) = notices.tolerate("no backup of the destination", resolved) {

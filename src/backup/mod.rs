@@ -2,9 +2,9 @@
 
 mod alias;
 mod capture;
+pub mod changes;
 mod checkpoint;
 mod clock;
-pub mod changes;
 mod codec;
 mod crashes;
 pub mod encrypt;
@@ -26,10 +26,10 @@ use anyhow::{Result, anyhow, ensure};
 
 pub use alias::Alias;
 pub use codec::is_encrypted;
-pub use lineage::Lineages;
 pub use crashes::Crashes;
 pub use history::{History, Phase, Snapshot};
 pub use keys::recipients;
+pub use lineage::Lineages;
 pub use reader::Damaged;
 
 use crate::context::Context;

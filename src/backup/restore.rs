@@ -93,8 +93,9 @@ fn is_blank(state: &[u8]) -> bool {
         resources: Option<Vec<IgnoredAny>>,
         outputs: Option<BTreeMap<String, IgnoredAny>>,
     }
-    serde_json::from_slice::<Parts>(state)
-        .is_ok_and(|parts| parts.resources.unwrap_or_default().is_empty() && parts.outputs.unwrap_or_default().is_empty())
+    serde_json::from_slice::<Parts>(state).is_ok_and(|parts| {
+        parts.resources.unwrap_or_default().is_empty() && parts.outputs.unwrap_or_default().is_empty()
+    })
 }
 
 /// Two pulls of one version may differ in the order of their lists.

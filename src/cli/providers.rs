@@ -148,7 +148,11 @@ fn check(session: &Session, scope: &Scope, verify: bool) -> Result<Status> {
 fn fix(session: &Session, scope: &Scope, upgrade: bool) -> Result<Status> {
     let dirs = scope.dirs(session)?;
     let style = ProgressStyle::with_template("{spinner} [{bar:30}] {pos}/{len} {wide_msg}")?.progress_chars("=> ");
-    let bar = if session.ctx.env.is_automated() { ProgressBar::hidden() } else { ProgressBar::new(dirs.len() as u64).with_style(style) };
+    let bar = if session.ctx.env.is_automated() {
+        ProgressBar::hidden()
+    } else {
+        ProgressBar::new(dirs.len() as u64).with_style(style)
+    };
     bar.enable_steady_tick(Duration::from_millis(100));
     let mut repairs = Vec::new();
     for dir in &dirs {

@@ -13,6 +13,7 @@ pub fn has_command(ctx: &Context, binary: &Binary, command: &Subcommand) -> bool
     let usage = format!(" {}", command.words());
     helper::run(&mut help, helper_limit(ctx)).map_or(true, |output| {
         let text = String::from_utf8_lossy(&output.stdout);
-        output.status.success() && (!command.words().contains(' ') || text.lines().take(3).any(|line| line.contains(&usage)))
+        output.status.success()
+            && (!command.words().contains(' ') || text.lines().take(3).any(|line| line.contains(&usage)))
     })
 }

@@ -168,7 +168,8 @@ fn find_secrets(name: &str, value: &Value, secrets: &mut Vec<String>) {
 fn summarise(stderr: &str, secrets: &[String]) -> String {
     let plain = output::plain(stderr);
     let said = plain.find("Error: ").and_then(|at| plain.get(at + "Error: ".len()..)).unwrap_or(&plain);
-    let quotes_source = |line: &&str| line.trim_start().split_once(':').is_some_and(|(at, _)| at.parse::<u32>().is_ok());
+    let quotes_source =
+        |line: &&str| line.trim_start().split_once(':').is_some_and(|(at, _)| at.parse::<u32>().is_ok());
     let lines: Vec<&str> = said.lines().filter(|line| !quotes_source(line)).collect();
     let mut text = output::unwrapped(&lines.join("\n"));
     for secret in secrets.iter().map(|secret| output::unwrapped(secret)).filter(|secret| secret.len() >= 4) {

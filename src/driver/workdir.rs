@@ -38,7 +38,10 @@ pub struct Workdir<'a> {
 }
 
 enum Site {
-    Scratch { dir: Scratch, declares_variables: bool },
+    Scratch {
+        dir: Scratch,
+        declares_variables: bool,
+    },
     /// With a data directory of its own, if settings are overridden.
     Project(Option<Scratch>),
 }

@@ -7,6 +7,7 @@ use std::time::SystemTime;
 use super::listed;
 use super::vanished::Transition;
 use crate::process::Outcome;
+use crate::project::advice;
 use crate::run::{Notice, Notices};
 use crate::terraform::Flavor;
 use crate::terraform::output::{CRASH_LOG, is_panic};
@@ -23,8 +24,8 @@ impl Transition<'_> {
         updated: impl FnOnce() -> Option<BTreeSet<String>>,
         notices: &mut Notices,
     ) {
-        let asked_nothing = self.plan.is_some() || self.call.is_on("auto-approve");
-        if rewrote == Some(true) || self.heard.has_begun || (asked_nothing && self.provider_crashed()) {
+        let asked_nothing = !self.call.positionals.is_empty() || self.call.is_on("auto-approve");
+        if rewrote == Some(true) || self.transcript.has_begun || (asked_nothing && self.provider_crashed()) {
             notices.push(self.progress(updated().as_ref()));
         } else if asked_nothing && rewrote.is_none() && !self.outcome.is_watched {
             notices.push(Notice::note(
@@ -51,26 +52,33 @@ impl Transition<'_> {
             _ => "the apply was interrupted",
         };
         let before = self.snapshot.map(|id| format!("; the state from before is snapshot {id}")).unwrap_or_default();
-        let mut message = format!("{cause}; {saved}. A create that was in flight may exist untracked{before}");
+        // The recorder names what was in flight, but only from the output.
+        let is_unseen = !self.outcome.is_watched || self.call.is_on("concise");
+        let in_flight = if is_unseen { ". A create that was in flight may exist untracked" } else { "" };
+        let mut notice = Notice::note(format!("{cause}; {saved}{in_flight}{before}"));
         let pending = self.plan.map(|plan| self.pending(plan, updated)).unwrap_or_default();
         if self.provider_crashed() && !pending.is_empty() {
-            message += &format!("\nthe plan still had to:{}", listed(&pending));
+            notice.problem += "\nthe plan still had to:";
+            let plan = advice::terraform(self.ctx, self.flavor, "plan");
+            notice = notice.with_evidence(listed(pending.into_iter(), &plan));
         } else if !pending.is_empty() {
             let more = if pending.len() > 3 { format!(" and {} more", pending.len() - 3) } else { String::new() };
-            message +=
-                &format!("\nthe plan still had to {}{more}", ui::inline(&pending[..pending.len().min(3)].join(", ")));
+            let first = pending[..pending.len().min(3)].join(", ");
+            notice = notice.with_remedy(format_args!("the plan still had to {}{more}", ui::inline(&first)));
         }
-        Notice::note(message)
+        notice
     }
 
     fn provider_crashed(&self) -> bool {
-        self.heard.has_provider_crashed || (self.heard.was_cancelled && self.outcome.interrupts == 0)
+        self.transcript.has_provider_crashed(self.outcome.interrupts > 0)
     }
 
     fn pending(&self, plan: &Plan, updated: Option<&BTreeSet<String>>) -> Vec<String> {
         let is_done = |change: &Change| {
             let (old, new) = (self.before.instances.get(&change.address), self.after.instances.get(&change.address));
-            let is_different = old != new || updated.is_some_and(|updated| updated.contains(&change.address));
+            let is_different = old != new
+                || self.transcript.created.contains(&change.address)
+                || updated.is_some_and(|updated| updated.contains(&change.address));
             match change.action {
                 Action::Delete | Action::Forget => new.is_none(),
                 Action::Create => new.is_some_and(|new| !new.is_tainted),

@@ -1,31 +1,36 @@
-//! Says what Terraform does not: that a resource vanished, that an upgrade replaces something, or
-//! what a failed apply left behind. It is silent when all is well.
+//! Says what Terraform does not: that a plan looks like an accident, or what a failed apply left behind.
+//! It is silent when all is well.
 
-pub mod failure;
+mod aftermath;
+mod failure;
+pub mod inventory;
+mod lesson;
 mod observer;
 pub mod rehearsal;
-pub mod risks;
+pub mod review;
+pub mod reviewer;
 pub mod strict;
-pub mod vanished;
+pub mod transcript;
+mod vanished;
+pub mod var_files;
 pub mod versions;
+pub mod wording;
 
 pub use observer::Guard;
 
-use crate::ui;
-
 /// More items than this are counted, not listed.
-const LIST_LIMIT: usize = 20;
+const LIST_LIMIT: usize = 10;
 
-/// One item a line, each set in under the message.
-fn listed(items: &[String]) -> String {
-    let mut lines: Vec<String> =
-        items.iter().take(LIST_LIMIT).map(|item| format!("\n  {}", ui::inline(item))).collect();
-    if items.len() > LIST_LIMIT {
-        lines.push(format!("\n  and {} more", items.len() - LIST_LIMIT));
+/// The first few items, and then how many more there are and the command that lists them.
+fn listed(items: impl ExactSizeIterator<Item = String>, command: &str) -> Vec<String> {
+    let rest = items.len().saturating_sub(LIST_LIMIT);
+    let mut lines: Vec<String> = items.take(LIST_LIMIT).collect();
+    if rest > 0 {
+        lines.push(format!("and {rest} more; to see all, run: {command}"));
     }
-    lines.concat()
+    lines
 }
 
-fn with_id(address: &str, id: Option<&str>) -> String {
+pub fn with_id(address: &str, id: Option<&str>) -> String {
     id.map_or_else(|| address.to_owned(), |id| format!("{address} (old ID {id})"))
 }

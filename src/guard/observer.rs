@@ -1,123 +1,214 @@
-//! The guard's view of a run.
+//! The guard's view of a run: when each of its checks is made.
 
-use std::collections::BTreeSet;
-use std::time::SystemTime;
+use std::path::PathBuf;
 
 use anyhow::Result;
+use jiff::Timestamp;
 
-use super::risks::Risks;
-use super::vanished::Transition;
+use super::aftermath::Aftermath;
+use super::inventory::Inventory;
+use super::lesson::{Lesson, Look};
+use super::review::{self, Finding, Subject};
+use super::reviewer::{self, Reviewer};
+use super::transcript::Transcript;
+use super::var_files::VarFiles;
 use super::versions::Versions;
-use super::{failure, strict};
-use crate::backup::History;
+use super::{strict, wording};
 use crate::config::GuardMode;
 use crate::driver;
-use crate::run::{Backup, Ending, Facts, Notice, Notices, Observer};
+use crate::run::journal::Journal;
+use crate::run::{Ending, Facts, Notice, Notices, Observer};
 use crate::terraform::Subcommand;
-use crate::terraform::output::{Crash, Event, Operation};
-use crate::terraform::plan::Plan;
+use crate::terraform::output::Event;
+use crate::terraform::plan::{Action, Plan};
 use crate::terraform::state::Content;
-use crate::terraform::state::diff::{Diff, Document};
 
-/// Past this, a failed apply's states are not loaded to count the updates.
-const COMPARE_LIMIT: u64 = 4 * crate::fs::MIB;
+/// The blank line above our block, the question with its explanation, and the line for the answer.
+const PROMPT_ROWS: usize = 6;
+/// The same blank line, and the shell's prompt or the first progress line.
+const CLOSING_ROWS: usize = 2;
+const NOT_RECORDED: &str = "the journal was not updated";
 
 pub struct Guard<'a> {
     facts: &'a Facts<'a>,
+    started: Timestamp,
     versions: Versions,
-    version_changes: Vec<String>,
-    crash_log: Option<SystemTime>,
-    state_written: Option<SystemTime>,
-    heard: Heard,
-}
-
-/// What the events have said.
-#[derive(Default)]
-pub struct Heard {
-    pub has_begun: bool,
-    pub destroyed: BTreeSet<String>,
-    pub has_provider_crashed: bool,
-    pub was_cancelled: bool,
+    var_files: VarFiles,
+    /// A local state that no backup has read, as before a `plan`.
+    file: Option<Content>,
+    reviewer: Reviewer<'a>,
+    aftermath: Aftermath<'a>,
+    transcript: Transcript,
+    /// `None` until the plan has been reviewed.
+    findings: Option<Vec<Finding>>,
 }
 
 impl<'a> Guard<'a> {
     pub fn new(facts: &'a Facts<'a>) -> Self {
+        let Facts { ctx, call, binary, state, .. } = facts;
         let versions = Versions {
-            product: facts.binary.flavor.product().to_owned(),
-            version: facts.binary.version(facts.ctx).map(|version| version.to_string()),
+            product: binary.flavor.product().to_owned(),
+            version: binary.version(ctx).map(|version| version.to_string()),
             providers: facts.provider_versions.clone(),
         };
-        let plans = facts.call.command == Subcommand::Plan || facts.call.applies();
+        let var_files = match &facts.saved_plan {
+            Some(saved) => VarFiles::of_plan(&facts.journal(), &saved.path),
+            None => VarFiles::of_call(ctx, call),
+        };
+        let unread = state.path().filter(|_| facts.before.content().is_none() && plans(facts));
+        let file = unread.and_then(|path| Content::of_file(path).ok());
         Self {
             facts,
-            version_changes: if plans { versions.changes_since_last_apply(&facts.journal()) } else { Vec::new() },
+            started: Timestamp::now(),
+            reviewer: Reviewer::gather(ctx, binary, state, content(facts, &file), &versions, &var_files),
+            aftermath: Aftermath::new(facts),
             versions,
-            crash_log: failure::crash_log_stamp(&facts.ctx.dir),
-            state_written: state_written(facts),
-            heard: Heard::default(),
+            var_files,
+            file,
+            transcript: Transcript::default(),
+            findings: None,
         }
     }
 
-    fn review(&self, mut plan: Plan, notices: &mut Notices) -> Risks {
-        if !plan.knows_drift {
-            let read = self.facts.state.path().and_then(|path| Content::of_file(path).ok());
-            if let Some(previous) = self.facts.before.content().or(read.as_ref()).and_then(Content::summary) {
-                plan.find_vanished(previous);
+    fn review_printed(&mut self, rows_to_come: usize, saved: Option<(PathBuf, Plan)>, notices: &mut Notices) {
+        let call = self.facts.call;
+        self.transcript.plan.is_destroy = call.destroys() || call.is_on("destroy");
+        self.transcript.plan.is_refresh_only = call.is_on("refresh-only");
+        let replacing: Vec<String> = call.values("replace").map(|it| it.to_string_lossy().into_owned()).collect();
+        let subject = Subject {
+            plan: saved.as_ref().map_or(&self.transcript.plan, |(_, plan)| plan),
+            refreshed: (self.transcript.has_plan && !call.is_on("concise")).then_some(&self.transcript.refreshed),
+            refreshes_all: self.refreshes_all(),
+            state: content(self.facts, &self.file),
+            replacing: &replacing,
+        };
+        let mut findings = match &saved {
+            Some((path, _)) => self.reviewer.review_saved(path, subject),
+            None => review::review(subject, &self.reviewer.known),
+        };
+        let mut block = self.block(&findings);
+        block.extend(self.unchecked(subject, saved.is_some()));
+        if let Some(cursor) = self.transcript.cursor.filter(|_| !subject.plan.is_destroy) {
+            let own_rows: usize = block.iter().map(|notice| notice.to_string().lines().count()).sum();
+            let recap = review::recap(&self.transcript.plan.changes, &findings, cursor, rows_to_come + own_rows);
+            block.extend(recap.iter().map(|recap| self.reviewer.wording().notice(recap)));
+            findings.extend(recap);
+        }
+        self.announce(findings, block, notices);
+    }
+
+    fn block(&self, findings: &[Finding]) -> Vec<Notice> {
+        let mut block: Vec<Notice> = findings.iter().map(|finding| self.reviewer.wording().notice(finding)).collect();
+        let is_named = findings.iter().any(|finding| matches!(finding, Finding::Upgrade { .. }));
+        if let Some(upgrade) = &self.reviewer.known.upgrade
+            && !(is_named || upgrade.is_from_state || self.facts.call.destroys())
+        {
+            block.push(Notice::note(upgrade));
+        }
+        block
+    }
+
+    fn announce(&mut self, findings: Vec<Finding>, block: Vec<Notice>, notices: &mut Notices) {
+        if self.facts.is_guarded() {
+            // The user may look the rest up while Terraform waits for an answer. Otherwise the write can wait.
+            if block.iter().any(wording::is_cut) {
+                notices.tolerate(NOT_RECORDED, reviewer::keep_findings(&self.facts.journal(), &findings));
             }
+            notices.extend(block);
         }
-        let risks = Risks::of(&plan, !self.version_changes.is_empty());
-        risks.report(notices);
-        risks
+        self.findings = Some(findings);
     }
 
-    fn record_versions(&self, ending: &Ending) -> Result<()> {
+    fn unchecked(&self, subject: Subject, is_saved: bool) -> Option<Notice> {
+        let creates = subject.plan.changes.iter().any(|change| change.action == Action::Create);
+        if !is_saved && !self.transcript.adds_up() {
+            Some(Notice::note(
+                "some changes were not checked: those that could be read do not add up to the \"Plan:\" line",
+            ))
+        } else if creates && !subject.shows_vanishing() {
+            Some(Notice::note(
+                "this plan was not checked for resources that no longer exist: -concise hides the refresh",
+            ))
+        } else {
+            None
+        }
+    }
+
+    fn refreshes_all(&self) -> bool {
+        let call = self.facts.call;
+        !call.is_targeted() && call.switch("refresh") != Some(false) && !call.is_on("concise")
+    }
+
+    /// For a plan that no prompt followed.
+    fn review_at_the_end(&mut self, ending: &Ending, notices: &mut Notices) {
+        let Facts { ctx, call, binary, state, .. } = self.facts;
+        let succeeded = ending.succeeded(self.facts);
+        // A plan that went to a pipe or a device cannot be read back.
+        let out = call.value("out").map(|out| ctx.dir.join(out)).filter(|out| succeeded && out.is_file());
+        let mut saved = None;
+        if let Some(out) = out.filter(|_| !state.is_hosted()) {
+            notices.tolerate(NOT_RECORDED, self.var_files.record_plan(&self.facts.journal(), &out));
+            let plan = if self.transcript.has_plan || !self.facts.is_guarded() {
+                fs_err::File::open(&out).ok().and_then(|file| Plan::from_archive(file).ok())
+            } else {
+                notices.tolerate("the plan was not checked", driver::plan::read(ctx, binary, &out))
+            };
+            saved = plan.map(|plan| (out, plan));
+        }
+        if !self.transcript.has_plan && call.applies() && succeeded && ending.outcome.is_watched {
+            self.transcript.take_steps_for_plan();
+        }
+        if self.transcript.has_plan || saved.is_some() {
+            self.review_printed(CLOSING_ROWS, saved, notices);
+        } else if succeeded && self.facts.is_guarded() {
+            notices.extend(self.block(&[]));
+        }
+    }
+
+    fn record_success(&self, ending: &Ending) -> Result<()> {
         let (facts, journal) = (self.facts, self.facts.journal());
+        let only_refreshes = facts.call.only_refreshes() || facts.plan().is_some_and(|plan| plan.is_refresh_only);
         // What a partial apply left out has yet to meet the new versions. 0.13 may exit 0 when interrupted.
-        let is_partial = facts.call.is_targeted()
-            || facts.call.only_refreshes()
-            || facts.plan().is_some_and(|plan| plan.is_targeted || plan.is_refresh_only)
-            || ending.outcome.interrupts > 0;
-        if facts.call.applies() && !is_partial {
+        let is_partial = facts.call.is_targeted() || facts.plan().is_some_and(|plan| plan.is_targeted);
+        if facts.call.applies() && !only_refreshes && !is_partial && ending.outcome.interrupts == 0 {
             self.versions.record_apply(&journal)?;
+            self.var_files.record_apply(facts.ctx, &facts.state)?;
         }
         if facts.writes_state() { self.versions.record_write(&journal) } else { Ok(()) }
     }
 
-    fn compare_states(&self, ending: &Ending, notices: &mut Notices) {
+    fn update_inventory(&mut self, ending: &Ending, lost: &[String]) -> Result<()> {
         let facts = self.facts;
-        let Some((before, after)) = ending.summaries(facts) else { return };
-        let transition = Transition {
-            ctx: facts.ctx,
-            state: &facts.state,
-            flavor: facts.binary.flavor,
+        let mut inventory = std::mem::take(&mut self.reviewer.known.inventory);
+        let was_empty = inventory.resources.is_empty();
+        let lesson = Lesson {
+            now: Timestamp::now(),
             call: facts.call,
-            outcome: ending.outcome,
-            heard: &self.heard,
-            plan: facts.plan(),
-            before,
-            after,
-            snapshot: facts.before.id(),
+            succeeded: ending.succeeded(facts) && ending.outcome.interrupts == 0,
+            before: Look { content: content(facts, &self.file), snapshot: facts.before.id() },
+            after: Look { content: ending.after.content(), snapshot: ending.after.id() },
+            transcript: &self.transcript,
+            refreshed_all: self.refreshes_all() && !self.transcript.refreshed.is_empty(),
+            is_watched: ending.outcome.is_watched,
+            reviewed: self
+                .findings
+                .as_deref()
+                .map(|findings| (facts.plan().unwrap_or(&self.transcript.plan), findings)),
+            lost,
         };
-        let readings = facts.before.reading().zip(ending.after.reading());
-        let has_changed = readings.is_some_and(|(before, after)| after.differs_from(before));
-        let rewrote = facts.state.path().map(|_| state_written(facts) != self.state_written);
-        if !ending.succeeded(facts) && facts.call.applies() {
-            let updated = || if has_changed { self.updated(ending) } else { Some(BTreeSet::new()) };
-            transition.report_failure(if has_changed { Some(true) } else { rewrote }, updated, notices);
+        lesson.teach(&mut inventory);
+        // A snapshot from after this time is another run's, which may have overlapped with a plan.
+        let stored = ending.after.id().and_then(|id| id.time()).unwrap_or_default();
+        inventory.updated = if facts.writes_state() { lesson.now.max(stored) } else { self.started };
+        if !(was_empty && inventory.resources.is_empty()) {
+            inventory.keep(&facts.journal())?;
         }
-        transition.report_vanished(notices);
-    }
-
-    /// The addresses whose attributes differ between the two snapshots.
-    fn updated(&self, ending: &Ending) -> Option<BTreeSet<String>> {
-        let Facts { ctx, state, before, .. } = self.facts;
-        let history = History::of(&ctx.paths, &state.key);
-        let load = |backup: &Backup| {
-            let id = backup.id().filter(|id| history.describe(id, &ctx.config).size <= COMPARE_LIMIT)?;
-            Document::parse(&history.read(id, &ctx.config).ok()?).ok()
-        };
-        let diff = Diff::between(&load(before)?, &load(ending.after)?, None);
-        Some(diff.changed.into_iter().map(|changed| changed.address).collect())
+        // A migration empties its sources, and `state mv -state-out` fills another state.
+        for (other, _) in facts.others.iter().filter(|_| lesson.succeeded) {
+            Inventory { updated: lesson.now, ..Inventory::default() }
+                .keep(&Journal::of(&facts.ctx.paths, &other.key))?;
+        }
+        Ok(())
     }
 }
 
@@ -127,65 +218,75 @@ impl Observer for Guard<'_> {
         if !facts.is_guarded() {
             return Ok(());
         }
-        if !self.version_changes.is_empty() {
-            let changes = self.version_changes.join(", ");
-            notices.push(Notice::note(format!(
-                "changed since the last apply: {changes}; look for replacements in the plan"
-            )));
-        }
         if facts.writes_state() && facts.surely_uses_state() {
             let file = facts.state.path().and(facts.before.summary());
             self.versions.warn_of_first_write(facts.binary.flavor, &facts.journal(), file, notices);
         }
-        let Some(saved) = &facts.saved_plan else { return Ok(()) };
-        let risks = saved.plan.clone().map(|plan| self.review(plan, notices));
+        let Some(saved) = &facts.saved_plan else {
+            notices.extend(
+                self.reviewer
+                    .known
+                    .wrong_var_files
+                    .iter()
+                    .map(|files| self.reviewer.wording().wrong_var_files(files, &[])),
+            );
+            return Ok(());
+        };
+        if let Some(plan) = &saved.plan {
+            let findings = self.reviewer.review_saved(&saved.path, Subject::unseen(plan, content(facts, &self.file)));
+            let block = self.block(&findings);
+            self.announce(findings, block, notices);
+        }
         if facts.ctx.config.guard.mode == GuardMode::Strict {
-            strict::ensure_accepted(facts.ctx, &saved.path, risks.as_ref())?;
+            strict::ensure_accepted(facts.ctx, &saved.path, self.findings.as_deref())?;
         }
         Ok(())
     }
 
-    fn observe(&mut self, event: &Event, _: &mut Notices) {
+    fn observe(&mut self, event: &Event, notices: &mut Notices) {
+        self.transcript.add(event);
+        let call = self.facts.call;
+        if self.findings.is_some() || !call.applies() || self.facts.saved_plan.is_some() {
+            return;
+        }
         match event {
-            Event::Began(step) => {
-                self.heard.has_begun = true;
-                if step.operation == Operation::Destroy && !step.is_deposed {
-                    self.heard.destroyed.insert(step.address.clone());
-                }
-            }
-            Event::Crash(Crash::Provider) => self.heard.has_provider_crashed = true,
-            Event::Crash(Crash::Cancelled) => self.heard.was_cancelled = true,
+            Event::Prompt if self.transcript.has_plan => self.review_printed(PROMPT_ROWS, None, notices),
+            Event::PlanEnded(_) if call.is_on("auto-approve") => self.review_printed(CLOSING_ROWS, None, notices),
             _ => {}
         }
     }
 
     fn verdict(&mut self, ending: &Ending, notices: &mut Notices) {
-        let Facts { ctx, call, binary, state, .. } = self.facts;
-        let succeeded = ending.succeeded(self.facts);
-        if succeeded && self.facts.surely_uses_state() {
-            notices.tolerate("the journal was not updated", self.record_versions(ending));
+        let facts = self.facts;
+        let succeeded = ending.succeeded(facts);
+        if succeeded && facts.surely_uses_state() {
+            notices.tolerate(NOT_RECORDED, self.record_success(ending));
         }
-        if !self.facts.is_guarded() || ending.progress.lock_error.is_some() {
+        if !succeeded && ending.progress.lock_error.is_some() {
             return;
         }
-        if !succeeded {
-            failure::report_panic(&ctx.dir, binary.flavor, ending.outcome, self.crash_log, notices);
+        if self.findings.is_none() && plans(facts) && facts.saved_plan.is_none() {
+            self.review_at_the_end(ending, notices);
         }
-        // A plan that went to a pipe or a device cannot be read back.
-        if let Some(out) = call.value("out").map(|out| ctx.dir.join(out)).filter(|out| out.is_file())
-            && succeeded
-            && !state.is_hosted()
-            && let Some(plan) = notices.tolerate("the plan was not checked", driver::plan::read(ctx, binary, &out))
-        {
-            self.review(plan, notices);
+        let mut said = Notices::default();
+        let lost = self.aftermath.report(ending, &self.transcript, &mut said);
+        if facts.is_guarded() {
+            notices.extend(said);
         }
-        if !self.facts.is_shared {
-            self.compare_states(ending, notices);
+        if let Some(findings) = &self.findings {
+            notices.tolerate(NOT_RECORDED, reviewer::keep_findings(&facts.journal(), findings));
+        }
+        if succeeded || !facts.is_shared {
+            notices.tolerate(NOT_RECORDED, self.update_inventory(ending, &lost));
         }
     }
 }
 
-fn state_written(facts: &Facts) -> Option<SystemTime> {
-    let file = facts.state.path()?.metadata().ok().filter(|file| file.len() > 0)?;
-    file.modified().ok()
+fn plans(facts: &Facts) -> bool {
+    facts.call.command == Subcommand::Plan || facts.call.applies()
+}
+
+/// The state from before the run, unless another run was at work on it.
+fn content<'a>(facts: &'a Facts, file: &'a Option<Content>) -> Option<&'a Content> {
+    facts.before.content().or(file.as_ref()).filter(|_| !facts.is_shared)
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 
-use super::risks::Risks;
+use super::review::Finding;
 use crate::config::GuardMode;
 use crate::context::Context;
 use crate::driver::Binary;
@@ -72,16 +72,16 @@ fn spell((name, value): &(String, Option<OsString>)) -> String {
     }
 }
 
-/// `risks` is `None` for a plan that could not be read.
-pub fn ensure_accepted(ctx: &Context, plan: &Path, risks: Option<&Risks>) -> Result<()> {
-    if risks.is_some_and(Risks::is_empty) || record(ctx, plan)?.exists() {
+/// `findings` is `None` for a plan that could not be read.
+pub fn ensure_accepted(ctx: &Context, plan: &Path, findings: Option<&[Finding]>) -> Result<()> {
+    if findings.is_some_and(<[Finding]>::is_empty) || record(ctx, plan)?.exists() {
         return Ok(());
     }
     bail!(
         "guard.mode is \"strict\" ({}), and {} {}; if it is what you want, run: {}",
         ctx.config.source("guard.mode"),
         ui::path(plan),
-        if risks.is_some() { "has the risks above" } else { "cannot be checked" },
+        if findings.is_some() { "has the risks above" } else { "cannot be checked" },
         ctx.tfshim(&format!("guard accept {}", ui::quote(plan)))
     )
 }

@@ -2,11 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{LIST_LIMIT, listed, with_id};
+use super::transcript::Transcript;
+use super::wording::{BLOCK_LIMIT, import_block, set_in};
+use super::{listed, with_id};
 use crate::context::Context;
 use crate::process::Outcome;
 use crate::project::{StateRef, modules};
-use crate::run::{Notice, Notices, SnapshotId};
+use crate::run::{Notice, SnapshotId};
 use crate::terraform::address::{self, Address};
 use crate::terraform::module::{self, Declared};
 use crate::terraform::plan::{Action, Plan};
@@ -21,8 +23,8 @@ pub struct Transition<'a> {
     pub flavor: Flavor,
     pub call: &'a Call,
     pub outcome: &'a Outcome,
-    pub heard: &'a super::observer::Heard,
-    /// The saved plan that it applied.
+    pub transcript: &'a Transcript,
+    /// Saved or printed.
     pub plan: Option<&'a Plan>,
     pub before: &'a Summary,
     pub after: &'a Summary,
@@ -31,53 +33,50 @@ pub struct Transition<'a> {
 }
 
 impl Transition<'_> {
-    pub fn report_vanished(&self, notices: &mut Notices) {
-        let vanished = self.vanished();
+    pub fn report_vanished(&self, vanished: &[String]) -> Option<Notice> {
         if vanished.is_empty() {
-            return;
+            return None;
         }
+        let log =
+            self.state.tfshim(self.ctx, &self.snapshot.map_or("log".to_owned(), |id| format!("backup diff {id}")));
         if self.call.command == Subcommand::StatePush {
             let kept = self.snapshot.map(|id| format!("; the old one is snapshot {id}")).unwrap_or_default();
-            let names: Vec<String> = vanished.into_iter().cloned().collect();
-            return notices.push(Notice::note(format!(
-                "the pushed state lacks what is still configured{kept}:{}",
-                listed(&names)
-            )));
+            let notice = Notice::note(format!("the pushed state lacks what is still configured{kept}:"));
+            return Some(notice.with_evidence(listed(vanished.iter().cloned(), &log)));
         }
         let id = |address: &str| self.before.instances.get(address)?.id.as_deref();
-        let names: Vec<String> = vanished.iter().map(|address| with_id(address, id(address))).collect();
         // Without a plan or the output, a replacement that stopped half-way looks just the same.
         let is_unsure = self.plan.is_none() && self.could_destroy_unseen();
-        let mut message = format!(
-            "warning: {} left the state without being asked to{}:{}",
+        let mut notice = Notice::warning(format!(
+            "{} left the state without being asked to{}:",
             ui::count(vanished.len(), "resource"),
             if is_unsure { " (unless the output above shows them being destroyed)" } else { "" },
-            listed(&names)
-        );
-        let imports = vanished.iter().take(LIST_LIMIT).filter_map(|address| {
-            // A suggestion is pasted into HCL, so it is made only of what cannot be anything but text.
-            Address::parse(address)?;
-            Some(format!("\n  import {{\n    to = {address}\n    id = {}\n  }}", address::quote(id(address)?)))
-        });
-        let imports: String = imports.collect();
+        ))
+        .with_evidence(listed(vanished.iter().map(|address| with_id(address, id(address))), &log));
+        // A suggestion is pasted into HCL, so it is made only of what cannot be anything but text.
+        let safe = vanished.iter().filter(|address| Address::parse(address).is_some());
+        let imports: Vec<String> =
+            safe.filter_map(|address| Some(import_block(address, id(address)?))).take(BLOCK_LIMIT).collect();
         if !imports.is_empty() {
-            message +=
-                &format!("\nif they still exist, these blocks may bring them back (check the plan first):{imports}");
+            notice = notice
+                .with_remedy("if they still exist, blocks like these may bring them back (check the plan first):");
+            notice = notice.with_remedy(set_in(&imports.join("\n")));
         }
         if let Some(snapshot) = self.snapshot {
             let restore = self.state.tfshim(self.ctx, &format!("backup restore {snapshot}"));
-            message += &format!("\nsnapshot {snapshot} still has them; to go back to it, run: {restore}");
+            notice = notice
+                .with_remedy(format_args!("snapshot {snapshot} still has them; to go back to it, run: {restore}"));
         }
-        notices.push(Notice::note(message));
+        Some(notice)
     }
 
-    fn vanished(&self) -> Vec<&String> {
+    pub fn vanished(&self) -> Vec<String> {
         let removes_on_request = self.call.destroys()
             || self.plan.is_some_and(|plan| plan.is_destroy)
             || matches!(self.call.command, Subcommand::StateRm | Subcommand::StateMv | Subcommand::Init)
             || self.call.command.is_about_a_workspace();
         // A whole apply creates again whatever is configured, so what it leaves out was meant to go.
-        let is_complete = self.could_destroy() && self.plan.is_none() && self.outcome.status.success();
+        let is_complete = self.could_destroy() && self.call.positionals.is_empty() && self.outcome.status.success();
         let mut gone: Vec<&String> = self.before.missing_from(self.after).collect();
         if gone.is_empty() || removes_on_request || is_complete || self.after.is_encrypted {
             return Vec::new();
@@ -90,10 +89,11 @@ impl Transition<'_> {
         let configuration = Configuration::load(self.ctx, self.flavor);
         gone.retain(|address| {
             let was_tainted = self.before.instances.get(*address).is_some_and(|instance| instance.is_tainted);
-            let was_destroyed = self.heard.destroyed.contains(*address) || (was_tainted && may_be_unseen);
+            let was_destroyed =
+                self.transcript.destroying.contains(*address) || (was_tainted && may_be_unseen && self.plan.is_none());
             !was_destroyed && configuration.still_wants(address)
         });
-        gone
+        gone.into_iter().cloned().collect()
     }
 
     fn could_destroy(&self) -> bool {

@@ -1,6 +1,7 @@
 //! The versions that last applied a state, and what has changed since.
 
 use std::collections::BTreeMap;
+use std::fmt;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
@@ -24,6 +25,22 @@ pub struct Versions {
     pub providers: BTreeMap<String, String>,
 }
 
+/// How the versions in use differ from those that a state knows.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Upgrade {
+    /// Each as "Terraform 1.5.7 -> 1.9.8".
+    pub changes: Vec<String>,
+    /// The state itself names the old version. Otherwise it is that of this machine's last apply.
+    pub is_from_state: bool,
+}
+
+impl fmt::Display for Upgrade {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let since = if self.is_from_state { "the state was last written" } else { "the last apply on this machine" };
+        write!(f, "versions changed since {since}: {}", self.changes.join(", "))
+    }
+}
+
 impl Versions {
     pub fn in_use(ctx: &Context, binary: &Binary) -> Self {
         Self {
@@ -33,11 +50,19 @@ impl Versions {
         }
     }
 
-    /// Each as "Terraform 1.5.7 -> 1.9.8". A provider that came or went is no change of version.
-    pub fn changes_since_last_apply(&self, journal: &Journal) -> Vec<String> {
-        journal.fact(LAST_APPLY).map(|last| self.changes_since(&last)).unwrap_or_default()
+    /// `file` is the state if it is local: `state pull` rewrites the version in a remote one.
+    pub fn upgrade(&self, journal: &Journal, file: Option<&Summary>) -> Option<Upgrade> {
+        let (changes, is_from_state) = match journal.fact(LAST_APPLY) {
+            Some(last) => (self.changes_since(&last), false),
+            None => {
+                let (old, new) = (file?.terraform_version.as_ref()?, self.version.as_ref()?);
+                (Vec::from_iter((old != new).then(|| format!("{} -> {} {new}", ui::inline(old), self.product))), true)
+            }
+        };
+        (!changes.is_empty()).then_some(Upgrade { changes, is_from_state })
     }
 
+    /// Each as "Terraform 1.5.7 -> 1.9.8". A provider that came or went is no change of version.
     pub fn changes_since(&self, last: &Self) -> Vec<String> {
         let mut changes = Vec::new();
         if let (Some(old), Some(new)) = (&last.version, &self.version) {

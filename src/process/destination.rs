@@ -62,6 +62,12 @@ impl Destination {
         }
     }
 
+    /// A terminal's columns and rows.
+    pub fn size(&self) -> Option<(usize, usize)> {
+        let size = (self.kind == Kind::Terminal).then(|| super::pty::size_of(&self.file))?;
+        Some((size.ws_col.into(), size.ws_row.into()))
+    }
+
     /// Lets a pipe's reader show what was written, so that a message on stderr comes after it.
     pub fn let_reader_catch_up(&self) {
         if self.kind != Kind::Pipe {

@@ -28,7 +28,7 @@ pub fn copy_size(terminal: &File, pty: &OwnedFd) {
     unsafe { libc::ioctl(pty.as_raw_fd(), libc::TIOCSWINSZ, &size_of(terminal)) };
 }
 
-fn size_of(terminal: &File) -> Winsize {
+pub fn size_of(terminal: &File) -> Winsize {
     let mut size = Winsize { ws_row: 0, ws_col: 0, ws_xpixel: 0, ws_ypixel: 0 };
     // SAFETY: TIOCGWINSZ writes one `winsize`, and leaves it alone if it fails.
     unsafe { libc::ioctl(terminal.as_raw_fd(), libc::TIOCGWINSZ, &mut size) };

@@ -27,6 +27,9 @@ impl Output {
         destination: &Destination,
         hear: impl Fn(&Event) -> Notices,
     ) {
+        if let Some((columns, rows)) = destination.size().filter(|_| stream == Stream::Stdout) {
+            self.parser.resize(columns, rows);
+        }
         // Every event is heard first, because a write may block or be the last thing that this process does.
         let mut due = vec![(0, std::mem::take(&mut self.held))];
         due.extend(self.parser.feed(bytes).iter().map(|(offset, event)| (*offset, hear(event))));

@@ -78,7 +78,8 @@ fn format_1_snapshots_journal_and_trust_open() {
 fn store_released_run(sandbox: &Sandbox, key: &str, second: u32, state: &str, before: Option<&str>) -> String {
     let store = |path: String, bytes: &[u8]| sandbox.write(sandbox.data().join(path), bytes);
     let (sha256, parsed) = (tfshim::fs::sha256_hex(state.as_bytes()), state.parse::<serde_json::Value>().unwrap());
-    let (id, time) = (format!("20261225T1200{second:02}000-{}", &sha256[..8]), format!("2026-12-25T12:00:{second:02}Z"));
+    let (id, time) =
+        (format!("20261225T1200{second:02}000-{}", &sha256[..8]), format!("2026-12-25T12:00:{second:02}Z"));
     store(format!("backups/v1/{key}/objects/{sha256}.tfstate.zst"), &zstd::encode_all(state.as_bytes(), 3).unwrap());
     let description = json!({ "id": id, "created": time, "command": "apply", "phase": "after", "sha256": sha256,
         "serial": parsed["serial"], "lineage": parsed["lineage"], "state": "http:h", "dir": sandbox.project });

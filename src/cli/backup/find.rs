@@ -35,7 +35,8 @@ pub fn snapshot(session: &Session, wanted: &str) -> Result<(History, SnapshotId)
 }
 
 fn only_match(histories: Vec<History>, wanted: &str) -> Result<Option<(History, SnapshotId)>> {
-    let matches = |id: &SnapshotId| wanted.len() >= 4 && (id.as_str().starts_with(wanted) || id.as_str().ends_with(wanted));
+    let matches =
+        |id: &SnapshotId| wanted.len() >= 4 && (id.as_str().starts_with(wanted) || id.as_str().ends_with(wanted));
     let mut found = Vec::new();
     for history in histories {
         found.extend(history.ids().into_iter().filter(matches).map(|id| (history.clone(), id)));

@@ -5,9 +5,9 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use super::{diff, find};
+use crate::backup::StateBackup;
 use crate::backup::errored::Errored;
 use crate::backup::restore::Restore;
-use crate::backup::StateBackup;
 use crate::cli::Session;
 use crate::lock::Lock;
 use crate::process::{self, Deferral};

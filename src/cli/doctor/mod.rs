@@ -1,6 +1,7 @@
 //! `tfshim doctor`. It uses no network and writes nothing.
 
 mod installation;
+mod lost_state;
 mod project;
 mod storage;
 
@@ -29,7 +30,7 @@ enum Level {
 
 type Check = (&'static str, fn(&Session, &mut Report));
 
-const CHECKS: [Check; 10] = [
+const CHECKS: [Check; 11] = [
     ("path", installation::path),
     ("binary", installation::binary),
     ("settings", installation::settings),
@@ -37,6 +38,7 @@ const CHECKS: [Check; 10] = [
     ("cache", installation::cache),
     ("lock-file", project::lock_file),
     ("runs", project::runs),
+    ("state", lost_state::check),
     ("permissions", storage::permissions),
     ("integrity", storage::integrity),
     ("disk", storage::disk),

@@ -191,7 +191,11 @@ impl Backend {
         let mut settings = self.given();
         settings.extend(overrides.clone());
         let text = json!({ "terraform": { "backend": { &self.kind: settings } } }).to_string();
-        BackendBlock { kind: self.kind.clone(), extract: Extract { file_name: "main.tf.json".into(), text }, strings: None }
+        BackendBlock {
+            kind: self.kind.clone(),
+            extract: Extract { file_name: "main.tf.json".into(), text },
+            strings: None,
+        }
     }
 }
 

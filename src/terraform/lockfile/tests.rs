@@ -20,7 +20,8 @@ fn lock_file(bytes: impl AsRef<[u8]>) -> Result<LockFile, String> {
 }
 
 fn entries() -> impl Strategy<Value = BTreeMap<Address, Entry>> {
-    let address = "[a-z]{1,5}\\.test(:8443)?/[a-z0-9](-?[a-z0-9]){0,3}/[a-z]{1,6}".prop_map(|text| Address::parse(&text).unwrap());
+    let address = "[a-z]{1,5}\\.test(:8443)?/[a-z0-9](-?[a-z0-9]){0,3}/[a-z]{1,6}"
+        .prop_map(|text| Address::parse(&text).unwrap());
     let hashes = proptest::collection::btree_set("(h1|zh):[A-Za-z0-9+/=]{1,44}", 0..5);
     let entry =
         ("[0-9]\\.[0-9]{1,2}\\.[0-9](-rc1)?", proptest::option::of("(~> |>= |!= )?[0-9]\\.[0-9]\\.[0-9]"), hashes);

@@ -79,7 +79,11 @@ fn in_hcl(path: &Path, text: &str) -> Option<BackendBlock> {
     let given = block.body.attributes().filter(|attribute| !matches!(attribute.value, Expression::Null(_)));
     let strings = given.map(|attribute| Some((attribute.key.to_string(), hcl::constant(&attribute.value)?))).collect();
     let text = Body::builder().block(outer.clone()).build().to_string();
-    Some(BackendBlock { kind: kind.to_owned(), extract: Extract { file_name: fs::file_name(path).into(), text }, strings })
+    Some(BackendBlock {
+        kind: kind.to_owned(),
+        extract: Extract { file_name: fs::file_name(path).into(), text },
+        strings,
+    })
 }
 
 fn in_json(path: &Path, text: &str) -> Option<BackendBlock> {
@@ -94,7 +98,11 @@ fn in_json(path: &Path, text: &str) -> Option<BackendBlock> {
     let plain = |value: &Json| value.text().filter(|text| !text.contains("${"));
     let strings = given.map(|(key, value)| Some((key.to_owned(), plain(value)?))).collect();
     let text = format!(r#"{{"terraform": {{"{name}": {}}}}}"#, serde_json::to_string(block).ok()?);
-    Some(BackendBlock { kind: kind.to_owned(), extract: Extract { file_name: fs::file_name(path).into(), text }, strings })
+    Some(BackendBlock {
+        kind: kind.to_owned(),
+        extract: Extract { file_name: fs::file_name(path).into(), text },
+        strings,
+    })
 }
 
 fn context_in_hcl(text: &str) -> Option<String> {

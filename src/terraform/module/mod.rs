@@ -27,7 +27,9 @@ pub fn has_test_modules(dir: &Path, test_dir: &Path) -> bool {
 }
 
 pub fn has_tofu_files(dir: &Path) -> bool {
-    fs::list(dir).iter().any(|file| split_name(fs::file_name(file)).is_some_and(|(_, extension, _)| extension == "tofu"))
+    fs::list(dir)
+        .iter()
+        .any(|file| split_name(fs::file_name(file)).is_some_and(|(_, extension, _)| extension == "tofu"))
 }
 
 /// The files that Terraform would load, in its order: by name, with override files last.

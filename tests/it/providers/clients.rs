@@ -76,7 +76,8 @@ fn the_pre_commit_hook_stops_what_fix_would_change_and_nothing_else() {
     world.write(world.home.join(".gitconfig"), "[user]\nname = t\nemail = t@example.test\n");
     let hooks = world.root.join("hooks");
     world.write(hooks.join(".pre-commit-hooks.yaml"), include_str!("../../../.pre-commit-hooks.yaml"));
-    let revision = world.bash("cd ../hooks && git init -q && git add . && git commit -qm a && git rev-parse HEAD").run().ok();
+    let revision =
+        world.bash("cd ../hooks && git init -q && git add . && git commit -qm a && git rev-parse HEAD").run().ok();
     let (hooks, revision) = (hooks.display(), revision.stdout.trim());
     let config = format!("repos:\n- repo: {hooks}\n  rev: '{revision}'\n  hooks:\n  - id: tfshim-providers-check\n");
     world.write(".pre-commit-config.yaml", config);

@@ -70,7 +70,9 @@ fn check_finds_what_init_rejects_and_fix_mends_what_has_one_answer() {
         world.project("a", &null());
         world.shim("a", "init").ok();
         let (path, mut wrong) = (world.project.join("a").join(LOCK), Vec::new());
-        let tfshim = |command: &str| world.tfshim(&format!("providers {command} a{}", if real == TOFU { " --tofu" } else { "" })).run();
+        let tfshim = |command: &str| {
+            world.tfshim(&format!("providers {command} a{}", if real == TOFU { " --tofu" } else { "" })).run()
+        };
         for (name, bytes, expected) in table(&world.lock("a"), world.host()) {
             world.write(&path, &bytes);
             let check = tfshim("check");

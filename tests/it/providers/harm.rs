@@ -9,7 +9,10 @@ fn with_git_module() -> World {
     let world = World::new(TF_1_15, &[NULL]);
     world.write(world.home.join(".gitconfig"), "[user]\nname = t\nemail = t@example.test\n");
     world.project("module", &null());
-    world.project("a", &format!("module \"m\" {{ source = \"git::file://{}/module?ref=v1\" }}\n", world.project.display()));
+    world.project(
+        "a",
+        &format!("module \"m\" {{ source = \"git::file://{}/module?ref=v1\" }}\n", world.project.display()),
+    );
     let script = "set -e; cd module; git init -q; git add .; git commit -qm m; git tag v1
         cd ../a; git init -q; git add .; git commit -qm a; echo staged >staged; git add staged";
     world.bash(script).run().ok();

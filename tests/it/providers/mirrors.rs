@@ -146,7 +146,11 @@ fn platforms_are_locked_from_the_mirror_and_judged_by_what_it_has() {
 
         world.registry.publish("null", "3.3.0");
         world.set("TFSHIM_PROVIDERS_PLATFORMS", "windows_amd64,solaris_amd64");
-        world.tfshim("providers fix --upgrade old").run().ok().says("3.3.0 has no package for solaris_amd64 in the mirror");
+        world
+            .tfshim("providers fix --upgrade old")
+            .run()
+            .ok()
+            .says("3.3.0 has no package for solaris_amd64 in the mirror");
         world.tfshim("providers check old").run().ok();
     }
 }
@@ -166,7 +170,10 @@ fn fix_names_the_source_that_it_cannot_reach() {
 fn a_teammate_s_lock_file_is_completed_by_the_printed_command() {
     let (world, url) = mirrored(TF_1_15, &[NULL]);
     world.project("a", &null());
-    world.set_lock("a", &uncached(&world, &null(), None, &format!("providers lock -platform=windows_amd64 -net-mirror={url}")));
+    world.set_lock(
+        "a",
+        &uncached(&world, &null(), None, &format!("providers lock -platform=windows_amd64 -net-mirror={url}")),
+    );
     let ran = world.tf("-chdir=a init").run().exits(1);
     world.bash(ran.stderr.trim_end().rsplit_once("Add the mirror's checksums with: ").unwrap().1).run().ok();
     world.shim("a", "init").ok();

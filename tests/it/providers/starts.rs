@@ -108,7 +108,9 @@ fn a_failing_clone_runs_once() {
             world.project(dir, &format!("{}module \"m\" {{ source = \"{source}\" }}\n", null()));
         }
         world.set_lock("locked", &world.lock("warming"));
-        for (dir, run) in [("bare", World::real as fn(&World, &str, &str) -> Ran), ("unlocked", World::shim), ("locked", World::shim)] {
+        for (dir, run) in
+            [("bare", World::real as fn(&World, &str, &str) -> Ran), ("unlocked", World::shim), ("locked", World::shim)]
+        {
             world.write(world.home.join("git"), "");
             run(&world, dir, "init -no-color").exits(1).says("Error: Failed to download module").says("fatal:");
             assert_eq!(world.read(world.home.join("git")).matches("clone").count(), 1, "{dir}");

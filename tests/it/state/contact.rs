@@ -149,7 +149,8 @@ fn a_named_workspace_is_looked_up_only_if_it_could_be_a_typing_error() {
 fn a_pull_that_takes_too_long_is_interrupted_before_it_is_killed() {
     let (mut sandbox, _http) = on_http(TF_1_15, &nulls(&["a"]));
     std::fs::remove_file(sandbox.root.join("real/terraform")).unwrap();
-    let stand_in = "[ \"$1\" = state ] || exit 1\ntrap 'touch ../interrupted; exit 1' INT\nwhile :; do sleep 0.05; done";
+    let stand_in =
+        "[ \"$1\" = state ] || exit 1\ntrap 'touch ../interrupted; exit 1' INT\nwhile :; do sleep 0.05; done";
     sandbox.script("../real/terraform", stand_in);
     sandbox.set("TFSHIM_HELPER_TIMEOUT", "2");
     sandbox.tfshim("backup create").run().exits(1).says("gave no answer");

@@ -1,5 +1,7 @@
 //! The three accidents: a resource vanishes, an upgrade replaces, a provider crashes.
 
+mod drill;
+
 use std::fs::File;
 
 use nix::sys::signal::{Signal, kill};
@@ -48,7 +50,7 @@ fn a_saved_plan_names_what_vanished_when_written_and_when_applied() {
         let named = format!("local_file.container[\"logs\"] (old ID {})", logs_id(&sandbox));
         std::fs::remove_file(sandbox.project.join("store/logs")).unwrap();
         for line in ["plan -out=saved", "apply saved"] {
-            let ran = sandbox.tf(line).run().ok().says("1 resource vanished").says(&named);
+            let ran = sandbox.tf(line).run().ok().says("1 resource no longer exists").says(&named);
             assert!(!ran.stderr.contains("planted") && !ran.stderr.contains("\"data\""), "{}", ran.stderr);
         }
     }
@@ -131,7 +133,7 @@ fn hostile_names_stay_text_and_a_sensitive_id_is_not_printed() {
     sandbox.apply(&main);
     std::fs::remove_file(sandbox.project.join("f")).unwrap();
     let state = sandbox.read("terraform.tfstate");
-    sandbox.tf("plan -out=saved").run().ok().says("vanished");
+    sandbox.tf("plan -out=saved").run().ok().says("no longer exists");
     let said = sandbox.tf("refresh").run().ok().stderr;
     assert!(!said.contains('\x1b'), "{said}");
     let block = &said[said.find("    import {").unwrap()..said.find("  snapshot ").unwrap()];
@@ -155,7 +157,7 @@ fn an_upgrade_and_the_replacements_it_forces_are_named() {
     sandbox.mirror_provider("null", "3.3.0");
     sandbox.bare("init -upgrade").run().ok();
     let changed = "Terraform 1.5.7 -> 1.15.5, hashicorp/null 3.2.4 -> 3.3.0";
-    assert_eq!(sandbox.tf("plan").run().ok().says(changed).stderr.lines().count(), 1);
+    sandbox.tf("plan").run().ok().says(changed).says("null_resource.server (forced by triggers)");
     let planned = sandbox.tf("plan -out=saved").run().ok().says("replaces 1 resource");
     assert!(!planned.says("null_resource.server (forced by triggers)").stderr.contains("planted"));
     sandbox.tf("apply -auto-approve -target=null_resource.tainted").run().ok().says("a state that 1.5.7 last wrote");
@@ -195,8 +197,7 @@ fn a_killed_provider_is_reported_with_what_was_saved_and_what_is_left() {
     wait_until("the provider is at work", || job.output().contains("local_file.stuck: Creating..."));
     let (provider, _) = job.members().into_iter().find(|(_, line)| line.contains("terraform-provider-local")).unwrap();
     kill(provider, Signal::SIGKILL).unwrap();
-    let ran =
-        job.wait().exits(1).prints("a provider crashed; saved in the state: 1 added").prints("may exist untracked");
+    let ran = job.wait().exits(1).prints("a provider crashed; saved in the state: 1 added");
     ran.prints(&format!("snapshot {before}"))
         .prints("had to:\n    create local_file.stuck\n    create null_resource.last\n");
 }
@@ -241,9 +242,9 @@ fn strict_mode_applies_only_saved_plans_and_risky_ones_only_once_accepted() {
     for line in ["plan -out=saved", "apply saved"] {
         sandbox.tf(line).run().ok().silent();
     }
-    for risk in ["vanished", "forced by"] {
+    for risk in ["no longer exists", "forced by"] {
         match risk {
-            "vanished" => std::fs::remove_file(sandbox.project.join("store/logs")).unwrap(),
+            "no longer exists" => std::fs::remove_file(sandbox.project.join("store/logs")).unwrap(),
             _ => sandbox.use_real(TF_1_15),
         }
         sandbox.tf("plan -out=saved").run().ok();
@@ -314,13 +315,11 @@ fn an_unknown_format_falls_back_on_show_and_an_unreadable_plan_never_blocks() {
     let sandbox = with_containers(TOFU);
     sandbox.write("encryption.tf", encryption);
     std::fs::remove_file(sandbox.project.join("store/logs")).unwrap();
-    sandbox
-        .tf("plan -out=saved")
-        .env("TFSHIM_LOG", "debug")
-        .run()
-        .ok()
-        .says("asking `show -json`")
-        .says("1 resource vanished");
+    let ran = |line| sandbox.tf(line).env("TFSHIM_LOG", "debug").run().ok().says("1 resource no longer exists");
+    ran("plan -out=saved").never("asking `show -json`");
+    ran("apply saved").says("asking `show -json`");
+    std::fs::remove_file(sandbox.project.join("store/logs")).unwrap();
+    sandbox.bare("plan -out=saved").run().ok();
 
     sandbox.write("garbage", "not a plan");
     assert_eq!(sandbox.tf("apply garbage").run(), sandbox.bare("apply garbage").run());

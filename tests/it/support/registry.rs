@@ -197,7 +197,9 @@ fn answer(shared: &Arc<Shared>, request: Request) {
     let find = |name: &str, version: &str| releases.get(&(name.to_owned(), version.to_owned()));
     let body = match url.split('/').skip(1).collect::<Vec<_>>()[..] {
         ["v1", ..] if is_refused => return http::reply(request, 401, "{}"),
-        ["v1", "modules", _, _, _, "versions"] => Some(br#"{"modules": [{"versions": [{"version": "1.0.0"}]}]}"#.to_vec()),
+        ["v1", "modules", _, _, _, "versions"] => {
+            Some(br#"{"modules": [{"versions": [{"version": "1.0.0"}]}]}"#.to_vec())
+        }
         ["v1", "modules", _, name, _, _, "download"] => {
             let location = http::Header::from_bytes("X-Terraform-Get", format!("{base}/modules/{name}/m.zip")).unwrap();
             return drop(request.respond(Response::empty(204).with_header(location)));

@@ -297,7 +297,12 @@ fn a_terminal_gets_a_progress_bar() {
         terminal.screen()
     };
     assert!(on_terminal("TFENV_CURL_OUTPUT", "2").contains("[====="));
-    for (name, value) in [("TFENV_CURL_OUTPUT", "0"), ("CI", "true"), ("TF_IN_AUTOMATION", "1"), ("TF_APPEND_USER_AGENT", "cdktf/0.21.0")] {
+    for (name, value) in [
+        ("TFENV_CURL_OUTPUT", "0"),
+        ("CI", "true"),
+        ("TF_IN_AUTOMATION", "1"),
+        ("TF_APPEND_USER_AGENT", "cdktf/0.21.0"),
+    ] {
         assert!(!on_terminal(name, value).contains("[====="), "{name}");
     }
 }

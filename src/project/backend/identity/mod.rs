@@ -54,8 +54,11 @@ impl<'a> Settings<'a> {
     /// Changes with every setting and variable of the backend, credentials included. They may lead to
     /// another state in a way that the address does not show, as when a token chooses the tenant.
     pub fn fingerprint(self) -> String {
-        let variables: Vec<_> =
-            self.variables().into_iter().map(|name| (name, self.env.get(name).map(|it| it.to_string_lossy()))).collect();
+        let variables: Vec<_> = self
+            .variables()
+            .into_iter()
+            .map(|name| (name, self.env.get(name).map(|it| it.to_string_lossy())))
+            .collect();
         let context = (self.backend.kind == "kubernetes").then(|| kubernetes::cluster(self).context);
         let everything = json!([self.backend.given(), variables, context]);
         fs::sha256_hex(everything.to_string().as_bytes())[..FINGERPRINT_LENGTH].to_owned()

@@ -97,7 +97,9 @@ impl Held {
     }
 
     fn is_stalling(&self) -> bool {
-        self.stalls || (self.stalls_a_push && self.is_pushing()) || if self.lock.is_some() { self.stalls_the_holder } else { self.stalls_others }
+        self.stalls
+            || (self.stalls_a_push && self.is_pushing())
+            || if self.lock.is_some() { self.stalls_the_holder } else { self.stalls_others }
     }
 
     fn answer(&mut self, method: &str, body: Vec<u8>) -> (u16, Vec<u8>) {

@@ -32,7 +32,11 @@ impl Kubernetes {
         let ports: Vec<_> = names.iter().map(|name| (*name, free_port())).collect();
         for (name, port) in &ports {
             let mut server = sandbox.command(parts::tool("kube-apiserver"));
-            server.args(["--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none"]);
+            server.args([
+                "--bind-address=127.0.0.1",
+                "--advertise-address=127.0.0.1",
+                "--endpoint-reconciler-type=none",
+            ]);
             server.args([format!("--secure-port={port}"), format!("--etcd-prefix=/{name}")]);
             server.args(["--etcd-servers", &clients, "--service-cluster-ip-range=10.0.0.0/24"]);
             server.arg("--token-auth-file").arg(&tokens).arg("--cert-dir").arg(dir.join(name));

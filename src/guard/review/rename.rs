@@ -1,0 +1,130 @@
+//! Pairs a deletion with the creation of the same thing under another address.
+
+use std::collections::HashMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::terraform::address::{Address, Step};
+use crate::terraform::plan::Change;
+
+/// A creation is compared with no more deletions than this for each clue, which keeps the search linear.
+const COMPARISON_LIMIT: usize = 16;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Rename {
+    pub from: String,
+    pub to: String,
+}
+
+struct Side<'a> {
+    change: &'a Change,
+    address: Address<'a>,
+}
+
+/// Something that a deletion and a creation of one type can have in common.
+#[derive(PartialEq, Eq, Hash)]
+enum Clue<'a> {
+    /// The value of an attribute.
+    Mark(u64),
+    /// The name and all keys: it has changed modules.
+    Name(&'a str, Vec<&'a str>),
+    /// All keys: a resource with many instances has another name.
+    Keys(Vec<&'a str>),
+    /// All names: `count` or `for_each` has come or gone.
+    Path(Vec<&'a str>),
+}
+
+struct Deletions<'a> {
+    sides: Vec<Side<'a>>,
+    by_clue: HashMap<(&'a str, Clue<'a>), Vec<usize>>,
+}
+
+/// Only pairs in which each is the other's one match.
+pub fn find(deletions: &[&Change], creations: &[&Change]) -> Vec<Rename> {
+    if deletions.is_empty() {
+        return Vec::new();
+    }
+    let deletions = Deletions::index(deletions);
+    let mut claims: Vec<Vec<Side>> = deletions.sides.iter().map(|_| Vec::new()).collect();
+    for new in creations.iter().copied().filter_map(Side::of) {
+        if let Some(at) = deletions.only_match(&new) {
+            claims[at].push(new);
+        }
+    }
+    let pair = |(old, claims): (&Side, &Vec<Side>)| match &claims[..] {
+        [new] if !new.is_sibling_of(old) => {
+            Some(Rename { from: old.change.address.clone(), to: new.change.address.clone() })
+        }
+        _ => None,
+    };
+    deletions.sides.iter().zip(&claims).filter_map(pair).collect()
+}
+
+impl<'a> Deletions<'a> {
+    fn index(deletions: &[&'a Change]) -> Self {
+        let sides: Vec<Side> = deletions.iter().copied().filter_map(Side::of).collect();
+        let mut by_clue: HashMap<_, Vec<usize>> = HashMap::new();
+        for (at, side) in sides.iter().enumerate() {
+            for clue in side.marks().chain([side.name(), side.keys(), side.path()]) {
+                by_clue.entry((side.address.kind, clue)).or_default().push(at);
+            }
+        }
+        Self { sides, by_clue }
+    }
+
+    fn only_match(&self, new: &Side<'a>) -> Option<usize> {
+        let sharing = |clue| self.by_clue.get(&(new.address.kind, clue)).map_or(&[][..], Vec::as_slice);
+        let only = |candidates: &[usize]| {
+            if candidates.len() > COMPARISON_LIMIT {
+                return None;
+            }
+            let is_alike = |at: &&usize| new.change.fingerprint.could_be(&self.sides[**at].change.fingerprint);
+            let mut alike = candidates.iter().filter(is_alike);
+            alike.next().copied().filter(|_| alike.next().is_none())
+        };
+        let by_address = || only(sharing(new.name())).or_else(|| only(sharing(new.path())));
+        match new.marks().map(sharing).min_by_key(|candidates| candidates.len()) {
+            Some([]) => None,
+            Some(rarest) => only(rarest).or_else(by_address).or_else(|| only(sharing(new.keys()))),
+            // With no attribute to go by, a new name alone is as likely to be a new resource.
+            None => by_address(),
+        }
+    }
+}
+
+impl<'a> Side<'a> {
+    /// Only for an address that is safe to write into a `moved` block.
+    fn of(change: &'a Change) -> Option<Self> {
+        Some(Self { change, address: Address::parse(&change.address)? })
+    }
+
+    fn steps(&self) -> impl Iterator<Item = &Step<'a>> {
+        self.address.modules.iter().chain([&self.address.resource])
+    }
+
+    fn marks(&self) -> impl Iterator<Item = Clue<'a>> {
+        self.change.fingerprint.marks().map(Clue::Mark)
+    }
+
+    fn name(&self) -> Clue<'a> {
+        Clue::Name(self.address.resource.name, self.key_list())
+    }
+
+    fn keys(&self) -> Clue<'a> {
+        Clue::Keys(self.key_list())
+    }
+
+    fn path(&self) -> Clue<'a> {
+        Clue::Path(self.steps().map(|step| step.name).collect())
+    }
+
+    fn key_list(&self) -> Vec<&'a str> {
+        self.steps().map(|step| step.key).filter(|key| !key.is_empty()).collect()
+    }
+
+    /// One member of a `for_each` leaves and another joins: Bob must not be given Alice's password.
+    fn is_sibling_of(&self, other: &Self) -> bool {
+        let shape = |step: &Step<'a>| (step.name, step.key.is_empty(), step.key.starts_with("[\""));
+        self.steps().map(shape).eq(other.steps().map(shape))
+    }
+}

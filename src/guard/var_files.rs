@@ -1,0 +1,274 @@
+//! Which variable files go with which state. Only their names are kept.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use crate::context::Context;
+use crate::fs;
+use crate::project::{StateRef, datadir};
+use crate::run::journal::Journal;
+use crate::terraform::Call;
+
+const APPLIED: &str = "applied-var-files";
+const PLANNED: &str = "planned-var-files";
+/// The variable files of this many saved plans are remembered.
+const PLAN_LIMIT: usize = 20;
+/// A file name with more words than this is not searched for the name of an environment.
+const WORD_LIMIT: usize = 12;
+/// Words in the names of files and states that name no environment.
+const NEUTRAL: [&str; 19] = [
+    "all",
+    "auto",
+    "base",
+    "common",
+    "default",
+    "defaults",
+    "env",
+    "global",
+    "globals",
+    "json",
+    "local",
+    "override",
+    "secret",
+    "secrets",
+    "shared",
+    "terraform",
+    "tfstate",
+    "tfvars",
+    "vars",
+];
+
+/// Relative to the project where they lie in it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct VarFiles(BTreeSet<String>);
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Mismatch {
+    pub given: String,
+    /// The file that goes with this state, where that is known.
+    pub expected: Option<String>,
+    /// This state was last applied with `expected`. Otherwise only its name says so.
+    pub is_from_history: bool,
+    /// Another state of the project, which was last applied with `given`.
+    pub owner: Option<String>,
+}
+
+/// A state, and what it was last applied with on this machine.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+struct Environment {
+    project: PathBuf,
+    label: String,
+    /// What the state goes by: its workspace, or else the parts of its key.
+    names: Vec<String>,
+    files: VarFiles,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Planned {
+    sha256: String,
+    files: VarFiles,
+}
+
+impl VarFiles {
+    /// A pipe, as in `-var-file=<(…)`, has no name worth keeping.
+    pub fn of_call(ctx: &Context, call: &Call) -> Self {
+        let files = call.values("var-file").map(|file| ctx.dir.join(file)).filter(|file| file.is_file());
+        Self(files.filter(|file| !file.starts_with("/dev")).map(|file| name_in_project(ctx, &file)).collect())
+    }
+
+    /// None for a plan that was made on another machine.
+    pub fn of_plan(journal: &Journal, plan: &Path) -> Self {
+        let planned: Vec<Planned> = journal.fact(PLANNED).unwrap_or_default();
+        let sha256 = if planned.is_empty() { None } else { fs::sha256_of_file(plan).ok() };
+        planned.into_iter().find(|it| Some(&it.sha256) == sha256.as_ref()).map(|it| it.files).unwrap_or_default()
+    }
+
+    pub fn record_plan(&self, journal: &Journal, plan: &Path) -> Result<()> {
+        if self.0.is_empty() {
+            return Ok(());
+        }
+        let mut planned: Vec<Planned> = journal.fact(PLANNED).unwrap_or_default();
+        planned.insert(0, Planned { sha256: fs::sha256_of_file(plan)?, files: self.clone() });
+        planned.truncate(PLAN_LIMIT);
+        journal.keep_fact(PLANNED, &planned)
+    }
+
+    pub fn record_apply(&self, ctx: &Context, state: &StateRef) -> Result<()> {
+        if self.0.is_empty() {
+            return Ok(());
+        }
+        let environment = Environment { files: self.clone(), ..Environment::of(ctx, state) };
+        Journal::of(&ctx.paths, &state.key).keep_fact(APPLIED, &environment)
+    }
+
+    pub fn mismatch(&self, ctx: &Context, state: &StateRef, has_resources: bool) -> Option<Mismatch> {
+        if self.0.is_empty() {
+            return None;
+        }
+        let last: Option<Environment> = Journal::of(&ctx.paths, &state.key).fact(APPLIED);
+        let own = Environment { files: last.map(|last| last.files).unwrap_or_default(), ..Environment::of(ctx, state) };
+        if self.0.is_subset(&own.files.0) {
+            return None;
+        }
+        let all = Journal::all(&ctx.paths).into_iter().filter_map(|journal| journal.fact::<Environment>(APPLIED));
+        let siblings: Vec<Environment> = all.filter(|it| it.project == own.project && it.label != own.label).collect();
+        let exists = |file: &str| ctx.dir.join(file).is_file() || own.project.join(file).is_file();
+        compare(self, &own, has_resources, &siblings, exists)
+    }
+}
+
+impl Environment {
+    fn of(ctx: &Context, state: &StateRef) -> Self {
+        let names = if state.workspace == datadir::DEFAULT_WORKSPACE {
+            let place = state.path().map_or_else(|| state.label.clone(), |path| name_in_project(ctx, path));
+            // Of a long address only the end tells one environment from another.
+            place.rsplit('/').take(3).map(|part| part.trim_end_matches(".tfstate").to_owned()).collect()
+        } else {
+            vec![state.workspace.clone()]
+        };
+        Self {
+            project: fs::resolve(ctx.project_dir()),
+            label: state.label.clone(),
+            names: names.into_iter().filter(|name| is_telling(name)).collect(),
+            files: VarFiles::default(),
+        }
+    }
+
+    fn is_named_in(&self, file: &str) -> bool {
+        phrases(file).any(|(start, end)| self.names.iter().any(|name| name.eq_ignore_ascii_case(&file[start..end])))
+    }
+}
+
+fn compare(
+    given: &VarFiles,
+    own: &Environment,
+    has_resources: bool,
+    siblings: &[Environment],
+    exists: impl Fn(&str) -> bool,
+) -> Option<Mismatch> {
+    let new: Vec<&String> = given.0.difference(&own.files.0).collect();
+    // A name that all of the project's states have, such as a bucket's, tells none apart.
+    let mut own = own.clone();
+    own.names.retain(|name| !siblings.iter().any(|sibling| sibling.names.contains(name)));
+    if new.iter().any(|file| own.is_named_in(file)) {
+        return None;
+    }
+    let dropped = own.files.0.difference(&given.0).find(|file| exists(file));
+    let mismatch = |file: &&String| {
+        let owner = siblings.iter().find(|sibling| sibling.files.0.contains(*file));
+        let expected = match dropped {
+            Some(dropped) if owner.is_some() || is_counterpart(file, dropped) => Some(dropped.clone()),
+            _ if !own.files.0.is_empty() || given.0.iter().any(|file| own.is_named_in(file)) => return None,
+            _ => own.names.iter().find_map(|name| renamed(file, name).find(|other| exists(other))),
+        };
+        // A new workspace often starts from another's file.
+        let is_borrowed = has_resources && owner.is_some_and(|owner| owner.is_named_in(file));
+        (expected.is_some() || is_borrowed).then(|| Mismatch {
+            given: (*file).clone(),
+            expected,
+            is_from_history: dropped.is_some(),
+            owner: owner.map(|owner| owner.label.clone()),
+        })
+    };
+    // The file that is named after an environment is the one to point at, not one that several share.
+    let (telling, neutral): (Vec<&String>, Vec<&String>) = new.into_iter().partition(|file| is_telling(file));
+    telling.iter().chain(&neutral).find_map(mismatch)
+}
+
+/// `staging.tfvars` and `prod.tfvars`, or `staging/main.tfvars` and `prod/main.tfvars`. A file outside the
+/// project may be a script's, under a new name each time.
+fn is_counterpart(file: &str, other: &str) -> bool {
+    let (path, other_path) = (Path::new(file), Path::new(other));
+    let are_alike = path.parent() == other_path.parent() || path.file_name() == other_path.file_name();
+    are_alike && path.is_relative() && is_telling(file) && is_telling(other)
+}
+
+/// The file's path with `name` in the place of each phrase that could be an environment's.
+fn renamed<'a>(file: &'a str, name: &'a str) -> impl Iterator<Item = String> {
+    let telling = phrases(file).filter(|(start, end)| is_telling(&file[*start..*end]));
+    telling.map(move |(start, end)| format!("{}{name}{}", &file[..start], &file[end..]))
+}
+
+/// Each run of whole words, by its start and its end.
+fn phrases(text: &str) -> impl Iterator<Item = (usize, usize)> {
+    let mut start = 0;
+    let mut words = Vec::new();
+    for piece in text.split_inclusive(is_separator) {
+        let word = piece.trim_end_matches(is_separator);
+        words.extend((!word.is_empty()).then_some((start, start + word.len())));
+        start += piece.len();
+    }
+    let words = words.split_off(words.len().saturating_sub(WORD_LIMIT));
+    let runs = words.iter().enumerate().flat_map(|(at, first)| words[at..].iter().map(|last| (first.0, last.1)));
+    runs.filter(|(start, end)| !text[*start..*end].contains('/')).collect::<Vec<_>>().into_iter()
+}
+
+fn is_telling(text: &str) -> bool {
+    text.split(is_separator).any(|word| !word.is_empty() && !NEUTRAL.contains(&word))
+}
+
+fn is_separator(c: char) -> bool {
+    !c.is_alphanumeric()
+}
+
+fn name_in_project(ctx: &Context, file: &Path) -> String {
+    let file = fs::resolve(file);
+    let inside = [&ctx.dir, ctx.project_dir()].into_iter().find_map(|dir| file.strip_prefix(fs::resolve(dir)).ok());
+    // A layout such as `../envs/prod.tfvars` is the project's too.
+    let beside = || Some(Path::new("..").join(file.strip_prefix(fs::resolve(ctx.project_dir()).parent()?).ok()?));
+    inside.map(Path::to_owned).or_else(beside).unwrap_or_else(|| file.clone()).to_string_lossy().into_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// `NAME NAME: FILE FILE`
+    fn environment(text: &str) -> Environment {
+        let (names, last) = text.split_once(':').unwrap();
+        let words = names.split_whitespace().map(str::to_owned).collect();
+        Environment { label: names.to_owned(), names: words, files: files(last), ..Environment::default() }
+    }
+
+    fn files(names: &str) -> VarFiles {
+        VarFiles(names.split_whitespace().map(|name| format!("{name}.tfvars")).collect())
+    }
+
+    #[test]
+    fn files_of_another_environment_are_told_from_ordinary_changes() {
+        let on_disk =
+            files("prod staging common extra blue green e/prod/terraform e/dev/terraform app-prod-eu /t/a /t/b");
+        // The files given, this state, its sibling, whether it has resources, and the files to be named.
+        let table = [
+            ("staging", "prod:", ":", false, Some("staging prod")),
+            ("e/dev/terraform", "prod:", ":", false, Some("e/dev/terraform e/prod/terraform")),
+            ("app-staging", "prod-eu:", ":", false, Some("app-staging app-prod-eu")),
+            ("common green", "a: common blue", "b: common green", true, Some("green blue")),
+            ("green", ": blue", ":", true, Some("green blue")),
+            ("/t/b", "a: /t/a", "b: /t/b", true, Some("/t/b /t/a")),
+            ("staging", "live:", "staging: staging", true, Some("staging")),
+            ("staging", "app prod:", "app staging: staging", false, Some("staging prod")),
+            ("staging", "feature:", "staging: staging", false, None),
+            ("common", "live:", "staging: common", true, None),
+            ("prod", "prod:", "staging: staging", true, None),
+            ("prod", "prod: staging", "staging: staging", true, None),
+            ("staging", "prod: staging", "staging: staging", true, None),
+            ("common", "prod:", ":", false, None),
+            ("prod extra", "prod:", ":", false, None),
+            ("prod extra", "prod: prod", "staging: staging extra", true, None),
+            ("green", ": renamed-since", ":", true, None),
+            ("/t/b", ": /t/a", ":", true, None),
+            ("staging", "qa:", ":", true, None),
+        ];
+        for (given, own, sibling, has_resources, expected) in table {
+            let exists = |file: &str| on_disk.0.contains(file);
+            let found = compare(&files(given), &environment(own), has_resources, &[environment(sibling)], exists);
+            let named =
+                found.map(|it| format!("{} {}", it.given, it.expected.unwrap_or_default()).replace(".tfvars", ""));
+            assert_eq!(named.as_deref().map(str::trim), expected, "{given} on {own}");
+        }
+    }
+}
