@@ -5,6 +5,7 @@
 
 pub mod backends;
 pub mod http;
+pub mod manual;
 pub mod mirror;
 pub mod parts;
 pub mod project;
