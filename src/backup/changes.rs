@@ -53,7 +53,7 @@ impl Start {
 fn left_meanwhile(runs: &[Run], own: &str, before: Option<&SnapshotId>) -> Vec<SnapshotId> {
     let Some(own) = runs.iter().find(|run| run.id == own) else { return Vec::new() };
     // One that was locked out may have copied a version that this run was half-way through.
-    let had_the_lock = |run: &&Run| run.exit_code == Some(0) || run.added.count + run.removed.count > 0;
+    let had_the_lock = |run: &&Run| run.exit_code == Some(0) || run.changes.added.count + run.changes.removed.count > 0;
     let came_between = |run: &&Run| match before {
         Some(before) => run.after.as_ref() > Some(before),
         None => run.finished > Some(own.started),

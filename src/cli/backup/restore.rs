@@ -12,7 +12,7 @@ use crate::cli::Session;
 use crate::lock::Lock;
 use crate::process::{self, Deferral};
 use crate::run::Notices;
-use crate::run::journal::{self, Journal, Run};
+use crate::run::journal::{Journal, Run};
 use crate::ui;
 
 #[derive(Debug, clap::Args)]
@@ -60,14 +60,10 @@ pub fn run(session: &Session, options: &Options) -> Result<()> {
     let journal = Journal::of(&ctx.paths, &state.key);
     let mut run = Run {
         command: backup.command.to_owned(),
-        dir: ctx.dir.to_string_lossy().into_owned(),
-        state: state.label.clone(),
-        workspace: state.workspace.clone(),
         binary: "tfshim".to_owned(),
-        git_commit: journal::git_commit(&ctx.dir),
         before: undo.clone(),
         writes_state: true,
-        ..Run::starting_now()
+        ..Run::on(ctx, &state)
     };
     notices.tolerate("the restore is not in the journal", journal.open(&run));
     let restored = restore.carry_out(&mut notices);
@@ -75,7 +71,7 @@ pub fn run(session: &Session, options: &Options) -> Result<()> {
     if let (Ok(restored), Some(diff)) = (&restored, &restore.diff) {
         let resources =
             |addresses: &[String]| addresses.iter().filter(|address| !address.starts_with("output.")).collect();
-        (run.after, run.added, run.removed) =
+        (run.after, run.changes.added, run.changes.removed) =
             (restored.id().cloned(), resources(&diff.added), resources(&diff.removed));
     }
     notices.tolerate("the restore is not in the journal", journal.close(&run));
