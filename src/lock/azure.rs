@@ -47,15 +47,20 @@ pub fn break_lease(lock: &Lock, backend: &Backend) -> Result<()> {
 fn arguments(blob: &AzureBlob) -> Vec<String> {
     let mut arguments: Vec<String> = ["storage", "blob", "lease", "break"].map(str::to_owned).into();
     // `az` would read a separate value that starts with a dash as a flag.
-    let mut add = |flag: &str, value: &str| match value.starts_with('-') {
-        true => arguments.push(format!("{flag}={value}")),
-        false => arguments.extend([flag.to_owned(), value.to_owned()]),
+    let mut add = |flag: &str, value: &str| {
+        if value.starts_with('-') {
+            arguments.push(format!("{flag}={value}"));
+        } else {
+            arguments.extend([flag.to_owned(), value.to_owned()]);
+        }
     };
     add("--account-name", &blob.account);
     add("--container-name", &blob.container);
     add("--blob-name", &blob.name);
     if blob.access_key.is_none() && blob.sas_token.is_none() {
-        blob.subscription.iter().for_each(|subscription| add("--subscription", subscription));
+        if let Some(subscription) = &blob.subscription {
+            add("--subscription", subscription);
+        }
         if blob.uses_entra_id {
             add("--auth-mode", "login");
         }

@@ -9,8 +9,6 @@ use crate::project::advice;
 use crate::run::Notices;
 use crate::terraform::lock_info::LockInfo;
 
-pub(super) const PG_FIX: &str = "wait for it to finish; to see the session, run in psql: SELECT a.* FROM pg_locks l JOIN pg_stat_activity a USING (pid) WHERE locktype = 'advisory'";
-
 /// What the user must type or pass to break a lock that is not shown to be stale.
 pub fn token(info: &LockInfo) -> &str {
     info.id.as_deref().unwrap_or("unknown")

@@ -2,7 +2,9 @@
 
 mod azure;
 pub mod breaking;
+mod evidence;
 mod judge;
+mod local;
 mod observer;
 mod sighting;
 
@@ -57,10 +59,15 @@ impl Lock<'_> {
     /// On a remote backend this takes the lock for a moment, if it is free.
     pub fn status(&self) -> Finding {
         let found = match &self.state.place {
-            Place::File(path) => judge::local(self, path),
+            Place::File(path) => local::status(self, path),
             Place::Remote(backend) => self.probe(backend),
         };
         found.unwrap_or_else(|error| Finding::without_holder(Verdict::Unknown, format!("{error:#}")))
+    }
+
+    /// Who holds a remote lock, by Terraform's error and by what is known here.
+    fn explain(&self, backend: &Backend, error: LockError) -> Finding {
+        judge::judge(&evidence::gather(self, backend, error))
     }
 
     fn probe(&self, backend: &Backend) -> Result<Finding> {
@@ -85,7 +92,7 @@ impl Lock<'_> {
             let result = helper::run_uninterruptible(&mut command, helper_limit(self.ctx))?;
             let output = String::from_utf8_lossy(&[result.stdout, result.stderr].concat()).into_owned();
             Ok(match LockError::parse(&output) {
-                Some(error) => Some(judge::remote(self, backend, error)),
+                Some(error) => Some(self.explain(backend, error)),
                 None => (result.status.success() || lock_info::probe_got_through(&output))
                     .then(|| free("the lock was taken and released just now")),
             })

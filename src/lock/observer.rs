@@ -3,7 +3,7 @@
 
 use anyhow::Result;
 
-use super::{Finding, Lock, judge};
+use super::{Finding, Lock, local};
 use crate::run::journal::{Liveness, OpenRun};
 use crate::run::{Ending, Facts, Notice, Notices, Observer};
 
@@ -21,7 +21,7 @@ impl<'a> LockWatch<'a> {
     fn known_holder(&self) -> Option<String> {
         let state = &self.facts.state;
         if let Some(path) = state.path() {
-            return judge::local(&self.lock, path).ok().filter(Finding::is_locked).map(|held| held.headline(state));
+            return local::status(&self.lock, path).ok().filter(Finding::is_locked).map(|held| held.headline(state));
         }
         let is_locking = |open: &OpenRun| open.run.takes_lock && matches!(open.liveness, Liveness::Running { .. });
         match self.facts.journal().open_runs().into_iter().find(is_locking) {
@@ -43,7 +43,7 @@ impl Observer for LockWatch<'_> {
                 );
             }
             (Some(holder), Some(_)) => notices.push(Notice::note(holder)),
-            (None, Some(path)) if call.takes_lock() => notices.extend(judge::leftover(path).map(Notice::note)),
+            (None, Some(path)) if call.takes_lock() => notices.extend(local::leftover(path).map(Notice::note)),
             _ => {}
         }
         Ok(())
@@ -56,7 +56,7 @@ impl Observer for LockWatch<'_> {
         }
         let finding = match (&ending.progress.lock_error, state.backend()) {
             _ if ending.succeeded(self.facts) => None,
-            (Some(error), Some(backend)) => Some(judge::remote(&self.lock, backend, error.clone())),
+            (Some(error), Some(backend)) => Some(self.lock.explain(backend, error.clone())),
             (Some(_), None) => Some(self.lock.status()),
             (None, _) => return,
         };

@@ -1,0 +1,44 @@
+//! The lock of a local state. The kernel keeps it, so it is either free or held by a live process.
+
+use std::path::Path;
+
+use anyhow::Result;
+
+use super::{Finding, Holder, Lock, Verdict};
+use crate::run::journal::OpenRun;
+use crate::terraform::local_lock;
+use crate::terraform::lock_info::LockInfo;
+use crate::ui;
+
+pub fn status(lock: &Lock, path: &Path) -> Result<Finding> {
+    let info = LockInfo::beside(path);
+    let Some(holder) = local_lock::holder(path)? else {
+        let mut finding = Finding::without_holder(Verdict::Free, "no process holds the file's lock".to_owned());
+        finding.evidence.extend(leftover(path));
+        return Ok(finding);
+    };
+    // Its shim is the one to signal, if it has one: that keeps count of the interrupts.
+    let runs = lock.journal().open_runs();
+    let is_holder = |open: &&OpenRun| open.run.terraform.is_some_and(|process| Some(process.pid) == holder.pid);
+    let shim = runs.iter().find(is_holder).and_then(|open| open.run.shim).filter(|shim| shim.is_running());
+    let stop = shim
+        .map(|shim| shim.pid)
+        .or(holder.pid)
+        .map(|pid| format!(", or stop it cleanly with: kill -TERM {pid}"))
+        .unwrap_or_default();
+    Ok(Finding {
+        state: Verdict::Held,
+        holder: Some(Holder { info: info.unwrap_or_default(), pid: holder.pid }),
+        evidence: vec![
+            "it is a live run: a local lock ends with its process, and force-unlock does nothing to it".to_owned(),
+        ],
+        fix: Some(format!("wait for it to finish (-lock-timeout=10m waits for you){stop}")),
+        is_bare_lease: false,
+    })
+}
+
+/// Says what the information file is, when no lock goes with it.
+pub fn leftover(state: &Path) -> Option<String> {
+    let path = LockInfo::path_for(state);
+    path.exists().then(|| format!("{} is a leftover of a run that died; it locks nothing", ui::path(&path)))
+}
