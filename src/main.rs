@@ -14,7 +14,10 @@ fn main() -> ExitCode {
     match Path::new(&invoked_as).file_name().and_then(OsStr::to_str) {
         Some("terraform") => shim::main(Flavor::Terraform, env, args),
         Some("tofu") => shim::main(Flavor::Tofu, env, args),
-        Some("tfenv") => tfenv::main(env, args),
+        Some("tfenv") => match args.split_first() {
+            Some((command, args)) if command == "exec" => shim::main(Flavor::Terraform, env, args.to_vec()),
+            _ => tfenv::main(env, args),
+        },
         _ => cli::main(env, args),
     }
 }

@@ -6,7 +6,6 @@ use std::ffi::OsStr;
 use std::fmt::Display;
 use std::io::{self, BufRead, IsTerminal, Write};
 use std::path::Path;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Result, bail};
@@ -17,7 +16,6 @@ use crate::env::Env;
 
 static DEBUG: AtomicBool = AtomicBool::new(false);
 static COLOR_ALLOWED: AtomicBool = AtomicBool::new(false);
-static REPORTED_CAUSES: Mutex<Vec<String>> = Mutex::new(Vec::new());
 
 pub fn init(env: &Env) {
     DEBUG.store(env.text("TFSHIM_LOG") == Some("debug"), Ordering::Relaxed);
@@ -49,29 +47,6 @@ pub fn gap() {
 
 pub fn error(error: &anyhow::Error) {
     note(format_args!("error: {error:#}"));
-}
-
-/// Reports a helper step that failed, and lets the run go on. One cause, such as a full disk, gets
-/// one warning however many steps it breaks.
-pub fn tolerate<T>(what_failed: &str, result: Result<T>) -> Option<T> {
-    let error = match result {
-        Ok(value) => return Some(value),
-        Err(error) => error,
-    };
-    let cause = match error.chain().find_map(|cause| cause.downcast_ref::<io::Error>()) {
-        Some(io) => io.kind().to_string(),
-        None => error.root_cause().to_string(),
-    };
-    let message = format!("warning: {what_failed}: {}", inline(&format!("{error:#}")));
-    match REPORTED_CAUSES.lock() {
-        Ok(reported) if reported.contains(&cause) => debug(|| message),
-        Ok(mut reported) => {
-            reported.push(cause);
-            note(message);
-        }
-        Err(_) => note(message),
-    }
-    None
 }
 
 /// Explains a decision under `TFSHIM_LOG=debug`. Never pass argument values or backend settings.

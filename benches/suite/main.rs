@@ -1,6 +1,7 @@
 //! Every published figure, each beside its baseline in the same run: `benches/run.sh [GROUP...]`.
 
 mod measure;
+mod output;
 mod providers;
 mod recorder;
 mod review;
@@ -15,10 +16,11 @@ use measure::Report;
 
 type Group = (&'static str, fn(&mut Report));
 
-const GROUPS: [Group; 5] = [
+const GROUPS: [Group; 6] = [
     ("versions", versions::run),
     ("providers", providers::run),
     ("state", state::run),
+    ("output", output::run),
     ("review", review::run),
     ("recorder", recorder::run),
 ];
@@ -26,7 +28,7 @@ const GROUPS: [Group; 5] = [
 fn main() -> ExitCode {
     let wanted: Vec<String> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
     if let Some(unknown) = wanted.iter().find(|name| !GROUPS.iter().any(|(group, _)| group == name)) {
-        eprintln!("unknown group {unknown}; choose from versions, providers, state and recorder");
+        eprintln!("unknown group {unknown}; choose from {}", GROUPS.map(|(name, _)| name).join(", "));
         return ExitCode::FAILURE;
     }
     let mut report = Report::start();

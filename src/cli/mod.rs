@@ -23,6 +23,7 @@ use clap::Parser;
 
 use crate::context::Context;
 use crate::env::Env;
+use crate::run::Notices;
 use crate::shell::Shell;
 use crate::terraform::Flavor;
 use crate::ui;
@@ -132,7 +133,7 @@ fn run(env: Env, cli: Cli, args: Vec<OsString>) -> Result<Status> {
     let session = cli.session(env, args)?;
     // `env` and `completions` run in every new shell, and `doctor` lists them itself.
     if !matches!(cli.command, Command::Doctor | Command::Env { .. } | Command::Completions(_)) {
-        session.ctx.config.report_problems();
+        Notices::of_settings(&session.ctx.config).print();
     }
     match cli.command {
         Command::Setup(options) => setup::setup(&session, &options),

@@ -121,12 +121,6 @@ impl Config {
         matches!(self.source(key), Source::File { path, .. } if self.projects.iter().any(|file| file.path == *path))
     }
 
-    pub fn report_problems(&self) {
-        for problem in &self.problems {
-            ui::note(format_args!("warning: {}", ui::inline(problem)));
-        }
-    }
-
     /// Sets a value that the user stands behind, which ends any doubt that a lower layer left.
     fn adopt(&mut self, key: &'static str, value: &Value, source: Source) -> Result<(), String> {
         self.set(key, value).map_err(|expected| format!("{source}: `{key}` must be {expected}"))?;

@@ -117,7 +117,7 @@ impl<'a> Recorder<'a> {
         if let Some(after) = after {
             ledger.settle(after);
         }
-        if let Some((before, after)) = ending.summaries(facts) {
+        if let Some((before, after)) = ending.summaries() {
             let is_new = |address: &str| self.done.contains_key(address) && !self.imported.contains(address);
             ledger.adopt(arrivals(before, after).filter(|(address, _)| !is_new(address)));
         }

@@ -106,7 +106,7 @@ impl Ending<'_> {
     }
 
     /// The resources before and after, where both are known. No state counts as none.
-    pub fn summaries<'b>(&'b self, _facts: &'b Facts) -> Option<(&'b Summary, &'b Summary)> {
+    pub fn summaries(&self) -> Option<(&Summary, &Summary)> {
         static NOTHING: std::sync::LazyLock<Summary> = std::sync::LazyLock::new(Summary::default);
         let before = self.before.content()?.summary().unwrap_or(&NOTHING);
         let after = match self.after.content()? {

@@ -124,7 +124,7 @@ impl Observer for Journaling<'_> {
         let has_events = facts.call.applies() && ending.outcome.is_watched;
         let are_changes_ours = !facts.is_shared || (ending.succeeded(facts) && !has_events);
         let was_locked_out = ending.progress.lock_error.is_some();
-        run.changes = self.tally.changes(ending.summaries(facts).filter(|_| are_changes_ours && !was_locked_out));
+        run.changes = self.tally.changes(ending.summaries().filter(|_| are_changes_ours && !was_locked_out));
         notices.tolerate(NOT_RECORDED, if run.is_clean { journal.close(run) } else { journal.open(run) });
 
         let has_written_nothing = ending.progress.stopped_before_applying(ending.outcome.interrupts > 0);

@@ -7,6 +7,7 @@ use std::sync::Mutex;
 use anyhow::Result;
 use serde::Serialize;
 
+use crate::config::Config;
 use crate::ui;
 
 /// The causes of failed steps that this process has reported.
@@ -96,6 +97,11 @@ impl fmt::Display for Notice {
 pub struct Notices(Vec<Notice>);
 
 impl Notices {
+    /// What is wrong with the settings.
+    pub fn of_settings(config: &Config) -> Self {
+        Self(config.problems.iter().map(|problem| Notice::warning(ui::inline(problem))).collect())
+    }
+
     pub fn push(&mut self, notice: Notice) {
         self.0.push(notice);
     }

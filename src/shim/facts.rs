@@ -84,7 +84,9 @@ fn is_outdated(ctx: &Context, state: &StateRef, before: &Backup) -> bool {
         // The hook may be the one that signs in.
         (Backup::NotRead, _) => !state.is_hosted(),
         (_, Some(path)) => {
-            before.reading().is_some_and(|before| before.sha256 != fs::sha256_of_file(path).unwrap_or_default())
+            // Reading a named pipe would wait for ever.
+            let now = if path.is_file() { fs::sha256_of_file(path).unwrap_or_default() } else { String::new() };
+            before.reading().is_some_and(|before| before.sha256 != now)
         }
         // A hook's own call to `terraform` has left a snapshot, so the backend need not be asked again.
         (_, None) => before.id().is_none() || History::of(&ctx.paths, &state.key).ids().last() != before.id(),

@@ -53,7 +53,7 @@ fn run(flavor: Flavor, env: Env, args: Vec<OsString>) -> Result<ExitStatus> {
     }
     ui::debug(|| format!("`{}` is {:?}, for {}", call.name(), call.kind(), ui::path(&binary.path)));
     if call.kind() != Kind::PassThrough {
-        ctx.config.report_problems();
+        Notices::of_settings(&ctx.config).print();
     }
 
     if call.command == Subcommand::Console && std::io::stdin().is_terminal() {

@@ -11,10 +11,10 @@ use anyhow::{Result, bail, ensure};
 
 use crate::context::Context;
 use crate::env::Env;
-use crate::run::Notice;
+use crate::run::{Notice, Notices};
 use crate::terraform::Flavor;
 use crate::version::{Pin, Resolver, Spec};
-use crate::{process, shim, ui};
+use crate::{process, ui};
 use log::Log;
 
 const VERSION: &str = concat!("tfenv 3.2.0-tfshim.", env!("CARGO_PKG_VERSION"));
@@ -49,17 +49,15 @@ impl std::fmt::Display for Reported {
     }
 }
 
+/// Every command but `exec`, which is the shim itself.
 pub fn main(env: Env, args: Vec<OsString>) -> ExitCode {
     let (command, args) = match args.split_first() {
         Some((command, args)) => (command.to_string_lossy(), args),
         None => ("".into(), &[][..]),
     };
-    if command == "exec" {
-        return shim::main(Flavor::Terraform, env, args.to_vec());
-    }
     ui::init(&if env.is_on("TFENV_DEBUG") { env.clone().with("TFSHIM_LOG", "debug") } else { env.clone() });
     let ctx = Context::load(env, None);
-    ctx.config.report_problems();
+    Notices::of_settings(&ctx.config).print();
     let tfenv =
         Tfenv { resolver: Resolver::new(&ctx, Flavor::Terraform, &Notice::print), log: Log::new(&ctx.env, &command) };
     match tfenv.run(&command, args) {

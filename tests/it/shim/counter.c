@@ -1,4 +1,5 @@
 /* Stands in for Terraform where only signals matter: prints a line for each, until a file `stop` exists. */
+#include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -6,6 +7,8 @@
 
 static void count(int signal) {
   (void)!write(1, signal == SIGUSR1 ? "marker\n" : "signal\n", 7);
+  /* For a test that holds the shim still, and its relay with it. */
+  if (signal != SIGUSR1) close(creat("interrupted", 0600));
 }
 
 int main(int argc, char **argv) {

@@ -70,7 +70,7 @@ fn a_signal_to_the_pid_and_then_the_group_is_one_interrupt() {
     kill(terminal.pid(), Signal::SIGSTOP).unwrap();
     kill(terminal.pid(), Signal::SIGTERM).unwrap();
     killpg(terminal.pid(), Signal::SIGTERM).unwrap();
-    terminal.expect("signal");
+    wait_until("it is interrupted", || sandbox.exists("interrupted"));
     for signal in [Signal::SIGCONT, Signal::SIGUSR1] {
         kill(terminal.pid(), signal).unwrap();
     }
@@ -84,7 +84,9 @@ fn a_signal_to_the_pid_and_then_the_group_is_one_interrupt() {
 fn no_interrupt_is_added_to_one_that_was_delivered() {
     for (first, to_group) in [(Signal::SIGINT, true), (Signal::SIGTERM, false)] {
         for second in [Signal::SIGHUP, Signal::SIGKILL] {
-            let sandbox = counter();
+            let mut sandbox = counter();
+            // With nothing to relay the witness leaves once it has decided, which shows that it has.
+            sandbox.set("TFSHIM_OUTPUT_WATCH", (second != Signal::SIGKILL).to_string());
             let mut job = sandbox.start(sandbox.tf("apply"));
             wait_until("it is ready", || job.output().contains("ready"));
             if to_group {

@@ -2,6 +2,7 @@ mod doctor;
 mod hooks;
 mod install;
 mod interrupts;
+mod screen;
 mod settings;
 mod shells;
 mod transparency;

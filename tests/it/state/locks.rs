@@ -261,7 +261,6 @@ fn a_run_that_ended_is_no_crash_although_its_shim_died_waiting_for_a_reader() {
     assert!(sandbox.open_runs().is_empty());
 }
 
-#[cfg(target_os = "linux")]
 #[test]
 fn an_error_in_a_log_file_is_read_instead_of_probing() {
     let (sandbox, http) = on_http(TF_1_15, &nulls(&["a"]));

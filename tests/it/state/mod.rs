@@ -6,6 +6,7 @@ mod history;
 mod identity;
 mod locks;
 mod log;
+mod meanwhile;
 mod parsers;
 mod recover;
 mod rehearse;

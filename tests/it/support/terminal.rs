@@ -2,14 +2,16 @@
 
 use std::fs::File;
 use std::io::{Read, Write};
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, ExitStatus};
+use std::time::{Duration, Instant};
 
 use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 use nix::libc;
 use nix::poll::{PollFd, PollFlags, poll};
 use nix::pty::{Winsize, openpty};
+use nix::sys::termios::{LocalFlags, tcgetattr};
 use nix::unistd::Pid;
 
 use super::wait_until;
@@ -23,8 +25,12 @@ pub struct Terminal {
 }
 
 impl Terminal {
-    pub fn start(mut command: Command) -> Self {
-        let pty = openpty(&Winsize { ws_row: 50, ws_col: 160, ws_xpixel: 0, ws_ypixel: 0 }, None).unwrap();
+    pub fn start(command: Command) -> Self {
+        Self::with_width(command, 160)
+    }
+
+    pub fn with_width(mut command: Command, columns: u16) -> Self {
+        let pty = openpty(&size(columns), None).unwrap();
         for fd in [&pty.master, &pty.slave] {
             fcntl(fd, FcntlArg::F_SETFD(FdFlag::FD_CLOEXEC)).unwrap();
         }
@@ -57,13 +63,15 @@ impl Terminal {
     /// Waits for text that comes after the last match.
     #[track_caller]
     pub fn expect(&mut self, text: &str) {
-        for _ in 0..6000 {
-            if let Some(at) = memchr::memmem::find(&self.screen[self.consumed..], text.as_bytes()) {
-                self.consumed += at + text.len();
+        let (started, mut from) = (Instant::now(), self.consumed);
+        while started.elapsed() < Duration::from_secs(120) {
+            if let Some(at) = memchr::memmem::find(&self.screen[from..], text.as_bytes()) {
+                self.consumed = from + at + text.len();
                 return;
             }
-            if !self.read() {
-                std::thread::sleep(std::time::Duration::from_millis(10));
+            from = from.max(self.screen.len().saturating_sub(text.len()));
+            if !self.read_within(100) {
+                std::thread::sleep(Duration::from_millis(10));
             }
         }
         panic!("{text:?} never came:\n{}", self.screen());
@@ -71,6 +79,28 @@ impl Terminal {
 
     pub fn screen(&self) -> String {
         String::from_utf8_lossy(&self.screen).replace("\r\n", "\n")
+    }
+
+    /// All that reached the terminal, with its carriage returns.
+    pub fn raw(&self) -> String {
+        String::from_utf8_lossy(&self.screen).into_owned()
+    }
+
+    pub fn resize(&self, columns: u16) {
+        // SAFETY: TIOCSWINSZ reads one `winsize`, which lives until the call returns.
+        let result =
+            unsafe { libc::ioctl(self.master.as_ref().unwrap().as_raw_fd(), libc::TIOCSWINSZ, &size(columns)) };
+        assert_eq!(result, 0);
+    }
+
+    pub fn shows_what_is_typed(&self) -> bool {
+        tcgetattr(self.master.as_ref().unwrap()).unwrap().local_flags.contains(LocalFlags::ECHO)
+    }
+
+    /// As `wait`, but with no polling, for a benchmark. Nothing else may hold the terminal open.
+    pub fn read_to_end(&mut self) -> ExitStatus {
+        while self.read_within(u16::MAX) {}
+        self.child.wait().unwrap()
     }
 
     /// Closes the window.
@@ -88,13 +118,21 @@ impl Terminal {
     }
 
     fn read(&mut self) -> bool {
+        self.read_within(0)
+    }
+
+    fn read_within(&mut self, milliseconds: u16) -> bool {
         let Some(mut master) = self.master.as_ref() else { return false };
         let mut buffer = [0; 16384];
-        let is_ready = poll(&mut [PollFd::new(master.as_fd(), PollFlags::POLLIN)], 0u8) == Ok(1);
+        let is_ready = poll(&mut [PollFd::new(master.as_fd(), PollFlags::POLLIN)], milliseconds) == Ok(1);
         let count = if is_ready { master.read(&mut buffer).unwrap_or(0) } else { 0 };
         self.screen.extend(&buffer[..count]);
         count > 0
     }
+}
+
+fn size(columns: u16) -> Winsize {
+    Winsize { ws_row: 50, ws_col: columns, ws_xpixel: 0, ws_ypixel: 0 }
 }
 
 impl Drop for Terminal {
