@@ -16,9 +16,10 @@ use measure::Report;
 
 type Group = (&'static str, fn(&mut Report));
 
-const GROUPS: [Group; 6] = [
+const GROUPS: [Group; 7] = [
     ("versions", versions::run),
     ("providers", providers::run),
+    ("init", providers::run_warm),
     ("state", state::run),
     ("output", output::run),
     ("review", review::run),
