@@ -60,8 +60,15 @@ fn break_lock(session: &Session, lock: &Lock, finding: &Finding, yes: bool, id: 
         ui::print_json(&json!({ "state": Verdict::Free, "broken": is_locked, "snapshot": snapshot }))?;
     } else if is_locked {
         ui::print(format_args!("The lock on {} is broken, and now reads as free.", lock.state.label));
-        snapshot.inspect(|id| ui::print(format_args!("The state as it stood is snapshot {id}.")));
-        ui::print("A run that died may have created resources that the state lacks: read the next plan with care.");
+        if let Some(id) = snapshot {
+            ui::print(format_args!("The state as it stood is snapshot {id}."));
+        }
+        if finding.state == Verdict::Stale {
+            let recover = lock.state.tfshim(lock.ctx, "recover");
+            ui::print(format_args!("To see what the dead run created and did not save, run: {recover}"));
+        } else {
+            ui::print("A run that died may have created resources that the state lacks: read the next plan with care.");
+        }
     } else {
         ui::print(format_args!("Nothing to break: {}", finding.describe(lock.state).replace('\n', "\n  ")));
     }
