@@ -27,8 +27,11 @@ pub struct Restore<'a> {
     backup: StateBackup<'a>,
     current_bytes: Vec<u8>,
     pub current: Reading,
+    pub snapshot: Summary,
     wanted: Vec<u8>,
     replaces_lineage: bool,
+    /// The state that is replaced is of another lineage, so putting it back is a crossing too.
+    pub undo_needs_force: bool,
     /// `None` for a state that OpenTofu encrypted.
     pub diff: Option<Diff>,
 }
@@ -157,7 +160,8 @@ impl<'a> Restore<'a> {
         // Terraform lets any lineage replace a blank state, and that way still refuses if it is blank no more.
         let replaces_lineage =
             now.is_some_and(|now| lineage::differ(&now.lineage, &old.lineage)) && !is_blank(&current_bytes);
-        Ok(Self { backup, replaces_lineage, current_bytes, current, wanted, diff })
+        let undo_needs_force = now.is_some_and(|now| doubt(now, Some(&old), Origin::ThisState).is_some());
+        Ok(Self { backup, replaces_lineage, undo_needs_force, current_bytes, current, snapshot: old, wanted, diff })
     }
 
     /// Stores the state that is about to be replaced, and returns that snapshot's ID.

@@ -5,6 +5,7 @@ mod encrypt;
 mod find;
 mod list;
 mod restore;
+mod restore_log;
 
 use std::io;
 

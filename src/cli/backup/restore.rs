@@ -1,9 +1,9 @@
 //! `tfshim backup restore`.
 
 use anyhow::{Result, bail};
-use jiff::Timestamp;
 use serde_json::json;
 
+use super::restore_log::RestoreLog;
 use super::{diff, find};
 use crate::backup::StateBackup;
 use crate::backup::errored::Errored;
@@ -12,7 +12,6 @@ use crate::cli::Session;
 use crate::lock::Lock;
 use crate::process::{self, Deferral};
 use crate::run::Notices;
-use crate::run::journal::{Journal, Run};
 use crate::ui;
 
 #[derive(Debug, clap::Args)]
@@ -49,6 +48,10 @@ pub fn run(session: &Session, options: &Options) -> Result<()> {
     } else {
         ui::print(preview)
     }
+    let log = RestoreLog::new(ctx, &state, &restore);
+    if let Some(warning) = log.warning() {
+        warning.print();
+    }
     if !options.yes {
         ui::confirm("Restore it?", "nothing was restored")?;
     }
@@ -57,24 +60,7 @@ pub fn run(session: &Session, options: &Options) -> Result<()> {
     let _signals = Deferral::until_dropped()?;
     let undo = Notices::printing(|notices| restore.keep_current(notices))?;
     let mut notices = Notices::default();
-    let journal = Journal::of(&ctx.paths, &state.key);
-    let mut run = Run {
-        command: backup.command.to_owned(),
-        binary: "tfshim".to_owned(),
-        before: undo.clone(),
-        writes_state: true,
-        ..Run::on(ctx, &state)
-    };
-    notices.tolerate("the restore is not in the journal", journal.open(&run));
-    let restored = restore.carry_out(&mut notices);
-    (run.finished, run.exit_code) = (Some(Timestamp::now()), Some(u8::from(restored.is_err())));
-    if let (Ok(restored), Some(diff)) = (&restored, &restore.diff) {
-        let resources =
-            |addresses: &[String]| addresses.iter().filter(|address| !address.starts_with("output.")).collect();
-        (run.after, run.changes.added, run.changes.removed) =
-            (restored.id().cloned(), resources(&diff.added), resources(&diff.removed));
-    }
-    notices.tolerate("the restore is not in the journal", journal.close(&run));
+    let restored = log.carry_out(undo.as_ref(), &mut notices);
     notices.print();
     if restored.is_err() && process::check_interrupt().is_err() {
         let diff = state.tfshim(ctx, &format!("backup diff {id}"));
@@ -97,8 +83,9 @@ pub fn run(session: &Session, options: &Options) -> Result<()> {
         "Restored, as serial {}. Run a plan to compare it with what exists.",
         serial.unwrap_or_default()
     ));
-    undo.inspect(|undo| {
-        ui::print(format_args!("To undo this, run: {}", state.tfshim(ctx, &format!("backup restore {undo}"))))
-    });
+    if let Some(undo) = undo {
+        let force = if restore.undo_needs_force { " --force" } else { "" };
+        ui::print(format_args!("To undo this, run: {}", state.tfshim(ctx, &format!("backup restore {undo}{force}"))));
+    }
     Ok(())
 }

@@ -21,20 +21,20 @@ pub struct RestoreLog<'a> {
     state: &'a StateRef,
     journal: Journal,
     restore: &'a Restore<'a>,
-    snapshot: Summary,
+    snapshot: &'a Summary,
     /// The state that is to be replaced; `None` if it is empty or torn.
     current: Option<Summary>,
 }
 
 impl<'a> RestoreLog<'a> {
-    pub fn new(ctx: &'a Context, state: &'a StateRef, restore: &'a Restore, snapshot: Summary) -> Self {
+    pub fn new(ctx: &'a Context, state: &'a StateRef, restore: &'a Restore) -> Self {
         let current = Backup::NotStored(restore.current.clone()).summary_or_nothing().cloned();
-        Self { ctx, state, journal: Journal::of(&ctx.paths, &state.key), restore, snapshot, current }
+        Self { ctx, state, journal: Journal::of(&ctx.paths, &state.key), restore, snapshot: &restore.snapshot, current }
     }
 
     /// For before the question.
     pub fn warning(&self) -> Option<Notice> {
-        self.journal.undone_by_restore(&self.snapshot, self.current.as_ref()?)
+        self.journal.undone_by_restore(self.snapshot, self.current.as_ref()?)
     }
 
     /// Carries out the restore as a run on record. `undo` is the snapshot of the state that it replaces.
@@ -56,7 +56,7 @@ impl<'a> RestoreLog<'a> {
             run.after = restored.id().cloned();
             notices.tolerate(NOT_RECORDED, journal.note_state(restored.summary()));
             if !self.snapshot.is_encrypted {
-                run.changes = Changes::between(self.current.as_ref().unwrap_or(&Summary::default()), &self.snapshot);
+                run.changes = Changes::between(self.current.as_ref().unwrap_or(&Summary::default()), self.snapshot);
                 self.update_records(notices);
             }
         }
@@ -70,8 +70,8 @@ impl<'a> RestoreLog<'a> {
         let is_later =
             |current: &&Summary| current.lineage == self.snapshot.lineage && current.serial > self.snapshot.serial;
         let updated = match self.current.as_ref().filter(is_later) {
-            Some(current) if follows_failure => records.note_restore(current, &self.snapshot),
-            _ => records.settle(Some(&self.snapshot)),
+            Some(current) if follows_failure => records.note_restore(current, self.snapshot),
+            _ => records.settle(Some(self.snapshot)),
         };
         notices.tolerate("the record for `tfshim recover` was not updated", updated);
         let unsaved = recorder::unsaved(self.ctx, self.state);
