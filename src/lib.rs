@@ -46,3 +46,4 @@ pub mod env;
 pub mod fs;
 pub mod paths;
 pub mod ui;
+pub mod url;

@@ -138,14 +138,7 @@ pub fn quote(word: impl AsRef<OsStr>) -> String {
 
 /// A URL without its user, password, query and fragment, any of which may be a credential.
 pub fn redact_url(url: &str) -> String {
-    let (scheme, rest) = url.split_at(url.find("://").map_or(0, |at| at + 3));
-    let authority = &rest[..rest.find('/').unwrap_or(rest.len())];
-    // A password with an unescaped slash makes the authority look like a host with a bad port.
-    let has_bad_port =
-        authority.rsplit_once(':').is_some_and(|(_, port)| !port.contains(['@', ']']) && port.parse::<u16>().is_err());
-    let credentials = if has_bad_port { rest } else { authority };
-    let rest = &rest[credentials.rfind('@').map_or(0, |at| at + 1)..];
-    format!("{scheme}{}", &rest[..rest.find(['?', '#']).unwrap_or(rest.len())])
+    crate::url::Url::parse(url).map_or_else(|| "(a malformed URL)".to_owned(), |url| url.place())
 }
 
 pub fn size(bytes: u64) -> String {

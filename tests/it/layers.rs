@@ -15,7 +15,7 @@ const LAYERS: [&[&str]; 10] = [
     &["terragrunt"],
     &["terraform"],
     &["process"],
-    &["config", "env", "paths", "fs", "ui"],
+    &["config", "env", "paths", "fs", "ui", "url"],
 ];
 const ENTRY_POINTS: usize = 0;
 

@@ -2,18 +2,32 @@
 
 use std::collections::BTreeMap;
 
-use super::{Settings, url};
+use super::{Settings, server};
 use crate::env::parse_switch;
 
 /// By section and name. A nested setting is named like `s3.endpoint_url`.
 type Shared = BTreeMap<(String, String), String>;
 
-/// A custom endpoint, or else the AWS partition.
-pub fn service(settings: Settings) -> String {
+pub enum Service {
+    Custom(String),
+    /// A partition of AWS itself.
+    Aws(&'static str),
+}
+
+impl Service {
+    pub fn name(self) -> String {
+        match self {
+            Self::Custom(endpoint) => endpoint,
+            Self::Aws(partition) => partition.to_owned(),
+        }
+    }
+}
+
+pub fn service(settings: Settings) -> Service {
     let own = settings.backend.settings.get("endpoints").and_then(|endpoints| endpoints["s3"].as_str());
     let own = own.filter(|endpoint| !endpoint.is_empty());
     if let Some(endpoint) = own.or(settings.get("endpoint", &["AWS_ENDPOINT_URL_S3", "AWS_S3_ENDPOINT"])) {
-        return url::endpoint(endpoint);
+        return Service::Custom(server(endpoint));
     }
     let shared = shared_files(settings);
     let profile = settings.or("profile", &["AWS_PROFILE", "AWS_DEFAULT_PROFILE"], "default");
@@ -24,10 +38,10 @@ pub fn service(settings: Settings) -> String {
     let ignores = ignores.or(of_profile("ignore_configured_endpoint_urls")).and_then(parse_switch) == Some(true);
     let of_services = of_profile("services").and_then(|name| find(format!("services {name}"), "s3.endpoint_url"));
     match settings.env.text("AWS_ENDPOINT_URL").or(of_services).or(of_profile("endpoint_url")) {
-        Some(endpoint) if !ignores => url::endpoint(endpoint),
+        Some(endpoint) if !ignores => Service::Custom(server(endpoint)),
         _ => {
             let region = settings.get("region", &["AWS_REGION", "AWS_DEFAULT_REGION"]).or(of_profile("region"));
-            partition(region.unwrap_or_default()).to_owned()
+            Service::Aws(partition(region.unwrap_or_default()))
         }
     }
 }

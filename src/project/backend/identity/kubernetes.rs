@@ -2,18 +2,19 @@
 
 use yaml_rust2::{Yaml, YamlLoader};
 
-use super::{Settings, url};
+use super::Settings;
 use crate::env::parse_switch;
 
-#[derive(Default)]
 pub struct Cluster {
     /// Empty if it cannot be found.
     pub server: String,
     pub context: String,
+    /// Clusters behind a tunnel or a proxy can have one address, but each has its own certificate authority.
+    pub authority: String,
 }
 
 pub fn cluster(settings: Settings) -> Cluster {
-    let at = |server: &str| Cluster { server: url::endpoint(server), context: String::new() };
+    let at = |server: &str| Cluster { server: super::server(server), context: String::new(), authority: String::new() };
     if let Some(host) = settings.get("host", &["KUBE_HOST"]) {
         return at(host);
     }
@@ -34,8 +35,9 @@ pub fn cluster(settings: Settings) -> Cluster {
     let context = settings.get("config_context", &["KUBE_CTX"]).or(current).unwrap_or_default();
     let cluster = settings.get("config_context_cluster", &["KUBE_CTX_CLUSTER"]);
     let cluster = cluster.or_else(|| named("contexts", context)?["context"]["cluster"].as_str());
-    let server = cluster.and_then(|cluster| named("clusters", cluster)?["cluster"]["server"].as_str());
-    Cluster { context: context.to_owned(), ..at(server.unwrap_or_default()) }
+    let field = |name: &str| cluster.and_then(|cluster| named("clusters", cluster)?["cluster"][name].as_str());
+    let authority = field("certificate-authority-data").or(field("certificate-authority")).unwrap_or_default();
+    Cluster { context: context.to_owned(), authority: authority.to_owned(), ..at(field("server").unwrap_or_default()) }
 }
 
 fn config_paths<'a>(settings: Settings<'a>) -> Vec<&'a str> {

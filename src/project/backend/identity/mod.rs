@@ -5,10 +5,10 @@
 //! history for two states lets a restore cross them.
 
 mod aws;
+mod http;
 mod kubernetes;
 mod postgres;
 pub mod released;
-mod url;
 
 use std::path::{Path, PathBuf};
 
@@ -18,6 +18,7 @@ use super::Backend;
 use crate::env::Env;
 use crate::fs;
 use crate::project::datadir::DEFAULT_WORKSPACE;
+use crate::url::Url;
 
 /// Hex digits of a fingerprint: enough to notice a change, too few to confirm a guessed password.
 const FINGERPRINT_LENGTH: usize = 5;
@@ -54,14 +55,28 @@ impl<'a> Settings<'a> {
     /// Changes with every setting and variable of the backend, credentials included. They may lead to
     /// another state in a way that the address does not show, as when a token chooses the tenant.
     pub fn fingerprint(self) -> String {
+        // There, credentials are renewed every hour, and could only make a restore ask for `--force` in vain.
+        if self.is_in_a_public_cloud() {
+            return "public".to_owned();
+        }
         let variables: Vec<_> = self
             .variables()
             .into_iter()
             .map(|name| (name, self.env.get(name).map(|it| it.to_string_lossy())))
             .collect();
-        let context = (self.backend.kind == "kubernetes").then(|| kubernetes::cluster(self).context);
-        let everything = json!([self.backend.given(), variables, context]);
+        let cluster = (self.backend.kind == "kubernetes").then(|| kubernetes::cluster(self));
+        let everything = json!([self.backend.given(), variables, cluster.map(|it| [it.context, it.authority])]);
         fs::sha256_hex(everything.to_string().as_bytes())[..FINGERPRINT_LENGTH].to_owned()
+    }
+
+    /// Where a bucket's or a storage account's name is the same for everyone, whoever signs in.
+    fn is_in_a_public_cloud(self) -> bool {
+        match self.backend.kind.as_str() {
+            "s3" => matches!(aws::service(self), aws::Service::Aws(_)),
+            "gcs" => self.gcs_endpoint().is_none(),
+            "azurerm" => self.azure_metadata_host().is_none(),
+            _ => false,
+        }
     }
 
     /// The names of the variables that are set and that this kind of backend may read.
@@ -88,45 +103,34 @@ impl<'a> Settings<'a> {
         // It says where the named workspaces are, and so nothing about the default one.
         let prefix = |default| match workspace {
             DEFAULT_WORKSPACE => String::new(),
-            _ => self.or("workspace_key_prefix", &[], default),
+            // An empty one is not the default.
+            _ => {
+                self.backend.settings.get("workspace_key_prefix").and_then(Value::as_str).unwrap_or(default).to_owned()
+            }
         };
         match self.backend.kind.as_str() {
-            "s3" => vec![text("bucket"), text("key"), prefix("env:"), aws::service(self)],
+            "s3" => vec![text("bucket"), text("key"), prefix("env:"), aws::service(self).name()],
             "azurerm" => vec![
                 text("storage_account_name"),
                 text("container_name"),
                 text("key"),
                 self.or("environment", &["ARM_ENVIRONMENT"], "public").to_lowercase(),
-                self.or("metadata_host", &["ARM_METADATA_HOSTNAME", "ARM_METADATA_HOST"], ""),
+                self.azure_metadata_host().unwrap_or_default().to_owned(),
             ],
             "gcs" => {
-                let variables = [
-                    "GOOGLE_BACKEND_STORAGE_CUSTOM_ENDPOINT",
-                    "GOOGLE_STORAGE_CUSTOM_ENDPOINT",
-                    "STORAGE_EMULATOR_HOST",
-                ];
                 vec![
                     text("bucket"),
                     text("prefix").trim_matches('/').to_owned(),
-                    url::endpoint(&self.or("storage_custom_endpoint", &variables, "")),
+                    server(self.gcs_endpoint().unwrap_or_default()),
                     self.or("universe_domain", &["GOOGLE_BACKEND_UNIVERSE_DOMAIN"], "googleapis.com"),
                 ]
             }
-            "http" => {
-                let address = self.or("address", &["TF_HTTP_ADDRESS"], "");
-                let user = url::user(&address).filter(|(_, has_password)| *has_password).unwrap_or_default().0;
-                let headers = self.backend.settings.get("headers").and_then(Value::as_object);
-                vec![
-                    url::without_credentials(&address),
-                    self.or("username", &["TF_HTTP_USERNAME"], &user),
-                    without_credentials(headers.cloned().unwrap_or_default()),
-                ]
-            }
+            "http" => http::place(self),
             "pg" => postgres::place(self),
             "consul" => {
-                let server = url::endpoint(&self.or("address", &["CONSUL_HTTP_ADDR"], "127.0.0.1:8500"));
+                let agent = server(&self.or("address", &["CONSUL_HTTP_ADDR"], "127.0.0.1:8500"));
                 vec![
-                    server.rsplit("://").next().unwrap_or_default().to_owned(),
+                    agent.rsplit("://").next().unwrap_or_default().to_owned(),
                     text("path"),
                     text("datacenter"),
                     self.env.text("CONSUL_NAMESPACE").unwrap_or("default").to_owned(),
@@ -155,6 +159,16 @@ impl<'a> Settings<'a> {
         }
     }
 
+    fn gcs_endpoint(self) -> Option<&'a str> {
+        let variables =
+            ["GOOGLE_BACKEND_STORAGE_CUSTOM_ENDPOINT", "GOOGLE_STORAGE_CUSTOM_ENDPOINT", "STORAGE_EMULATOR_HOST"];
+        self.get("storage_custom_endpoint", &variables)
+    }
+
+    fn azure_metadata_host(self) -> Option<&'a str> {
+        self.get("metadata_host", &["ARM_METADATA_HOSTNAME", "ARM_METADATA_HOST"])
+    }
+
     fn object_path(self, default_prefix: &str) -> String {
         let prefix = self.or("prefix", &[], default_prefix);
         format!("{}/{}", prefix.trim_matches('/'), self.or("key", &[], "terraform.tfstate"))
@@ -181,6 +195,11 @@ impl<'a> Settings<'a> {
         };
         fs::read_text(&self.dir.join(path), 16 * fs::MIB).ok()?
     }
+}
+
+/// Text that is no URL is kept whole.
+fn server(endpoint: &str) -> String {
+    Url::parse(endpoint).map_or_else(|| endpoint.to_owned(), |url| url.place().trim_end_matches('/').to_owned())
 }
 
 fn without_credentials(mut values: Map<String, Value>) -> String {

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::{Settings, url};
+use super::Settings;
+use crate::url::{self, Url};
 
 pub fn place(settings: Settings) -> Vec<String> {
     let connection = parse(&settings.or("conn_str", &["PG_CONN_STR"], ""));
@@ -33,11 +34,13 @@ fn parse(text: &str) -> BTreeMap<String, String> {
         let pairs = words.iter().filter_map(|word| word.split_once('='));
         return pairs.map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
     }
-    let plain = url::bare(text);
-    let location = plain.split_once("://").map_or("", |(_, location)| location);
-    let (server, database) = location.split_once('/').unwrap_or((location, ""));
-    let (host, port) = server.rsplit_once(':').filter(|(_, port)| !port.ends_with(']')).unwrap_or((server, ""));
-    let user = url::user(text).unwrap_or_default().0;
-    let parts = [("host", host.trim_matches(['[', ']'])), ("port", port), ("dbname", database), ("user", &user)];
-    parts.into_iter().map(|(name, value)| (name.to_owned(), url::decode(value))).chain(url::parameters(text)).collect()
+    // A list of servers, say. All of it then names the state.
+    let Some(url) = Url::parse(text) else { return BTreeMap::from([("host".to_owned(), text.to_owned())]) };
+    let (host, database) = (url.host.trim_matches(['[', ']']), url.path.trim_start_matches('/'));
+    let parts = [("host", host), ("port", &url.port), ("dbname", database), ("user", &url.user)];
+    parts
+        .into_iter()
+        .map(|(name, value)| (name.to_owned(), url::decode(value).into()))
+        .chain(url.parameters())
+        .collect()
 }

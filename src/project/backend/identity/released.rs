@@ -3,7 +3,6 @@
 
 use serde_json::Value;
 
-use super::url;
 use crate::env::Env;
 use crate::project::Backend;
 
@@ -93,7 +92,18 @@ fn without_credentials(url: &str) -> String {
             || ["ssl", "x-amz-", "x-goog-"].iter().any(|prefix| name.starts_with(prefix));
         !name.is_empty() && !signs_in && !is_credential(&name)
     };
-    format!("{}?{}", url::bare(url), query.split('&').filter(is_address).collect::<Vec<_>>().join("&"))
+    format!("{}?{}", bare(url), query.split('&').filter(is_address).collect::<Vec<_>>().join("&"))
+}
+
+/// No URL parser can stand in for this: the stored keys depend on every detail of it.
+fn bare(url: &str) -> String {
+    let (scheme, rest) = url.split_at(url.find("://").map_or(0, |at| at + 3));
+    let authority = &rest[..rest.find('/').unwrap_or(rest.len())];
+    let has_bad_port =
+        authority.rsplit_once(':').is_some_and(|(_, port)| !port.contains(['@', ']']) && port.parse::<u16>().is_err());
+    let credentials = if has_bad_port { rest } else { authority };
+    let rest = &rest[credentials.rfind('@').map_or(0, |at| at + 1)..];
+    format!("{scheme}{}", &rest[..rest.find(['?', '#']).unwrap_or(rest.len())])
 }
 
 fn is_credential(name: &str) -> bool {

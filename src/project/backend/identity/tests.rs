@@ -116,6 +116,26 @@ fn these_are_one_state() {
 fn the_fingerprint_follows_what_the_address_leaves_out() {
     let fingerprint = |kind, spec| with_settings(kind, spec, |settings| settings.fingerprint());
     assert_ne!(fingerprint("http", r#""password": "a""#), fingerprint("http", r#""password": "b""#));
-    assert_ne!(fingerprint("s3", "|AWS_ACCESS_KEY_ID=a"), fingerprint("s3", "|AWS_ACCESS_KEY_ID=b"));
-    assert_eq!(fingerprint("s3", r#""acl": null"#), fingerprint("s3", "|PGHOST=h"));
+    let with_key = |key| format!(r#""profile": "a"|AWS_ACCESS_KEY_ID={key}"#);
+    let (one, other) = (with_key("a"), with_key("b"));
+    assert_ne!(fingerprint("s3", &one), fingerprint("s3", &other));
+    assert_eq!(fingerprint("http", r#""username": null"#), fingerprint("http", "|PGHOST=h"));
+    assert_ne!(fingerprint("kubernetes", "|KUBE_CONFIG_PATH=dev"), fingerprint("kubernetes", "|KUBE_CONFIG_PATH=prod"));
+}
+
+#[test]
+fn a_new_login_to_a_public_cloud_leads_to_the_same_state() {
+    for (kind, variable) in
+        [("s3", "AWS_SESSION_TOKEN"), ("gcs", "GOOGLE_OAUTH_ACCESS_TOKEN"), ("azurerm", "ARM_OIDC_TOKEN")]
+    {
+        let fingerprint = |token| with_settings(kind, &format!("|{variable}={token}"), |it| it.fingerprint());
+        assert_eq!(fingerprint("a"), fingerprint("b"), "{kind}");
+    }
+}
+
+#[test]
+fn an_empty_workspace_prefix_is_not_the_default_one() {
+    let address = |spec| with_settings("s3", spec, |settings| settings.address("dev"));
+    assert_ne!(address(r#""workspace_key_prefix": """#), address(""));
+    assert_eq!(address(r#""workspace_key_prefix": "env:""#), address(""));
 }
