@@ -12,6 +12,7 @@ use super::StateBackup;
 use crate::driver::{self, Existence};
 use crate::project::{Place, StateRef, datadir};
 use crate::run::Reading;
+use crate::run::journal::Journal;
 use crate::terraform::state::{Content, SIZE_LIMIT};
 use crate::{fs, ui};
 
@@ -41,7 +42,11 @@ pub fn read<T>(backup: &StateBackup, consume: &mut dyn FnMut(&mut dyn Read) -> R
         Place::Remote(backend) => backend,
     };
     // A run may fail before it opens a mistyped workspace, so only one that has been seen needs no look-up.
-    let is_familiar = || datadir::selected_workspace(ctx) == state.workspace || !backup.history().ids().is_empty();
+    let is_familiar = || {
+        datadir::selected_workspace(ctx) == state.workspace
+            || !backup.history().ids().is_empty()
+            || Journal::of(&ctx.paths, &state.key).runs().iter().any(|run| run.exit_code == Some(0))
+    };
     let existence = if state.is_opened_by_call && is_familiar() { Existence::Assumed } else { Existence::Checked };
     ui::debug(|| format!("pulling {}", state.label));
     driver::pull(ctx, binary, backend, &state.workspace, existence, consume)

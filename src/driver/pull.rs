@@ -3,7 +3,7 @@
 
 use std::io::{self, Read};
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, bail};
 use serde_json::{Value, json};
 
 use super::{Binary, Workdir, helper_limit};
@@ -15,6 +15,7 @@ use crate::project::backend::{Backend, Overrides};
 use crate::project::datadir::DEFAULT_WORKSPACE;
 use crate::terraform::{Flavor, output};
 use crate::ui;
+use crate::url::Url;
 
 /// Kubernetes takes this neither in an object's name nor as a label's value.
 const UNWRITABLE: &str = "_tfshim_reads_only";
@@ -81,7 +82,10 @@ pub fn pull<T>(
     }
     // The first is the backend's own; in the project, a missing provider may get in the way of it.
     let reason = failure_reason(ctx, backend, errors.first().map_or(&[], Vec::as_slice));
-    Err(anyhow!("{reason}; to see it all, run: {}", advice::terraform(ctx, binary.flavor, "state pull")))
+    if backend.variables.is_empty() && errors.iter().any(|said| lacks_a_variable(said)) {
+        bail!("{reason}; to give it the variables, set TF_CLI_ARGS=-var-file=FILE or TF_VAR_name");
+    }
+    bail!("{reason}; to see it all, run: {}", advice::terraform(ctx, binary.flavor, "state pull"))
 }
 
 /// `None` if the backend could not be asked.
@@ -129,6 +133,13 @@ fn read_only(backend: &Backend, workspace: &str, finds_by_label: impl FnOnce() -
     }
 }
 
+fn lacks_a_variable(stderr: &[u8]) -> bool {
+    let said = output::unwrapped(&output::plain(&String::from_utf8_lossy(stderr)));
+    ["No value for required variable", "Failed to request input from user for variable"]
+        .iter()
+        .any(|it| said.contains(it))
+}
+
 fn was_kept_from_creating(stderr: &[u8]) -> bool {
     let said = output::unwrapped(&output::plain(&String::from_utf8_lossy(stderr)));
     said.contains(&format!("the secret name tfstate-{UNWRITABLE}-"))
@@ -154,8 +165,7 @@ fn find_secrets(name: &str, value: &Value, secrets: &mut Vec<String>) {
         Value::String(text) if is_credential(name) || name.starts_with("TF_VAR_") => secrets.push(text.clone()),
         // A connection string, or a URL with a password.
         Value::String(text) => {
-            let in_url = text.split_once("://").and_then(|(_, rest)| rest.rsplit_once('@')?.0.split_once(':'));
-            secrets.extend(in_url.map(|(_, password)| password.to_owned()));
+            secrets.extend(Url::parse(text).and_then(|url| url.password));
             let pairs = text.split([' ', '?', '&']).filter_map(|pair| pair.split_once('='));
             secrets.extend(pairs.filter(|(name, _)| is_credential(name)).map(|(_, value)| value.to_owned()));
         }
@@ -177,13 +187,20 @@ fn summarise(stderr: &str, secrets: &[String]) -> String {
     }
     // JSON is quoted output, perhaps that of a program which prints credentials.
     let words = text.split('{').next().unwrap_or_default().split_whitespace();
-    let words = words.map(|word| if word.contains("://") { ui::redact_url(word) } else { word.to_owned() });
-    let text = words.collect::<Vec<_>>().join(" ");
+    let text = words.map(without_login).collect::<Vec<_>>().join(" ");
     match text.char_indices().nth(REASON_LIMIT) {
         _ if text.is_empty() => "it failed without a word".to_owned(),
         Some((end, _)) => format!("{}…", ui::inline(&text[..end])),
         None => ui::inline(text.trim_end_matches('.')).into_owned(),
     }
+}
+
+/// Go quotes a URL, as in `Get "https://…":`.
+fn without_login(word: &str) -> String {
+    let Some((before, _)) = word.split_once("://") else { return word.to_owned() };
+    let (start, rest) = word.split_at(before.trim_end_matches(|c: char| c.is_ascii_alphanumeric()).len());
+    let (url, end) = rest.split_at(rest.rfind('"').unwrap_or(rest.len()));
+    format!("{start}{}{end}", ui::redact_url(url))
 }
 
 #[cfg(test)]
@@ -201,6 +218,7 @@ mod tests {
             ("Get http://u:p@h/s?x=secret refused", "Get http://h/s refused"),
             ("Error: bad\n  on a.tf line 3:\n   3:   key = \"secret\"\n", "bad on a.tf line 3:"),
             ("cannot parse: {\"SecretAccessKey\": \"x\"}", "cannot parse:"),
+            ("Get \"http://u:p@h/s?x=secret\": refused", "Get \"http://h/s\": refused"),
             ("", "it failed without a word"),
         ] {
             assert_eq!(summarise(said, &secrets), reason);

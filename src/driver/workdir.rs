@@ -16,7 +16,7 @@ use anyhow::{Context as _, Result, bail, ensure};
 use super::{Binary, Scratch, pull};
 use crate::context::Context;
 use crate::process::helper;
-use crate::project::backend::{Backend, Overrides, RECORD_FILE, variable_flags};
+use crate::project::backend::{Backend, ChosenBy, Overrides, RECORD_FILE, variable_flags};
 use crate::project::datadir::{self, DEFAULT_WORKSPACE};
 use crate::terraform::module::{self, BackendBlock, Extract};
 use crate::terraform::{Call, Flavor};
@@ -70,10 +70,11 @@ impl<'a> Workdir<'a> {
         let recorded = Backend::recorded(ctx)?.filter(|recorded| recorded.has_settings_of(backend));
         let is_encrypted = datadir::is_encrypted(ctx, binary.flavor);
         let needs_project = binary.is_wrapper || backend.is_hosted() || backend.refers_to_files(ctx) || is_encrypted;
-        let block = match backend.is_named {
-            true => Some(backend.as_block(overrides)),
-            false => module::backend_block(&ctx.dir, binary.flavor),
+        let block = match &backend.chosen_by {
+            ChosenBy::Command => Some(backend.as_block(overrides)),
+            ChosenBy::Block(dir) => module::backend_block(dir, binary.flavor),
         };
+        let is_the_project_s = backend.chosen_by == ChosenBy::Block(ctx.dir.clone());
         let in_scratch = || -> Result<Option<Self>> {
             let Some(block) = &block else { return Ok(None) };
             let dir = Scratch::new(ctx)?;
@@ -88,10 +89,10 @@ impl<'a> Workdir<'a> {
             let data = if overrides.is_empty() { None } else { Some(own_data_dir(ctx, recorded, overrides)?) };
             Ok(Some(Self { ctx, binary, backend, site: Site::Project(data) }))
         };
-        let order: &[&dyn Fn() -> Result<Option<Self>>] = match (needs_project, backend.is_named) {
+        let order: &[&dyn Fn() -> Result<Option<Self>>] = match (needs_project, is_the_project_s) {
             // A migration's source is on record, but the project's block is already that of its destination.
-            (true, true) => &[&in_project, &in_scratch],
-            (true, false) => &[&in_project],
+            (true, false) => &[&in_project, &in_scratch],
+            (true, true) => &[&in_project],
             (false, _) => &[&in_scratch, &in_project],
         };
         for open in order {
@@ -113,12 +114,23 @@ impl<'a> Workdir<'a> {
                 command
             }
         };
-        let declares_variables = !matches!(self.site, Site::Scratch { declares_variables: false, .. });
-        if declares_variables && !self.backend.variables.is_empty() && takes_variables(self.ctx, self.binary) {
+        if !self.backend.variables.is_empty() && self.takes_variables(args) {
             pass_arguments(&mut command, "TF_CLI_ARGS", &self.backend.variables);
         }
         command.env("TF_WORKSPACE", workspace).args(args);
         command
+    }
+
+    fn takes_variables(&self, args: &[&str]) -> bool {
+        let Self { ctx, binary, .. } = *self;
+        match self.site {
+            Site::Scratch { declares_variables, .. } => declares_variables && takes_variables(ctx, binary),
+            // From 1.15 a module's source can be a variable, and the `state` commands load the modules.
+            Site::Project(_) if binary.flavor == Flavor::Terraform => {
+                args.first() == Some(&"state") && !binary.predates(ctx, 1, 15)
+            }
+            Site::Project(_) => takes_variables(ctx, binary),
+        }
     }
 
     pub fn workspaces(&self) -> Result<Option<Vec<String>>> {
@@ -170,7 +182,7 @@ pub fn resolve_backend(ctx: &Context, binary: &Binary, block: &BackendBlock, ini
     if !output.status.success() {
         bail!("the new {} backend cannot be opened on its own", ui::inline(&block.kind));
     }
-    let backend = Backend::read(&scratch.path().join(DATA_DIR))?.context("init recorded no backend")?;
+    let backend = Backend::read(scratch.path(), &scratch.path().join(DATA_DIR))?.context("init recorded no backend")?;
     ensure!(backend.kind == block.kind, "init recorded another backend than the one declared");
     Ok(backend.named_by(ctx, init))
 }

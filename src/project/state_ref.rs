@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result};
 
-use super::backend::{Backend, NotInitialised, identity};
+use super::backend::{Backend, ChosenBy, NotInitialised, identity};
 use super::datadir::{self, DEFAULT_WORKSPACE};
 use super::released;
 use crate::context::Context;
@@ -41,24 +41,33 @@ impl StateRef {
 
     /// As `current`, with advice for this tool.
     pub fn initialised(ctx: &Context, flavor: Flavor) -> Result<Self> {
-        let backend = Backend::configured(ctx, flavor)?;
+        let backend = Backend::configured_for_either(ctx, flavor)?;
         Self::new(ctx, backend.as_ref(), &datadir::workspace(ctx)).with_released_history(ctx)
     }
 
     /// The states that a command reads or writes, the one that it locks first. None if Terraform will
-    /// ask for `init` instead.
-    pub fn of_call(ctx: &Context, call: &Call) -> Result<Vec<Self>> {
+    /// ask for `init` instead. `predates_0_15` is asked only if the answer depends on it.
+    pub fn of_call(
+        ctx: &Context,
+        call: &Call,
+        flavor: Flavor,
+        predates_0_15: impl FnOnce() -> bool,
+    ) -> Result<Vec<Self>> {
         let is_about_a_workspace = call.command.is_about_a_workspace();
         let workspace = match call.positionals.first() {
             Some(name) if is_about_a_workspace => name.to_string_lossy().into_owned(),
             _ => datadir::workspace(ctx),
         };
-        let own = match backend_of_call(ctx, call) {
+        // Were Terraform to run after all, it would do so without the snapshot that was demanded.
+        let must_be_backed_up = ctx.config.backups.required
+            && call.kind() == Kind::WritesState
+            && !(call.command.edits_state() && call.value("state").is_some());
+        let own = match backend_of_call(ctx, call, flavor, predates_0_15) {
             Ok(backend) => Some(Self {
                 is_opened_by_call: call.kind() == Kind::WritesState && !is_about_a_workspace,
                 ..Self::new(ctx, backend.as_ref(), &workspace).with_released_history(ctx)?
             }),
-            Err(error) if error.is::<NotInitialised>() => None,
+            Err(error) if error.is::<NotInitialised>() && !must_be_backed_up => None,
             Err(error) => return Err(error),
         };
         let flag = |name| call.value(name).map(|path| Self::file(&ctx.dir.join(path), &workspace));
@@ -129,7 +138,7 @@ impl StateRef {
     pub fn tfshim(&self, ctx: &Context, arguments: &str) -> String {
         let prefix = datadir::variables(ctx, &self.workspace);
         // Until a new backend is initialised, the old local state is reached only by its name.
-        let is_usual = Backend::configured(ctx, Flavor::Terraform)
+        let is_usual = Backend::configured_for_either(ctx, Flavor::Terraform)
             .is_ok_and(|backend| Self::new(ctx, backend.as_ref(), &self.workspace).key == self.key);
         let file = self.path().filter(|_| !is_usual).map(|path| format!(" --state={}", ui::quote(path)));
         format!("{prefix}{}{}", ctx.tfshim(arguments), file.unwrap_or_default())
@@ -155,22 +164,32 @@ impl StateRef {
     }
 }
 
-fn backend_of_call(ctx: &Context, call: &Call) -> Result<Option<Backend>> {
+fn backend_of_call(
+    ctx: &Context,
+    call: &Call,
+    flavor: Flavor,
+    predates_0_15: impl FnOnce() -> bool,
+) -> Result<Option<Backend>> {
     // A saved plan is applied to the backend that it was made for, whatever `init` has done since.
     if let Some(planned) = Plan::applied_by(&ctx.dir, call).and_then(|path| Backend::of_plan(&path).ok()) {
         return Ok(Some(planned.named_by(ctx, call)));
     }
     // Before 0.15 the configuration could be in another directory than the record.
     let takes_a_directory = call.applies() || call.only_refreshes() || call.command == Subcommand::Plan;
-    let elsewhere = call.positionals.first().filter(|_| takes_a_directory).map(|dir| dir.as_os_str());
-    if let Some(dir) = elsewhere.or(call.value("config"))
-        && let Some(declared) = module::backend_block(&ctx.dir.join(dir), Flavor::Terraform)
-        && let Some(recorded) = Backend::recorded(ctx)?.filter(|recorded| recorded.kind == declared.kind)
-        && module::backend_block(&ctx.dir, Flavor::Terraform).is_none()
+    let argument = call.positionals.first().map(|name| ctx.dir.join(name));
+    let elsewhere = match argument {
+        Some(dir) if takes_a_directory && dir.is_dir() && predates_0_15() => Some(dir),
+        _ => call.value("config").map(|dir| ctx.dir.join(dir)),
+    };
+    if let Some(dir) = elsewhere
+        && let Some(declared) = module::backend_block(&dir, flavor)
+        && let Some(mut recorded) = Backend::recorded(ctx)?.filter(|recorded| recorded.kind == declared.kind)
+        && module::backend_block(&ctx.dir, flavor).is_none()
     {
-        return Ok(Some(recorded.named_by(ctx, call)));
+        recorded.chosen_by = ChosenBy::Block(dir);
+        return Ok(Some(recorded.opened_by(ctx, call)));
     }
-    Ok(Backend::configured(ctx, Flavor::Terraform)?.map(|backend| backend.opened_by(ctx, call)))
+    Ok(Backend::configured(ctx, flavor)?.map(|backend| backend.opened_by(ctx, call)))
 }
 
 pub fn local_workspaces(ctx: &Context, backend: Option<&Backend>) -> Vec<String> {

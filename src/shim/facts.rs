@@ -95,13 +95,14 @@ fn is_outdated(ctx: &Context, state: &StateRef, before: &Backup) -> bool {
 
 /// The one that Terraform locks comes first.
 fn find_states(ctx: &Context, call: &Call, binary: &Binary, notices: &mut Notices) -> Result<Vec<StateRef>> {
+    let of_call = || StateRef::of_call(ctx, call, binary.flavor, || binary.predates(ctx, 0, 15));
     match call.kind() {
         Kind::PassThrough | Kind::ProvidersLock => Ok(Vec::new()),
         Kind::Init if ctx.config.backups.are_off() && ctx.config.guard.mode == GuardMode::Off => Ok(Vec::new()),
         Kind::Init => migration::states_at_risk(ctx, binary, call, notices),
-        Kind::Plan | Kind::WritesState => StateRef::of_call(ctx, call),
+        Kind::Plan | Kind::WritesState => of_call(),
         Kind::Unknown => {
-            let states = StateRef::of_call(ctx, call)?;
+            let states = of_call()?;
             // A typing error reaches no backend, so neither may its backup.
             let is_local = states.iter().all(|state| state.path().is_some());
             Ok(if is_local || driver::has_command(ctx, binary, &call.command) { states } else { Vec::new() })

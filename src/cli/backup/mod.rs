@@ -141,6 +141,7 @@ fn prune(session: &Session, damaged: bool) -> Result<()> {
 }
 
 fn purge(session: &Session, all: bool, key: Option<&str>, yes: bool) -> Result<()> {
+    crate::driver::Scratch::sweep(&session.ctx.paths);
     let mut histories = History::all(&session.ctx.paths);
     let mut whose = "every state".to_owned();
     if let Some(key) = key {

@@ -30,25 +30,42 @@ impl Backend {
     /// backend's settings agree is left to Terraform, which is asked before anything is contacted.
     pub fn configured(ctx: &Context, flavor: Flavor) -> Result<Option<Self>> {
         let recorded = Self::recorded(ctx)?;
-        let block = |flavor| module::backend_block(&ctx.dir, flavor);
-        let declared = match (block(Flavor::Terraform), &recorded) {
-            (Some(declared), Some(recorded)) if agree(&declared, recorded) => return Ok(Some(recorded.clone())),
-            // Only OpenTofu reads `.tofu` files.
-            (declared, _) if !module::has_tofu_files(&ctx.dir) => declared,
-            (declared, _) => block(Flavor::Tofu).or(declared),
-        };
+        let declared = module::backend_block(&ctx.dir, flavor);
         let dir = ui::path(ctx.project_dir());
-        let problem = match (&declared, &recorded) {
-            (None, None) => return Ok(None),
-            (Some(declared), Some(recorded)) if agree(declared, recorded) => return Ok(Some(recorded.clone())),
-            (None, Some(_)) if module::may_hide_backend(&ctx.dir, flavor) => return Ok(recorded),
-            (Some(declared), None) => format!("the {} backend of {dir} is not initialised", ui::inline(&declared.kind)),
-            (None, Some(recorded)) => {
-                format!("{dir} has no backend block, but was initialised for a {} backend", ui::inline(&recorded.kind))
-            }
-            (Some(_), Some(_)) => format!("the backend of {dir} has changed, and is not initialised again"),
+        let init = |flags: &str| advice::terraform(ctx, flavor, &format!("init{flags}"));
+        let choice = |problem: String| {
+            format!(
+                "{problem}\nto go on without moving the state, run: {}\nto move it, run: {}",
+                init(" -reconfigure"),
+                init(" -migrate-state")
+            )
         };
-        bail!(NotInitialised(format!("{problem}; run: {}", advice::terraform(ctx, flavor, "init"))))
+        bail!(NotInitialised(match (&declared, &recorded) {
+            (None, None) => return Ok(None),
+            (Some(declared), Some(backend)) if agree(declared, backend) => return Ok(recorded),
+            (None, Some(_)) if module::may_hide_backend(&ctx.dir, flavor) => return Ok(recorded),
+            (Some(declared), None) => {
+                format!("the {} backend of {dir} is not initialised; run: {}", ui::inline(&declared.kind), init(""))
+            }
+            (None, Some(recorded)) => choice(format!(
+                "{dir} has no backend block, but was initialised for the {} backend",
+                ui::inline(&recorded.kind)
+            )),
+            (Some(_), Some(_)) =>
+                choice(format!("the backend of {dir} has changed, and the new one is not initialised")),
+        }))
+    }
+
+    /// As `configured`, where the user may mean OpenTofu without having said so. Only that reads `.tofu` files.
+    pub fn configured_for_either(ctx: &Context, flavor: Flavor) -> Result<Option<Self>> {
+        let found = Self::configured(ctx, flavor);
+        if matches!(found, Ok(Some(_))) || !module::has_tofu_files(&ctx.dir) {
+            return found;
+        }
+        match Self::configured(ctx, Flavor::Tofu) {
+            Ok(None) => found,
+            for_tofu => for_tofu,
+        }
     }
 }
 

@@ -5,7 +5,7 @@ pub mod identity;
 
 use std::ffi::OsString;
 use std::fmt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use serde_json::{Map, Value, json};
@@ -29,11 +29,18 @@ pub struct Backend {
     pub kind: String,
     pub settings: Map<String, Value>,
     record: Value,
-    /// The user's command goes to it whatever the configuration says: it is a saved plan's, or one end
-    /// of a migration. Any other may be contacted only if Terraform finds that the configuration agrees.
-    pub is_named: bool,
+    pub chosen_by: ChosenBy,
     /// The `-var` and `-var-file` flags that OpenTofu may need to open it.
     pub variables: Vec<OsString>,
+}
+
+/// Why the user's command would go to a backend, and so why tfshim may.
+#[derive(Clone, Debug, PartialEq)]
+pub enum ChosenBy {
+    /// The backend block in this directory, if Terraform finds that it agrees with the record.
+    Block(PathBuf),
+    /// Whatever the configuration says: it is a saved plan's backend, or one end of a migration.
+    Command,
 }
 
 impl fmt::Debug for Backend {
@@ -58,10 +65,11 @@ impl Backend {
     pub fn recorded(ctx: &Context) -> Result<Option<Self>> {
         // The `tfshim` commands have no such flags, and take those that `state pull` would get.
         let pull = Call::parse(vec!["state".into(), "pull".into()], &ctx.env);
-        Ok(Self::read(&datadir::path(ctx))?.map(|backend| backend.opened_by(ctx, &pull)))
+        Ok(Self::read(&ctx.dir, &datadir::path(ctx))?.map(|backend| backend.opened_by(ctx, &pull)))
     }
 
-    pub fn read(data_dir: &Path) -> Result<Option<Self>> {
+    /// `dir` holds the configuration that `init` ran on.
+    pub fn read(dir: &Path, data_dir: &Path) -> Result<Option<Self>> {
         let path = data_dir.join(RECORD_FILE);
         let Some(record) = fs::read(&path, 16 * fs::MIB)?.filter(|bytes| !bytes.is_empty()) else {
             return Ok(None);
@@ -75,7 +83,13 @@ impl Backend {
             _ => return Ok(None),
         };
         let settings = settings.as_object().cloned().unwrap_or_default();
-        Ok(Some(Self { kind: kind.to_owned(), settings, record: json, is_named: false, variables: Vec::new() }))
+        Ok(Some(Self {
+            kind: kind.to_owned(),
+            settings,
+            record: json,
+            chosen_by: ChosenBy::Block(dir.to_owned()),
+            variables: Vec::new(),
+        }))
     }
 
     /// The backend that a saved plan carries, as `init` would have recorded it.
@@ -87,7 +101,7 @@ impl Backend {
     fn named(kind: String, settings: Value) -> Self {
         let record = json!({ "version": 3, "backend": { "type": kind, "config": settings, "hash": 0 } });
         let settings = settings.as_object().cloned().unwrap_or_default();
-        Self { kind, settings, record, is_named: true, variables: Vec::new() }
+        Self { kind, settings, record, chosen_by: ChosenBy::Command, variables: Vec::new() }
     }
 
     /// With this call's variables.
@@ -99,7 +113,7 @@ impl Backend {
     /// As a backend that this call goes to, whatever the configuration says.
     #[must_use]
     pub fn named_by(self, ctx: &Context, call: &Call) -> Self {
-        Self { is_named: true, ..self.opened_by(ctx, call) }
+        Self { chosen_by: ChosenBy::Command, ..self.opened_by(ctx, call) }
     }
 
     pub fn resolved<'a>(&'a self, ctx: &'a Context) -> identity::Settings<'a> {

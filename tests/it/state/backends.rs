@@ -131,6 +131,13 @@ fn azurerm() {
     assert_eq!(sandbox.read("az.log"), format!("storage blob lease break --account-name acct {blob}\n"));
     sandbox.tf("plan").run().ok().silent();
 
+    // Terraform's own read puts an empty state in place of a deleted one, and the restore must get past that.
+    sandbox.tf("workspace select default").run().ok();
+    sandbox.apply(&nulls(&["a"]));
+    Azure::az(&sandbox, "storage blob delete --container-name states --name app.tfstate").run().ok();
+    sandbox.tfshim("backup restore latest --yes").run().ok().prints("+ null_resource.a");
+    assert_eq!(sandbox.addresses(), ["null_resource.a"]);
+
     azure.claims_locked.store(true, Ordering::SeqCst);
     sandbox.tfshim("lock break --id=unknown").run().exits(1).says("hierarchical namespace").says("init -reconfigure");
 }

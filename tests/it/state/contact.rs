@@ -53,6 +53,80 @@ fn a_mistyped_command_contacts_nothing() {
 }
 
 #[test]
+fn a_directory_on_the_command_line_vouches_for_a_record_only_where_terraform_reads_it() {
+    for real in [TF_0_12, TF_1_15] {
+        let (sandbox, http) = on_http(real, &nulls(&["a"]));
+        sandbox.bash("mkdir config; mv *.tf config").run().ok();
+        let before = requests(&http);
+        let ran = sandbox.tf(&format!("{APPLY} config")).run();
+        if real == TF_0_12 {
+            ran.ok().never("no backup");
+            sandbox.tfshim("backup list --all").run().ok().prints("after apply");
+        } else {
+            ran.exits(1);
+            assert_eq!(requests(&http), before);
+        }
+        let before = requests(&http);
+        declare(&sandbox, "http", "address = \"http://127.0.0.1:1/changed\"");
+        sandbox.bash("mv backend.tf config").run().ok();
+        sandbox.tf(&format!("{APPLY} config")).run().exits(1);
+        assert_eq!(requests(&http), before, "{real:?}");
+    }
+}
+
+#[test]
+fn a_backend_that_only_opentofu_sees_does_not_keep_terraform_s_state_from_being_backed_up() {
+    let sandbox = Sandbox::project(TF_1_15, &nulls(&["a"]));
+    sandbox.write("backend.tofu", "terraform {\n  backend \"http\" {}\n}");
+    sandbox.tf(APPLY).run().ok();
+    sandbox.tfshim("backup show latest --state terraform.tfstate").run().ok().prints("null_resource");
+}
+
+#[test]
+fn a_required_backup_is_not_skipped_where_the_state_cannot_be_told() {
+    let mut sandbox = Sandbox::project(TF_1_15, &nulls(&["a"]));
+    sandbox.apply(&nulls(&["a"]));
+    declare(&sandbox, "http", "");
+    sandbox.tf(APPLY).run().exits(1).silent();
+    sandbox.set("TFSHIM_BACKUPS_REQUIRED", "1");
+    sandbox.tf(APPLY).run().exits(1).says("backups.required is set").says("is not initialised");
+}
+
+#[test]
+fn a_declined_apply_pulls_once() {
+    let (sandbox, http) = on_http(TF_1_15, &nulls(&["a"]));
+    let reads = |command: std::process::Command, is_asked: bool| {
+        let before = http.held().reads;
+        let mut terminal = Terminal::start(command);
+        if is_asked {
+            terminal.expect("Enter a value:");
+            terminal.send("no\n");
+        }
+        assert_eq!(terminal.wait().success(), !is_asked);
+        http.held().reads - before
+    };
+    let pull = reads(sandbox.bare("state pull"), false);
+    assert_eq!(reads(sandbox.tf("apply"), true), reads(sandbox.bare("apply"), true) + pull);
+}
+
+#[test]
+fn terraform_s_variables_reach_a_pull_that_has_to_load_the_modules() {
+    let sandbox = Sandbox::with_providers(TF_1_15);
+    let _http = Http::start(&sandbox);
+    sandbox.write("child/main.tf", nulls(&["a"]));
+    sandbox
+        .write("main.tf", "variable \"from\" {\n type = string\n const = true\n}\nmodule \"m\" { source = var.from }");
+    sandbox.bare("init -var from=./child").run().ok();
+    // Behind a wrapper, a pull runs in the project.
+    std::fs::remove_file(sandbox.root.join("real/terraform")).unwrap();
+    sandbox.script("../real/terraform", &format!("exec {} \"$@\"", TF_1_15.path().display()));
+    sandbox.tf(&format!("{APPLY} -var from=./child")).run().ok().never("no backup");
+    assert_eq!(sandbox.snapshots().len(), 1);
+    sandbox.tfshim("backup create").run().exits(1).says("TF_CLI_ARGS=-var-file=FILE");
+    sandbox.tfshim("backup restore latest --yes").env("TF_CLI_ARGS", "-var from=./child").run().ok();
+}
+
+#[test]
 fn no_command_answers_for_a_local_state_that_terraform_would_not_use() {
     for real in [TF_0_12, TF_1_15, TOFU] {
         let sandbox = Sandbox::with_providers(real);
@@ -66,7 +140,7 @@ fn no_command_answers_for_a_local_state_that_terraform_would_not_use() {
         for (kind, settings) in [("local", "path = \"other.tfstate\""), ("local", ""), ("http", "")] {
             declare(&sandbox, kind, settings);
             sandbox.bare("state list").run().exits(1).says("initialization required");
-            for line in STATE_COMMANDS.into_iter().chain(["backup list", "log", "lock break --yes"]) {
+            for line in STATE_COMMANDS.into_iter().chain(["backup list", "log", "lock break --yes", "recover"]) {
                 sandbox.tfshim(line).run().exits(1).says("is not initialised");
             }
         }
@@ -141,6 +215,15 @@ fn a_named_workspace_is_looked_up_only_if_it_could_be_a_typing_error() {
     sandbox.tf(APPLY).run().ok();
     assert_eq!(sandbox.read("../starts").replace("version\n", ""), "state\napply\nstate\n");
 
+    // A plan has shown that this one exists.
+    sandbox.bare("workspace select default").run().ok();
+    sandbox.tfshim("backup purge --all --yes").run().ok();
+    std::fs::remove_dir_all(sandbox.data().join("journal")).unwrap();
+    sandbox.tf("plan").env("TF_WORKSPACE", "dev").run().ok();
+    sandbox.write("../starts", "");
+    sandbox.tf(APPLY).env("TF_WORKSPACE", "dev").run().ok();
+    assert_eq!(sandbox.read("../starts").replace("version\n", ""), "state\napply\nstate\n");
+
     sandbox.tf("apply -no-such-flag").env("TF_WORKSPACE", "typo").run().exits(1);
     sandbox.bare("workspace list").run().ok().never("typo");
 }
@@ -196,7 +279,7 @@ fn opentofu_s_variables_reach_the_pull_of_an_encrypted_state() {
     assert!(http.state().contains("encrypted_data"));
     assert_eq!(sandbox.snapshots().len(), 2);
 
-    sandbox.tfshim("backup create").run().exits(1).says("passphrase");
+    sandbox.tfshim("backup create").run().exits(1).says("passphrase").says("TF_CLI_ARGS=-var-file=FILE");
     sandbox.tfshim("backup create").env("TF_CLI_ARGS", "-var-file=secret.tfvars").run().ok();
     // The pipe can be read once, and that is OpenTofu's own read.
     sandbox.bash(&format!("tofu {APPLY} -var-file=<(cat secret.tfvars)")).run().ok().says("no backup");

@@ -209,10 +209,10 @@ fn another_workspace_s_errored_tfstate_is_not_offered_for_this_one() {
 fn after_queued_applies_previous_undoes_only_the_last() {
     let (sandbox, http) = on_http(TF_1_15, &nulls(&["a"]));
     sandbox.apply(&nulls(&["a"]));
-    sandbox.write("main.tf", nulls(&["a", "b", "c", "d"]));
+    sandbox.write("main.tf", nulls(&["a", "b", "c", "d", "e", "f", "g"]));
     http.lock_as("teammate@desk");
     // Each is let in by hand, once all have taken their first snapshot.
-    let mut jobs = ["b", "c", "d"].map(|name| {
+    let mut jobs = ["b", "c", "d", "e", "f", "g"].map(|name| {
         let asked = http.held().lock_requests;
         let mut job = sandbox.start(sandbox.tf(&format!("{APPLY} -lock-timeout=5m -target=null_resource.{name}")));
         crate::support::wait_until("it has asked for the lock", || http.held().lock_requests > asked);
@@ -227,10 +227,10 @@ fn after_queued_applies_previous_undoes_only_the_last() {
         job.wait().ok().prints("1 added");
     }
     let log = sandbox.tfshim("log --json").run().ok().json();
-    assert_eq!(log[0]["added"], serde_json::json!(["null_resource.d"]));
+    assert_eq!(log[0]["added"], serde_json::json!(["null_resource.g"]));
     assert_eq!(log[0]["before"], log[1]["after"]);
     sandbox.tfshim("backup restore previous --yes").run().ok();
-    assert_eq!(sandbox.addresses(), ["null_resource.a", "null_resource.b", "null_resource.c"]);
+    assert_eq!(sandbox.addresses(), ["a", "b", "c", "d", "e", "f"].map(|name| format!("null_resource.{name}")));
 }
 
 #[test]

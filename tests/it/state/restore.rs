@@ -132,8 +132,11 @@ fn previous_survives_a_lost_state() {
 
         sandbox.tfshim("backup show previous").run().ok().prints("\"lost\"").says("lost or replaced");
         sandbox.tfshim("backup restore previous --yes").run().exits(1).says("add --force");
-        sandbox.tfshim("backup restore previous --yes --force").run().ok();
+        let restored = sandbox.tfshim("backup restore previous --yes --force").run().ok();
         assert_eq!(sandbox.addresses(), ["null_resource.a", "null_resource.lost"]);
         sandbox.tfshim("backup show previous").run().ok().prints("and_again");
+        let undo = restored.stdout.split_once("To undo this, run: ").unwrap().1.trim();
+        sandbox.bash(&format!("{undo} --yes")).run().ok();
+        assert_eq!(sandbox.addresses(), ["null_resource.again", "null_resource.and_again"]);
     }
 }
