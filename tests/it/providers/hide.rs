@@ -154,6 +154,7 @@ fn a_mirrors_link_survives_the_hiding() {
 }
 
 #[test]
+#[cfg_attr(all(target_os = "macos", target_arch = "aarch64"), ignore = "0.13 has no build for Apple silicon")]
 fn releases_without_lock_files_keep_their_cache_unless_told_to_hide_it() {
     let mut world = World::new(TF_0_13, &[NULL]);
     let cache = world.warm_cache(&null());

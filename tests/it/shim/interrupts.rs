@@ -175,7 +175,7 @@ fn ctrl_c_that_kills_tee_is_still_one_interrupt() {
 #[test]
 fn killing_the_shim_interrupts_terraform_and_keeps_its_pipe_alive() {
     let (sandbox, http) = remote(TF_1_15);
-    let script = format!("(echo $BASHPID > pid; exec terraform {APPLY}) 2>&1 | cat");
+    let script = format!("sh -c 'echo $$ > pid; exec terraform {APPLY}' 2>&1 | cat");
     let mut job = sandbox.start_slow(sandbox.bash(&script));
     kill(nix::unistd::Pid::from_raw(sandbox.read("pid").trim().parse().unwrap()), Signal::SIGKILL).unwrap();
     job.wait().prints("Interrupt received").never("Two interrupts");

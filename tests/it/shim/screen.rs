@@ -159,7 +159,7 @@ fn without_a_pty_the_run_goes_on() {
 #[test]
 fn a_killed_shim_leaves_terraform_its_screen() {
     let sandbox = Sandbox::project(TF_1_15, SLOW);
-    let script = format!("(echo $BASHPID > pid; exec terraform {APPLY}); read -r");
+    let script = format!("sh -c 'echo $$ > pid; exec terraform {APPLY}'; read -r");
     let mut terminal = Terminal::start(sandbox.bash(&script));
     terminal.expect("(local-exec): waiting");
     sandbox.bash("kill -9 $(cat pid)").run().ok();

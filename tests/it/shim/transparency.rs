@@ -41,9 +41,10 @@ fn stdin_extra_descriptors_and_odd_bytes_pass_untouched() {
     assert_eq!(sandbox.bash(script).run().ok().silent().stdout, "[piped]a = 1\n");
     sandbox.bash("echo typed | terraform apply -auto-approve -no-color").run().ok().prints("v = \"typed\"");
 
-    let odd = OsStr::from_bytes(b"-state=caf\xe9.tfstate");
-    sandbox.tf("apply -auto-approve -var v=x").arg(odd).run().ok().silent();
-    assert!(sandbox.exists(OsStr::from_bytes(b"caf\xe9.tfstate")));
+    // macOS refuses a file name that is not UTF-8.
+    let odd = OsStr::from_bytes(if cfg!(target_os = "linux") { b"caf\xe9.tfstate" } else { b"caf\xc3\xa9.tfstate" });
+    sandbox.tf("apply -auto-approve -var v=x").arg([OsStr::new("-state"), odd].join(OsStr::new("="))).run().ok().silent();
+    assert!(sandbox.exists(odd));
     assert_eq!(sandbox.tfshim("backup list --all --json").run().json().as_array().unwrap().len(), 3);
 }
 

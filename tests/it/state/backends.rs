@@ -111,6 +111,7 @@ fn kubernetes() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "only on Linux can Go be told to trust a private authority")]
 fn azurerm() {
     let mut sandbox = Sandbox::with_providers(TF_1_15);
     let azure = Azure::start(&mut sandbox);

@@ -86,13 +86,20 @@ impl Sandbox {
 
     /// Offers real providers through the filesystem mirror that Terraform looks for in HOME.
     pub fn mirror_provider(&self, name: &str, version: &str) {
+        self.mirror_provider_as(name, version, &super::registry::own_platform());
+        // 0.12 and 0.13 are older than Apple silicon, and run through Rosetta.
+        if cfg!(all(target_os = "macos", target_arch = "aarch64")) {
+            self.mirror_provider_as(name, version, "darwin_amd64");
+        }
+    }
+
+    fn mirror_provider_as(&self, name: &str, version: &str, platform: &str) {
         let binary = parts::provider(name, version);
-        let platform = super::registry::own_platform();
         let plugins = self.home.join(".terraform.d/plugins");
         let hosts = ["registry.terraform.io", "registry.opentofu.org"];
         let dirs = hosts.map(|host| plugins.join(format!("{host}/hashicorp/{name}/{version}/{platform}")));
         // 0.12 knows only the flat layout.
-        let flat = (self.real == Some(parts::TF_0_12)).then(|| plugins.join(&platform));
+        let flat = (self.real == Some(parts::TF_0_12)).then(|| plugins.join(platform));
         for dir in dirs.into_iter().chain(flat) {
             std::fs::create_dir_all(&dir).unwrap();
             symlink(&binary, dir.join(binary.file_name().unwrap())).unwrap();

@@ -11,6 +11,7 @@ proptest! {
     #![proptest_config(ProptestConfig { cases: 150, ..seeded() })]
 
     #[test]
+    #[cfg_attr(not(target_os = "linux"), ignore = "needs GNU grep")]
     fn patterns_match_what_grep_matches(
         pattern in r"\^?(([0-2.+?(){]|\\\.|rc|\[0-2\]|\[\^1\.\]|\[\[:digit:\]\]|\\\(1\\\|2\.\\\))(\*|\\\+|\\\?|\\\{1,2\\\})?){0,4}\$?",
     ) {
