@@ -34,7 +34,7 @@ build_for_mac() {
 build_for_linux() {
   local arch=${target%%-*} parts sysroot
   [ "$host" = x86_64-unknown-linux-gnu ] || die "$target is built on x86-64 Linux, and this machine is $host"
-  parts=$(tests/parts.sh env-rust env-glibc zig qemu-execve-aarch64)
+  parts=$(tests/parts.sh env-rust env-glibc zig)
   env PATH="$parts/env-rust/bin:$PATH" ZIG="$parts/bin/zig" ZIG_TARGET="$arch-linux-gnu.$glibc_floor" \
     "CC_${target//-/_}=$root/scripts/zig-cc.sh" "AR_${target//-/_}=$parts/bin/zig ar" \
     cargo rustc --release --locked --bin tfshim --target "$target" -- -C "linker=$root/scripts/zig-cc.sh"
@@ -43,7 +43,9 @@ build_for_linux() {
   # On the oldest glibc itself, with every symbol bound at the start.
   sysroot=$parts/env-glibc/$arch-conda-linux-gnu/sysroot
   run=(env LD_BIND_NOW=1)
-  [ "$arch" = x86_64 ] || run+=("$parts/bin/qemu-execve-$arch")
+  if [ "$arch" != x86_64 ]; then
+    run+=("$(tests/parts.sh "qemu-execve-$arch")/bin/qemu-execve-$arch")
+  fi
   run+=("$sysroot/lib64/ld-$glibc_floor.so" --library-path "$sysroot/lib64" "$binary")
 }
 

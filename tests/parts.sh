@@ -48,6 +48,7 @@ lock() {
 }
 
 download() { # URL FILE
+  command -v curl >/dev/null || die "downloading needs curl; install it, and run this again"
   curl -fsSL --retry 3 -o "$2" "$1" || die "cannot download $1"
 }
 
@@ -77,8 +78,11 @@ conda_create() { # PREFIX ARGS...
   for settings in .condarc .mambarc .netrc; do
     [ ! -f "$HOME/$settings" ] || ln -sf "$HOME/$settings" "$home/$settings"
   done
-  HOME=$home "${conda:-own_micromamba}" create -q -y -p "$prefix" --override-channels -c conda-forge "$@" ||
+  HOME=$home MAMBA_ROOT_PREFIX=$home/root CONDA_PKGS_DIRS=$home/packages \
+    "${conda:-own_micromamba}" create -q -y -p "$prefix" --override-channels -c conda-forge "$@" ||
     die "cannot install $* from conda-forge"
+  # Only the index is worth keeping: the downloads would take gigabytes.
+  find "$home/packages" -mindepth 1 -maxdepth 1 ! -name cache -exec rm -rf {} +
 }
 
 # An environment cannot be moved once made, so a marker says that it is whole.
@@ -108,7 +112,7 @@ executable() { # PATH CONDA_SPEC MAKERS_URL
   else
     download "$url" "$stage/download"
     case $url in
-      *.zip) unzip -q "$stage/download" -d "$stage/env" ;;
+      *.zip) unzip -q "$stage/download" -d "$stage/env" || die "cannot unpack $url; is unzip installed?" ;;
       *) mkdir "$stage/env" && install -m 755 "$stage/download" "$stage/env/$name" ;;
     esac
   fi
