@@ -29,6 +29,9 @@ jobs:
           persist-credentials: false
       - run: rustup toolchain install 1.94.0 --profile minimal && rustup default 1.94.0
       - run: scripts/release.sh dist "$TARGET"
+      - name: Run a real apply through the ARM build, under qemu
+        if: matrix.target == 'aarch64-unknown-linux-gnu'
+        run: .ci/run arm
       - name: Check that the tag is the version in Cargo.toml
         run: ls "dist/tfshim-${GITHUB_REF_NAME#v}-$TARGET.tar.gz"
       - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
