@@ -117,7 +117,7 @@ fn findings(session: &Session, dir: &Path, verify: bool) -> Result<Vec<Finding>>
     if !verify || !findings.is_empty() || !check::has_only_counted(&ctx, session.flavor) {
         return Ok(findings);
     }
-    let selected = select(&ctx, check::flavor_of(dir, session.flavor))?;
+    let selected = select(&ctx, check::flavor_of(dir, session.flavor), &Notice::print)?;
     Notices::printing(|notices| check::verified(&ctx, &selected.binary, &Notice::print, notices))
         .with_context(|| format!("cannot verify {}", shown(session, &LockFile::path(dir))))
 }
@@ -159,7 +159,7 @@ fn fix(session: &Session, scope: &Scope, upgrade: bool) -> Result<Status> {
         let (ctx, file) = (session.ctx.at(dir), LockFile::path(dir));
         bar.set_message(shown(session, &file));
         // Selecting may install a version, which has a progress bar of its own.
-        let selected = bar.suspend(|| select(&ctx, check::flavor_of(dir, session.flavor)));
+        let selected = bar.suspend(|| select(&ctx, check::flavor_of(dir, session.flavor), &Notice::print));
         let (say_now, mut notices) = (|notice: Notice| bar.suspend(|| notice.print()), Notices::default());
         let fixed = selected.and_then(|it| providers::fix(&ctx, &it.binary, upgrade, &say_now, &mut notices));
         let (status, warnings, error) = match fixed {

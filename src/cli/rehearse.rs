@@ -31,7 +31,7 @@ pub fn run(session: &Session, options: &Options) -> Result<Status> {
     let (ctx, state, today) = (&session.ctx, session.state()?, session.binary()?);
     let candidate = match options.version.as_deref() {
         None if options.upgrade_providers => today.clone(),
-        wanted => select::select_version(ctx, today.flavor, wanted.unwrap_or("latest"))?,
+        wanted => select::select_version(ctx, today.flavor, wanted.unwrap_or("latest"), &Notice::print)?,
     };
     if let Some(backend) = state.backend() {
         ensure!(

@@ -108,7 +108,7 @@ impl Session {
     }
 
     pub(super) fn binary(&self) -> Result<Binary> {
-        Ok(select::select(&self.ctx, self.state_flavor())?.binary)
+        Ok(select::select(&self.ctx, self.state_flavor(), &Notice::print)?.binary)
     }
 
     /// A local state is read without a binary, so a recovery never waits for an install.

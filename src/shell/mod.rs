@@ -10,6 +10,7 @@ use anyhow::{Context as _, Result, ensure};
 pub use links::{link, linked_names, unlink_all};
 
 use crate::context::Context;
+use crate::run::Notice;
 use crate::terraform::Flavor;
 use crate::ui;
 
@@ -129,7 +130,7 @@ pub fn restore_startup_files(ctx: &Context) -> Result<Vec<PathBuf>> {
 
 /// `-install-autocomplete` and its opposite. The real binary would register its own path, which
 /// would pin one version and bypass the shim.
-pub fn autocomplete(ctx: &Context, flavor: Flavor, install: bool) -> Result<()> {
+pub fn autocomplete(ctx: &Context, flavor: Flavor, install: bool) -> Result<Vec<Notice>> {
     let (name, block) = (flavor.command(), completion_block(flavor));
     let files = if install {
         let this = crate::fs::resolve(&std::env::current_exe()?);
@@ -140,11 +141,11 @@ pub fn autocomplete(ctx: &Context, flavor: Flavor, install: bool) -> Result<()> 
     } else {
         startup::remove_blocks(ctx, &[block])?
     };
-    for file in files {
-        let done = if install { "is set up in" } else { "is removed from" };
-        ui::note(format_args!("completion for {name} {done} {}, from the next shell on", ui::path(&file)));
-    }
-    Ok(())
+    let done = if install { "is set up in" } else { "is removed from" };
+    let notice = |file: &PathBuf| {
+        Notice::note(format_args!("completion for {name} {done} {}, from the next shell on", ui::path(file)))
+    };
+    Ok(files.iter().map(notice).collect())
 }
 
 fn completion_block(flavor: Flavor) -> String {

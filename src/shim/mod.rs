@@ -37,17 +37,18 @@ pub fn main(flavor: Flavor, env: Env, args: Vec<OsString>) -> ExitCode {
 }
 
 fn run(flavor: Flavor, env: Env, args: Vec<OsString>) -> Result<ExitStatus> {
-    let call = Call::parse(args, &env);
+    let call = Call::parse_for(flavor, args, &env);
     let ctx = Context::load(env, call.chdir.as_deref());
     if call.is_on("no-color") {
         ui::forbid_color();
     }
     let is_completing = ctx.env.get("COMP_LINE").is_some();
     if let Some(install) = call.autocomplete.filter(|_| !is_completing) {
-        return shell::autocomplete(&ctx, flavor, install).map(|()| ExitStatus::default());
+        shell::autocomplete(&ctx, flavor, install)?.into_iter().for_each(Notice::print);
+        return Ok(ExitStatus::default());
     }
 
-    let Selected { binary, has_come_back, ignores_downloads } = select::select(&ctx, flavor)?;
+    let Selected { binary, has_come_back, ignores_downloads } = select::select(&ctx, flavor, &Notice::print)?;
     if is_completing || has_come_back || ctx.env.is_on("TFSHIM_DISABLE") {
         return Err(process::exec(binary.command(&call.args)));
     }
@@ -61,8 +62,12 @@ fn run(flavor: Flavor, env: Env, args: Vec<OsString>) -> Result<ExitStatus> {
         process::ignore_hang_up();
     }
     let status = watch(&ctx, &call, &binary)?;
-    if call.kind() == Kind::Init && status.code() == Some(1) && !ignores_downloads {
-        select::suggest_retry(&ctx, &binary);
+    if call.kind() == Kind::Init
+        && status.code() == Some(1)
+        && !ignores_downloads
+        && let Some(notice) = select::retry_advice(&ctx, &binary)
+    {
+        notice.print();
     }
     Ok(status)
 }

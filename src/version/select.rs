@@ -21,8 +21,8 @@ pub struct Selected {
     pub ignores_downloads: bool,
 }
 
-pub fn select(ctx: &Context, flavor: Flavor) -> Result<Selected> {
-    let tell = &Notice::print;
+/// `tell` gets the news that cannot wait, such as the start of a download.
+pub fn select(ctx: &Context, flavor: Flavor, tell: &dyn Fn(Notice)) -> Result<Selected> {
     let resolver = Resolver::new(ctx, flavor, tell);
     let has_come_back = resolver.handoff.has_come_back();
     if let Some(copy) = ctx.working_copy.as_ref().filter(|_| !has_come_back) {
@@ -78,25 +78,19 @@ fn despite_downloads(resolver: Resolver, error: anyhow::Error) -> Result<(Binary
 }
 
 /// After a failed `init`: a module that it has just downloaded may ask for another version.
-pub fn suggest_retry(ctx: &Context, binary: &Binary) {
-    if let Some(notice) = retry_advice(ctx, binary) {
-        notice.print();
-    }
-}
-
-fn retry_advice(ctx: &Context, binary: &Binary) -> Option<Notice> {
+pub fn retry_advice(ctx: &Context, binary: &Binary) -> Option<Notice> {
     let requirements = modules::requirements(ctx, binary.flavor, modules::Cache::ReadOnly);
     let is_unmet = |it: &&Requirement| binary.version(ctx).is_some_and(|version| !it.allows(&version));
     let unmet = requirements.iter().filter(|it| it.is_downloaded).find(is_unmet)?;
-    let next = explain(ctx, binary.flavor).ok()?;
+    let next = explain(ctx, binary.flavor, &drop).ok()?;
     // Not spelt out, because its options choose the backend and may hold secrets.
     let advice = format!("a downloaded module requires {unmet}; to go by that, run the same command again");
     (next.path.as_ref() != Some(&binary.path)).then(|| Notice::note(advice))
 }
 
 /// The binary for any form of pin, installed if need be.
-pub fn select_version(ctx: &Context, flavor: Flavor, spec: &str) -> Result<Binary> {
-    let resolver = Resolver::new(ctx, flavor, &Notice::print);
+pub fn select_version(ctx: &Context, flavor: Flavor, spec: &str, tell: &dyn Fn(Notice)) -> Result<Binary> {
+    let resolver = Resolver::new(ctx, flavor, tell);
     binary_for(&resolver, resolver.choose(&resolver.argument(spec)?)?, "asked for on the command line")
 }
 
@@ -112,8 +106,7 @@ pub struct Explanation {
 }
 
 /// Uses no network and writes no file. It may run `terraform version` on the next binary on PATH.
-pub fn explain(ctx: &Context, flavor: Flavor) -> Result<Explanation> {
-    let tell = &Notice::print;
+pub fn explain(ctx: &Context, flavor: Flavor, tell: &dyn Fn(Notice)) -> Result<Explanation> {
     let resolver = Resolver::read_only(ctx, flavor, tell);
     let mut resolution = resolver.resolve()?;
     if let Choice::Missing(want) = &resolution.choice

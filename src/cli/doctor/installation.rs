@@ -7,6 +7,7 @@ use super::{Level, Report};
 use crate::cli::{Session, settings};
 use crate::context::Context;
 use crate::driver::Nature;
+use crate::run::Notice;
 use crate::shell::{self, Shell};
 use crate::terraform::Flavor;
 use crate::version::{path_entries, select};
@@ -43,7 +44,7 @@ pub fn path(session: &Session, report: &mut Report) {
 
 pub fn binary(session: &Session, report: &mut Report) {
     let flavor = session.state_flavor();
-    match select::explain(&session.ctx, flavor) {
+    match select::explain(&session.ctx, flavor, &Notice::print) {
         Ok(explanation) => match explanation.path {
             Some(path) => report.ok(format!("{} runs here: {}", ui::path(&path), explanation.summary)),
             None => {

@@ -64,7 +64,7 @@ pub fn list_remote(session: &Session, filter: Option<&str>) -> Result<()> {
 }
 
 pub fn which(session: &Session) -> Result<()> {
-    let explanation = select::explain(&session.ctx, session.flavor)?;
+    let explanation = select::explain(&session.ctx, session.flavor, &Notice::print)?;
     let resolution = &explanation.resolution;
     // Only a pin settles the version without the unit's module.
     let is_settled = matches!(&resolution.reason, Reason::Pinned(pin) if !matches!(pin.spec, Spec::LatestAllowed | Spec::MinRequired));

@@ -255,7 +255,7 @@ fn any_version_can_be_selected_whatever_the_pin_says() {
     let sandbox = having(&["1.5.7", "1.9.8"]);
     sandbox.write(".terraform-version", "1.5.7");
     let ctx = context(&sandbox);
-    let binary = select::select_version(&ctx, Flavor::Terraform, "1.9").unwrap();
+    let binary = select::select_version(&ctx, Flavor::Terraform, "1.9", &drop).unwrap();
     assert_eq!(binary.version(&ctx).unwrap().to_string(), "1.9.8");
 }
 
