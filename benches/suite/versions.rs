@@ -1,18 +1,20 @@
-//! What the shim adds to a call, beside tfenv and mise, with a stand-in that does nothing.
+//! What the shim adds to a call, beside a bare `exec`, tfenv and mise, with a stand-in that does nothing.
 //!
 //! tfenv is taken from the checkout that `TFSHIM_BENCH_TFENV` names, and mise from
-//! `tests/parts.sh mise` or PATH. The stand-in is built with `cc`.
+//! `tests/parts.sh mise` or PATH. The stand-in and the bare `exec` are built with `cc`.
 
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
-use crate::measure::{Report, medians, show, time};
+use crate::measure::{Report, show, time};
 use crate::support::{Run, Sandbox, parts};
 
 const ROUNDS: usize = 300;
 const VERSION: &str = "1.9.8";
+const PINNED: &str = "Pin two directories up";
+const FLOOR_FACTOR: u32 = 2;
 const PASS_THROUGH_LIMIT: Duration = Duration::from_millis(2);
 
 pub fn run(report: &mut Report) {
@@ -25,6 +27,8 @@ pub fn run(report: &mut Report) {
     sandbox.write("pinned/.terraform-version", VERSION);
     sandbox.write("pinned/.tool-versions", format!("terraform {VERSION}"));
     sandbox.write("pinned/envs/prod/main.tf", "");
+    sandbox.write("by-mise/mise.toml", format!("[tools]\nterraform = \"{VERSION}\"\n"));
+    sandbox.write("by-mise/envs/prod/main.tf", "");
     sandbox.write("plain/main.tf", "");
     let size = write_module(&sandbox, "module");
 
@@ -40,10 +44,12 @@ pub fn run(report: &mut Report) {
     let shim = sandbox.root.join("shims/terraform");
     let tfenv = std::env::var_os("TFSHIM_BENCH_TFENV").map(|dir| Path::new(&dir).join("bin/terraform"));
     let mise = mise_shim(&sandbox, &stand_in);
-    let [bare, plain, pinned, module, tfenv, mise] = race([
+    let [bare, floor, plain, pinned, by_mise, module, tfenv, mise] = race([
         Some(call(&stand_in, "plain")),
+        Some(call(&build_floor(&sandbox, &stand_in), "plain")),
         Some(call(&shim, "plain")),
         Some(call(&shim, "pinned/envs/prod")),
+        Some(call(&shim, "by-mise/envs/prod")),
         Some(call(&shim, "module")),
         tfenv.map(|tfenv| call(&tfenv, "pinned/envs/prod")),
         mise.map(|mise| call(&mise, "pinned/envs/prod")),
@@ -63,39 +69,67 @@ pub fn run(report: &mut Report) {
         plain <= PASS_THROUGH_LIMIT,
     );
 
+    let floor = added(floor).unwrap();
+    let module_case = format!("`required_version` in 50 files and 5 child modules ({} kB)", size / 1000);
+    for (case, ours, limit) in
+        [(PINNED, pinned, Some(FLOOR_FACTOR)), ("`mise.toml` two directories up", by_mise, None), (&module_case, module, None)]
+    {
+        let ours = added(ours).unwrap();
+        report.row(
+            case,
+            &format!("a C program that only calls `exec` adds {}", show(floor)),
+            &format!("adds {}", show(ours)),
+            &format!("{:.1}× the floor", ours.div_duration_f64(floor)),
+            &limit.map_or_else(|| "none".to_owned(), |limit| format!("at most {limit}×")),
+            limit.is_none_or(|limit| ours <= floor * limit),
+        );
+    }
+
+    // These ratios move with the machine, so they have no target.
     let no_tfenv = "**tfenv NOT MEASURED**: set TFSHIM_BENCH_TFENV to a checkout";
     let no_mise = "**mise NOT MEASURED**: run tests/parts.sh mise";
-    let module_case = format!("`required_version` in 50 files and 5 child modules ({} kB)", size / 1000);
-    for (case, ours, (name, theirs, absent), share) in [
-        ("Pin two directories up", pinned, ("tfenv", tfenv, no_tfenv), Some(10)),
-        ("Pin two directories up", pinned, ("mise", mise, no_mise), None),
-        (&module_case, module, ("tfenv with a pin", tfenv, no_tfenv), Some(5)),
+    for (case, ours, (name, theirs, absent)) in [
+        (PINNED, pinned, ("tfenv", tfenv, no_tfenv)),
+        (PINNED, pinned, ("mise", mise, no_mise)),
+        (&module_case, module, ("tfenv with a pin", tfenv, no_tfenv)),
     ] {
         let ours = added(ours).unwrap();
-        let target = share.map_or_else(|| "none".to_owned(), |share| format!("1/{share}"));
-        let (baseline, result, is_met) = match added(theirs) {
-            Some(theirs) => (
-                format!("{name} adds {}", show(theirs)),
-                format!("1/{:.1}", theirs.div_duration_f64(ours)),
-                share.is_none_or(|share| ours * share <= theirs),
-            ),
-            None => (absent.to_owned(), "**not compared**".to_owned(), true),
+        let (baseline, result) = match added(theirs) {
+            Some(theirs) => (format!("{name} adds {}", show(theirs)), format!("1/{:.1}", theirs.div_duration_f64(ours))),
+            None => (absent.to_owned(), "**not compared**".to_owned()),
         };
-        report.row(case, &baseline, &format!("adds {}", show(ours)), &result, &target, is_met);
+        report.row(case, &baseline, &format!("adds {}", show(ours)), &result, "none", true);
     }
 }
 
-/// The median time of each command that is present.
+/// The median time of each command that is present, after one warm-up. Each round has a new order,
+/// because a call is slower after one that has emptied the processor's caches.
 fn race<const N: usize>(mut commands: [Option<Command>; N]) -> [Option<Duration>; N] {
-    let mut timers: Vec<_> = commands.iter_mut().flatten().map(|command| move || time(command)).collect();
-    let mut contenders: Vec<&mut dyn FnMut() -> Duration> = timers.iter_mut().map(|timer| timer as _).collect();
-    let mut times = medians(ROUNDS, &mut contenders).into_iter();
-    commands.map(|command| command.and_then(|_| times.next()))
+    let mut samples = [const { Vec::new() }; N];
+    let mut order: Vec<usize> = (0..N).collect();
+    let mut random = fastrand::Rng::with_seed(27388);
+    for _ in 0..=ROUNDS {
+        random.shuffle(&mut order);
+        for &index in &order {
+            samples[index].extend(commands[index].as_mut().map(time));
+        }
+    }
+    samples.map(|mut samples| Some(*samples.get_mut(1..)?.select_nth_unstable(ROUNDS / 2).1))
 }
 
 fn build_stand_in(sandbox: &Sandbox) -> PathBuf {
-    let source = format!("#include <stdio.h>\nint main(void) {{ return puts(\"Terraform v{VERSION}\") < 0; }}\n");
-    let source = sandbox.write("stand-in/terraform.c", source);
+    let main = format!("int main(void) {{ return puts(\"Terraform v{VERSION}\") < 0; }}");
+    compile(sandbox, "stand-in/terraform.c", &format!("#include <stdio.h>\n{main}\n"))
+}
+
+/// The least that a dynamically linked shim can do.
+fn build_floor(sandbox: &Sandbox, stand_in: &Path) -> PathBuf {
+    let main = format!("int main(int count, char **args) {{ return execv({stand_in:?}, args); }}");
+    compile(sandbox, "floor/terraform.c", &format!("#include <unistd.h>\n{main}\n"))
+}
+
+fn compile(sandbox: &Sandbox, file: &str, code: &str) -> PathBuf {
+    let source = sandbox.write(file, code);
     Command::new("cc").arg("-O2").arg(&source).arg("-o").arg(source.with_extension("")).run().ok();
     source.with_extension("")
 }
