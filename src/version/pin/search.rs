@@ -164,6 +164,27 @@ mod tests {
         }
     }
 
+    /// From the source of a mise that is newer than the one in the tests.
+    #[test]
+    fn mises_platform_environments_and_their_drop_ins_count_once_switched_on() {
+        let [old, new] = ["1.5.7", "1.9.8"].map(|version| format!("tools.terraform = '{version}'"));
+        let (plain, unix) = (("mise.toml", old.as_str()), ("mise.unix.toml", new.as_str()));
+        let (base, prod) = ((".mise/conf.d/a.toml", old.as_str()), (".mise/conf.d/b.prod.toml", new.as_str()));
+        let table: [(Pairs, Pairs, &str); 8] = [
+            (&[plain, unix], &[], "1.5.7"),
+            (&[plain, unix], &[("MISE_AUTO_ENV", "1")], "1.9.8"),
+            (&[plain, unix, ("../.miserc.toml", "auto_env = true")], &[], "1.9.8"),
+            (&[("mise.ci.toml", &old), unix], &[("MISE_AUTO_ENV", "1"), ("MISE_ENV", "ci")], "1.5.7"),
+            (&[base, prod], &[], "1.9.8"),
+            (&[base, prod], &[("MISE_ENV_CONF_D", "1")], "1.5.7"),
+            (&[plain, prod], &[("MISE_ENV_CONF_D", "1"), ("MISE_ENV", "prod")], "1.9.8"),
+            (&[plain], &[("MISE_DISABLE_TOOLS", "terraform")], "1.5.7"),
+        ];
+        for (files, variables, expected) in table {
+            assert_eq!(request(Flavor::Terraform, files, variables), expected, "{files:?} {variables:?}");
+        }
+    }
+
     #[test]
     fn tfswitch_means_opentofu_only_when_it_says_so() {
         let pin = (".tfswitchrc", "1.8.0");

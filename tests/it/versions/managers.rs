@@ -126,6 +126,23 @@ fn mises_lock_files_aliases_and_lists_apply() {
 }
 
 #[test]
+fn a_choice_for_another_system_is_passed_over() {
+    let mut sandbox = shared_with_mise(&["1.9.2", "1.9.8"]);
+    let elsewhere = "{ version = '1.9.2', os = ['windows'] }";
+    sandbox.write("mise.toml", format!("tools.terraform = [{elsewhere}, {{ version = '1.9.8', os = ['linux', 'macos'] }}]"));
+    // `mise current` does not heed `os`; what mise puts on PATH does.
+    let active = |sandbox: &Sandbox| sandbox.command(parts::tool("mise")).args(["ls", "--current"]).run().ok();
+    active(&sandbox).prints("1.9.8").never("1.9.2");
+    assert_eq!(running(&sandbox), "1.9.8");
+
+    sandbox.write("../mise.toml", tools("1.9.8"));
+    sandbox.write("mise.toml", format!("tools.terraform = {elsewhere}"));
+    sandbox.use_real(parts::TF_1_5);
+    active(&sandbox).never("terraform");
+    assert_eq!(running(&sandbox), "1.5.7");
+}
+
+#[test]
 fn a_template_is_not_evaluated() {
     let mut sandbox = having(&["1.9.8"]);
     sandbox.use_real(parts::TF_1_5);

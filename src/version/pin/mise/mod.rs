@@ -1,17 +1,23 @@
-//! Which files mise reads, in which order, and what they say. asdf's one file is the last of them.
+//! Which files mise reads, and in which order. asdf's one file is the last of them.
+//!
+//! `disable_tools` is not heeded: it is how a user hands Terraform from mise to tfshim, and the pin still holds.
 
+mod file;
+
+use std::env::consts::OS;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use toml::de::{DeTable, DeValue};
 
+pub use file::read;
+
 use super::entries::Entries;
-use super::tool_versions::{self, is_tool, translated};
-use super::{Request, parse_toml, read_text};
+use super::{Request, read_text, tool_versions};
 use crate::env::{Env, parse_switch};
 use crate::fs;
 use crate::paths::xdg_config_home;
-use crate::terraform::{Flavor, Version};
+use crate::terraform::{Flavor, platform};
 
 /// Without `.toml` or `.local.toml`. In this and the next list the strongest comes first.
 const STEMS: [&str; 8] = [
@@ -27,7 +33,7 @@ const STEMS: [&str; 8] = [
 /// Without `.ENVIRONMENT.toml` or `.ENVIRONMENT.local.toml`.
 const ENVIRONMENT_STEMS: [&str; 6] =
     [".mise", ".mise/config", "mise", "mise/config", ".config/mise", ".config/mise/config"];
-/// Every TOML file in it counts.
+/// A directory of TOML files, beside a `config.toml` and just weaker than that.
 const DROP_INS: &str = "conf.d";
 const NAMING_VARIABLES: [&str; 6] = [
     "MISE_OVERRIDE_CONFIG_FILENAMES",
@@ -42,8 +48,10 @@ const NAMING_VARIABLES: [&str; 6] = [
 pub struct Mise<'a> {
     env: &'a Env,
     environments: Vec<String>,
-    /// Relative to a directory, the strongest first.
+    /// Relative to a directory, the strongest first. Drop-ins are named by `*` and their ending.
     names: Vec<String>,
+    /// A drop-in named `x.prod.toml` counts only in the environment `prod`.
+    has_environment_drop_ins: bool,
     /// The search stops below these.
     ceilings: Vec<PathBuf>,
     ignored: Vec<PathBuf>,
@@ -77,8 +85,16 @@ impl<'a> Mise<'a> {
             };
             list(&[variable], ':', key).into_iter().flatten().map(expand).collect()
         };
-        let environments = list(&["MISE_ENV", "MISE_PROFILE", "MISE_ENVIRONMENT"], ',', "env").unwrap_or_default();
-        let mut names = environment_names(&environments);
+        let is_on = |variable: &str, key: &str| {
+            env.text(variable).and_then(parse_switch).or_else(|| early.get(key, |value| value.as_bool())) == Some(true)
+        };
+        let mut environments = Vec::new();
+        if is_on("MISE_AUTO_ENV", "auto_env") {
+            environments.extend(["unix".to_owned(), OS.to_owned(), format!("{OS}-{}", arch())]);
+        }
+        environments.extend(list(&["MISE_ENV", "MISE_PROFILE", "MISE_ENVIRONMENT"], ',', "env").unwrap_or_default());
+        let has_environment_drop_ins = is_on("MISE_ENV_CONF_D", "env_conf_d");
+        let mut names = environment_names(&environments, has_environment_drop_ins);
         match list(&["MISE_OVERRIDE_CONFIG_FILENAMES"], ':', "override_config_filenames") {
             Some(own) if !own.is_empty() => names.extend(own.into_iter().rev()),
             _ => names.extend(config_names(env)),
@@ -91,6 +107,7 @@ impl<'a> Mise<'a> {
             env,
             environments,
             names,
+            has_environment_drop_ins,
             ceilings: paths("MISE_CEILING_PATHS", "ceiling_paths")
                 .into_iter()
                 .filter(|it| dir.starts_with(it))
@@ -105,7 +122,7 @@ impl<'a> Mise<'a> {
             return Vec::new();
         }
         let names = self.names.iter().filter(|name| entries.may_have(name));
-        let mut files: Vec<PathBuf> = names.flat_map(|name| with_drop_ins(dir.join(name))).collect();
+        let mut files: Vec<PathBuf> = names.flat_map(|name| self.expanded(dir.join(name))).collect();
         // In the home directory `.config/mise` is the global configuration, which a variable can move.
         if self.env.home().as_deref() == Some(dir) && self.env.get("MISE_CONFIG_DIR").is_some() {
             files.retain(|file| !file.starts_with(dir.join(".config/mise")));
@@ -121,8 +138,14 @@ impl<'a> Mise<'a> {
         suffixes.extend(environments().map(|name| format!(".{name}")));
         suffixes.push(String::new());
         let files_in = |dir: &Path| -> Vec<PathBuf> {
-            let names = suffixes.iter().flat_map(|it| [format!("mise{it}.toml"), format!("config{it}.toml")]);
-            names.map(|name| dir.join(name)).chain(with_drop_ins(dir.join(DROP_INS))).collect()
+            let mut files = Vec::new();
+            for suffix in &suffixes {
+                files.extend(["mise", "config"].map(|stem| dir.join(format!("{stem}{suffix}.toml"))));
+                if suffix.is_empty() || (self.has_environment_drop_ins && suffix != ".local") {
+                    files.extend(self.expanded(dir.join(format!("{DROP_INS}/*{suffix}.toml"))));
+                }
+            }
+            files
         };
         let [user, system] = config_dirs(self.env);
         let mut files = global_file(self.env).map_or_else(|| files_in(&user), |file| vec![file]);
@@ -131,10 +154,7 @@ impl<'a> Mise<'a> {
     }
 
     pub fn read(&self, path: &Path, flavor: Flavor) -> Result<Option<Request>> {
-        let disabled = self.env.text("MISE_DISABLE_TOOLS").unwrap_or_default();
-        if self.env.is_on("MISE_NO_CONFIG")
-            || disabled.split(',').any(|name| is_tool(name.trim(), flavor))
-            || self.ignored.iter().any(|ignored| path.starts_with(ignored))
+        if self.env.is_on("MISE_NO_CONFIG") || self.ignored.iter().any(|ignored| path.starts_with(ignored))
         {
             return Ok(None);
         }
@@ -144,13 +164,36 @@ impl<'a> Mise<'a> {
             tool_versions::read(path, flavor)
         }
     }
+
+    /// The drop-ins that a name with `*` stands for, the strongest first. Any other name stands for itself.
+    fn expanded(&self, path: PathBuf) -> Vec<PathBuf> {
+        let (Some(ending), Some(dir)) = (fs::file_name(&path).strip_prefix('*'), path.parent()) else {
+            return vec![path];
+        };
+        let counts = |file: &PathBuf| {
+            let Some(stem) = fs::file_name(file).strip_suffix(ending) else { return false };
+            let names_another_environment = self.has_environment_drop_ins && stem.trim_end_matches(".local").contains('.');
+            !stem.starts_with('.') && !names_another_environment
+        };
+        fs::list(dir).into_iter().rev().filter(counts).collect()
+    }
 }
 
-fn environment_names(environments: &[String]) -> Vec<String> {
+/// The processor, as mise names it.
+fn arch() -> &'static str {
+    if cfg!(target_arch = "x86_64") { "x64" } else { platform::native_arch() }
+}
+
+fn environment_names(environments: &[String], has_drop_ins: bool) -> Vec<String> {
     let mut names = Vec::new();
     for environment in environments.iter().rev() {
-        for ending in ["local.toml", "toml"] {
-            names.extend(ENVIRONMENT_STEMS.map(|stem| format!("{stem}.{environment}.{ending}")));
+        for ending in [format!(".{environment}.local.toml"), format!(".{environment}.toml")] {
+            for stem in ENVIRONMENT_STEMS {
+                names.push(format!("{stem}{ending}"));
+                if has_drop_ins {
+                    names.extend(drop_ins_beside(stem, &ending));
+                }
+            }
         }
     }
     names
@@ -163,11 +206,14 @@ fn config_names(env: &Env) -> Vec<String> {
             names.extend(env.text("MISE_DEFAULT_CONFIG_FILENAME").map(str::to_owned));
         }
         names.push(format!("{stem}.toml"));
-        if let ".mise/config" | ".config/mise/config" = stem {
-            names.push(stem.replace("/config", &format!("/{DROP_INS}")));
-        }
+        names.extend(drop_ins_beside(stem, ".toml"));
     }
     names
+}
+
+fn drop_ins_beside(stem: &str, ending: &str) -> Option<String> {
+    let dir = stem.strip_suffix("/config").filter(|dir| *dir != "mise")?;
+    Some(format!("{dir}/{DROP_INS}/*{ending}"))
 }
 
 /// mise's variable adds a name, and asdf's replaces the usual one.
@@ -175,14 +221,6 @@ fn tool_versions_names(env: &Env) -> Vec<String> {
     let asdf = env.text("ASDF_TOOL_VERSIONS_FILENAME").or_else(|| env.text("ASDF_DEFAULT_TOOL_VERSIONS_FILENAME"));
     let names = [env.text("MISE_DEFAULT_TOOL_VERSIONS_FILENAME"), asdf.or(Some(tool_versions::FILE))];
     names.into_iter().flatten().map(str::to_owned).collect()
-}
-
-fn with_drop_ins(path: PathBuf) -> Vec<PathBuf> {
-    if !path.ends_with(DROP_INS) {
-        return vec![path];
-    }
-    let counts = |file: &PathBuf| fs::file_name(file).ends_with(".toml") && !fs::file_name(file).starts_with('.');
-    fs::list(&path).into_iter().rev().filter(counts).collect()
 }
 
 fn global_file(env: &Env) -> Option<PathBuf> {
@@ -216,70 +254,13 @@ impl EarlySettings {
         Self(files.iter().filter_map(|file| read_text(file).ok()?).collect())
     }
 
+    fn get<T>(&self, key: &str, convert: impl Fn(&DeValue) -> Option<T>) -> Option<T> {
+        self.0.iter().find_map(|text| convert(DeTable::parse(text).ok()?.get_ref().get(key)?.get_ref()))
+    }
+
     fn list(&self, key: &str) -> Option<Vec<String>> {
-        self.0.iter().find_map(|text| {
-            let document = DeTable::parse(text).ok()?;
-            let items = document.get_ref().get(key)?.get_ref().as_array()?;
-            Some(items.iter().filter_map(|item| item.get_ref().as_str()).map(str::to_owned).collect())
+        self.get(key, |value| {
+            Some(value.as_array()?.iter().filter_map(|item| item.get_ref().as_str()).map(str::to_owned).collect())
         })
     }
-}
-
-/// One of mise's TOML files, or the lock file that narrows what it says.
-pub fn read(path: &Path, flavor: Flavor, may_be_locked: bool) -> Result<Option<Request>> {
-    let Some(text) = read_text(path)?.filter(|text| text.contains(flavor.command())) else { return Ok(None) };
-    let document = parse_toml(&text, path)?;
-    let Some(written) = tool(&document, "tools", flavor).and_then(first_version) else { return Ok(None) };
-    let alias = |table| tool(&document, table, flavor)?.get("versions")?.get_ref().get(written)?.get_ref().as_str();
-    let version = translated(alias("tool_alias").or_else(|| alias("alias")).unwrap_or(written));
-    let uses_lock_file = document.get("settings").and_then(|it| it.get_ref().get("lockfile")?.get_ref().as_bool());
-    if may_be_locked
-        && uses_lock_file != Some(false)
-        && Version::parse(version).is_none()
-        && let Some(locked) = locked(&lock_file(path), flavor, version)?
-    {
-        return Ok(Some(locked));
-    }
-    Ok(Some(Request::in_file(version, path)))
-}
-
-fn tool<'a>(document: &'a DeTable, table: &str, flavor: Flavor) -> Option<&'a DeValue<'a>> {
-    let tools = document.get(table)?.get_ref().as_table()?;
-    tools.iter().find(|(name, _)| is_tool(name.get_ref(), flavor)).map(|(_, value)| value.get_ref())
-}
-
-/// `None` for an empty list, which mise passes over. What names no version at all comes out empty.
-fn first_version<'a>(value: &'a DeValue) -> Option<&'a str> {
-    match value {
-        DeValue::String(text) => Some(text),
-        DeValue::Float(number) => Some(number.as_str()),
-        DeValue::Integer(number) => Some(number.as_str()),
-        DeValue::Array(choices) => first_version(choices.first()?.get_ref()),
-        DeValue::Table(options) => match options.get("version").or_else(|| options.get("prefix")) {
-            Some(version) => first_version(version.get_ref()),
-            None if options.contains_key("path") || options.contains_key("ref") => Some("system"),
-            None => Some(""),
-        },
-        _ => Some(""),
-    }
-}
-
-/// `config.prod.local.toml` has `mise.prod.local.lock` beside it. Drop-ins share one, beside their directory.
-fn lock_file(config: &Path) -> PathBuf {
-    if let Some(dir) = config.parent().filter(|dir| dir.ends_with(DROP_INS)) {
-        return dir.with_file_name("mise.lock");
-    }
-    let stem = fs::file_name(config).trim_start_matches('.').trim_end_matches(".toml");
-    config.with_file_name(format!("mise{}.lock", stem.find('.').map_or("", |dot| &stem[dot..])))
-}
-
-fn locked(path: &Path, flavor: Flavor, prefix: &str) -> Result<Option<Request>> {
-    let Some(text) = read_text(path)? else { return Ok(None) };
-    let document = parse_toml(&text, path)?;
-    let versions: Vec<&str> = match tool(&document, "tools", flavor) {
-        Some(DeValue::Array(entries)) => entries.iter().filter_map(|entry| first_version(entry.get_ref())).collect(),
-        entry => entry.and_then(first_version).into_iter().collect(),
-    };
-    let fits = |version: &&str| prefix == "latest" || version.starts_with(&format!("{prefix}."));
-    Ok(versions.into_iter().find(fits).map(|version| Request::in_file(version, path)))
 }
