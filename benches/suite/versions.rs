@@ -71,9 +71,11 @@ pub fn run(report: &mut Report) {
 
     let floor = added(floor).unwrap();
     let module_case = format!("`required_version` in 50 files and 5 child modules ({} kB)", size / 1000);
-    for (case, ours, limit) in
-        [(PINNED, pinned, Some(FLOOR_FACTOR)), ("`mise.toml` two directories up", by_mise, None), (&module_case, module, None)]
-    {
+    for (case, ours, limit) in [
+        (PINNED, pinned, Some(FLOOR_FACTOR)),
+        ("`mise.toml` two directories up", by_mise, None),
+        (&module_case, module, None),
+    ] {
         let ours = added(ours).unwrap();
         report.row(
             case,
@@ -95,7 +97,9 @@ pub fn run(report: &mut Report) {
     ] {
         let ours = added(ours).unwrap();
         let (baseline, result) = match added(theirs) {
-            Some(theirs) => (format!("{name} adds {}", show(theirs)), format!("1/{:.1}", theirs.div_duration_f64(ours))),
+            Some(theirs) => {
+                (format!("{name} adds {}", show(theirs)), format!("1/{:.1}", theirs.div_duration_f64(ours)))
+            }
             None => (absent.to_owned(), "**not compared**".to_owned()),
         };
         report.row(case, &baseline, &format!("adds {}", show(ours)), &result, "none", true);

@@ -120,10 +120,12 @@ impl Cli {
         ensure!(ctx.dir.is_dir(), "{} is not a directory; check the path after -C", ui::path(&ctx.dir));
         let flavor = if self.tofu { Flavor::Tofu } else { Flavor::Terraform };
         let mut session = Session::new(ctx, args, self.json, flavor, self.state.clone());
-        // A unit keeps its own lock file, and the shell's set-up has nothing to do with a project.
-        if !self.here && !matches!(self.command, Command::Providers(_) | Command::Env { .. } | Command::Completions(_))
-        {
-            session.follow_terragrunt();
+        match self.command {
+            _ if self.here => {}
+            // The shell's set-up has nothing to do with a project.
+            Command::Env { .. } | Command::Completions(_) => {}
+            Command::Providers(_) => session.return_to_unit(),
+            _ => session.follow_terragrunt(),
         }
         Ok(session)
     }

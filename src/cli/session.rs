@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 
+use crate::backup::History;
 use crate::context::Context;
 use crate::driver::{Binary, Handoff, Nature};
 use crate::project::{StateRef, advice, datadir};
@@ -14,6 +15,8 @@ use crate::terraform::Flavor;
 use crate::terragrunt::{self, Site};
 use crate::ui;
 use crate::version::{Resolver, select};
+
+const UNITS_SHOWN: usize = 5;
 
 /// What the global options select.
 pub struct Session {
@@ -46,6 +49,13 @@ impl Session {
         self.site = terragrunt::site(&self.ctx.dir, &self.ctx.paths);
         if let Site::Copy(copy) = &self.site {
             self.ctx = self.ctx.at(copy);
+        }
+    }
+
+    /// Terragrunt overwrites the lock file in a working copy with the unit's.
+    pub(super) fn return_to_unit(&mut self) {
+        if let Some(unit) = self.ctx.unit() {
+            self.ctx = self.ctx.at(unit);
         }
     }
 
@@ -99,8 +109,34 @@ impl Session {
         if let Some(file) = &self.state_file {
             return Ok(StateRef::file(file, &datadir::workspace(&self.ctx)));
         }
+        if self.site == Site::NoCopy {
+            // A root configuration can have the name of a unit's.
+            self.refuse_among_units()?;
+        }
         self.require_one_site()?;
-        StateRef::initialised(&self.ctx, self.flavor)
+        let state = StateRef::initialised(&self.ctx, self.flavor)?;
+        if state.path().is_some_and(|file| !file.exists()) && History::of(&self.ctx.paths, &state.key).ids().is_empty()
+        {
+            self.refuse_among_units()?;
+        }
+        Ok(state)
+    }
+
+    /// Where `run --all` is typed there is no state, and "the lock is free" would mislead.
+    fn refuse_among_units(&self) -> Result<()> {
+        let units = terragrunt::units_near(&self.ctx.dir);
+        if units.is_empty() {
+            return Ok(());
+        }
+        let mut commands: Vec<String> = units.iter().take(UNITS_SHOWN).map(|unit| self.repeated_in(unit)).collect();
+        if units.len() > UNITS_SHOWN {
+            commands.push(format!("and the same for {} more", units.len() - UNITS_SHOWN));
+        }
+        let dir = ui::path(&self.ctx.dir);
+        bail!(
+            "{dir} is not a Terragrunt unit, so it has no state\nname the unit that you mean:\n  {}",
+            commands.join("\n  ")
+        )
     }
 
     pub(super) fn resolver(&self) -> Resolver<'_> {
@@ -117,6 +153,11 @@ impl Session {
         let unused =
             || Ok(Binary::found(flavor, flavor.command().into(), Nature::Real, &Handoff::inherited(&self.ctx)));
         if state.path().is_some() { unused() } else { self.binary() }
+    }
+
+    /// In a unit it is Terragrunt that chooses between the two.
+    pub(super) fn flavor_here(&self) -> Flavor {
+        if self.ctx.working_copy.is_some() { self.state_flavor() } else { self.flavor }
     }
 
     /// OpenTofu without `--tofu` too, if that is what last ran on this state or wrote the lock file.

@@ -67,7 +67,7 @@ impl Client {
         let uri = base.parse::<Uri>().ok().filter(|uri| matches!(uri.scheme_str(), Some("http" | "https")));
         ensure!(
             (uri.is_some() || base.starts_with("file:///")) && !base.contains(['?', '#']),
-            "the mirror's address must be an http, https or file URL without a query; see: tfshim config"
+            "the mirror's address must be an http, https or file URL without a query; correct install.terraform_mirror or install.tofu_mirror"
         );
         let is_public = [TERRAFORM_RELEASES, TOFU_RELEASES].contains(&base.as_str());
         let named = uri.as_ref().and_then(|uri| netrc.for_host(uri.host()?));

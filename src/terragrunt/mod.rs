@@ -31,6 +31,8 @@ const CACHE_DIR: &str = ".terragrunt-cache";
 const SOURCE_MARKER: &str = ".terragrunt-source-version";
 /// In the directory where Terraform runs.
 const MODULE_MARKER: &str = ".terragrunt-module-manifest";
+/// How many directories `units_near` looks at.
+const NEAR_LIMIT: usize = 2000;
 
 /// A directory that Terragrunt has made, and may delete.
 #[derive(Clone, Debug)]
@@ -88,6 +90,20 @@ pub fn is_working_copy(dir: &Path) -> bool {
 
 pub fn is_unit(dir: &Path) -> bool {
     config::file_in(dir).is_some() && !is_working_copy(dir)
+}
+
+/// For a directory that holds no module itself: the units below it, nearest first, or else the one around it.
+pub fn units_near(dir: &Path) -> Vec<PathBuf> {
+    if is_working_copy(dir) || config::names_a_source(dir) || !module::config_files(dir, Flavor::Tofu).is_empty() {
+        return Vec::new();
+    }
+    let mut units: Vec<PathBuf> =
+        search::dirs_under(dir.to_owned()).take(NEAR_LIMIT).skip(1).filter(|it| is_unit(it)).collect();
+    if units.is_empty() && !is_unit(dir) {
+        units.extend(dir.ancestors().find(|it| is_unit(it)).map(Path::to_owned));
+    }
+    units.sort_by_cached_key(|unit| (unit.components().count(), unit.clone()));
+    units
 }
 
 pub fn site(dir: &Path, paths: &Paths) -> Site {

@@ -41,7 +41,12 @@ pub fn list(session: &Session) -> Result<()> {
     }
     if rows.is_empty() {
         let flavor = session.flavor;
-        ui::note(format_args!("no {} is installed; get one with: tfshim install{}", flavor.product(), flavor.flag()));
+        ui::note(format_args!(
+            "no {} is installed; get one with: {}{}",
+            flavor.product(),
+            session.ctx.tfshim("install"),
+            flavor.flag()
+        ));
     }
     ui::print_table(&rows);
     Ok(())
@@ -64,7 +69,8 @@ pub fn list_remote(session: &Session, filter: Option<&str>) -> Result<()> {
 }
 
 pub fn which(session: &Session) -> Result<()> {
-    let explanation = select::explain(&session.ctx, session.flavor, &Notice::print)?;
+    let flavor = session.flavor_here();
+    let explanation = select::explain(&session.ctx, flavor, &Notice::print)?;
     let resolution = &explanation.resolution;
     // Only a pin settles the version without the unit's module.
     let is_settled = matches!(&resolution.reason, Reason::Pinned(pin) if !matches!(pin.spec, Spec::LatestAllowed | Spec::MinRequired));
@@ -81,9 +87,7 @@ pub fn which(session: &Session) -> Result<()> {
         match &explanation.path {
             Some(path) => ui::print(ui::path(path)),
             None if session.ctx.config.install.auto => ui::print("not installed yet: the first run installs it"),
-            None => {
-                ui::print(format_args!("not installed: run {}{}", session.ctx.tfshim("install"), session.flavor.flag()))
-            }
+            None => ui::print(format_args!("not installed: run {}{}", session.ctx.tfshim("install"), flavor.flag())),
         }
         ui::print(&explanation.summary);
         if let [_, others @ ..] = &resolution.requirements[..] {

@@ -129,7 +129,10 @@ fn mises_lock_files_aliases_and_lists_apply() {
 fn a_choice_for_another_system_is_passed_over() {
     let mut sandbox = shared_with_mise(&["1.9.2", "1.9.8"]);
     let elsewhere = "{ version = '1.9.2', os = ['windows'] }";
-    sandbox.write("mise.toml", format!("tools.terraform = [{elsewhere}, {{ version = '1.9.8', os = ['linux', 'macos'] }}]"));
+    sandbox.write(
+        "mise.toml",
+        format!("tools.terraform = [{elsewhere}, {{ version = '1.9.8', os = ['linux', 'macos'] }}]"),
+    );
     // `mise current` does not heed `os`; what mise puts on PATH does.
     let active = |sandbox: &Sandbox| sandbox.command(parts::tool("mise")).args(["ls", "--current"]).run().ok();
     active(&sandbox).prints("1.9.8").never("1.9.2");

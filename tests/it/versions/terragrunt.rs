@@ -1,5 +1,7 @@
 //! Units of the real Terragrunt. What a message says to type is run as it was printed.
 
+mod pasted;
+
 use std::os::unix::fs::symlink;
 use std::process::Command;
 

@@ -154,8 +154,7 @@ impl<'a> Mise<'a> {
     }
 
     pub fn read(&self, path: &Path, flavor: Flavor) -> Result<Option<Request>> {
-        if self.env.is_on("MISE_NO_CONFIG") || self.ignored.iter().any(|ignored| path.starts_with(ignored))
-        {
+        if self.env.is_on("MISE_NO_CONFIG") || self.ignored.iter().any(|ignored| path.starts_with(ignored)) {
             return Ok(None);
         }
         if fs::file_name(path).ends_with(".toml") {
@@ -172,7 +171,8 @@ impl<'a> Mise<'a> {
         };
         let counts = |file: &PathBuf| {
             let Some(stem) = fs::file_name(file).strip_suffix(ending) else { return false };
-            let names_another_environment = self.has_environment_drop_ins && stem.trim_end_matches(".local").contains('.');
+            let names_another_environment =
+                self.has_environment_drop_ins && stem.trim_end_matches(".local").contains('.');
             !stem.starts_with('.') && !names_another_environment
         };
         fs::list(dir).into_iter().rev().filter(counts).collect()
