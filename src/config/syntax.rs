@@ -1,6 +1,8 @@
 //! Words a TOML error. Text that was pasted from a chat or a web page looks right and is not, and the parser's
 //! message then points at something else.
 
+use crate::fs::Stray;
+
 /// Where the error is, and its cause and fix.
 pub fn explain(text: &str, error: &toml::de::Error) -> (usize, String) {
     let offset = error.span().map_or(0, |span| span.start).min(text.len());
@@ -40,15 +42,6 @@ fn first_stray_character(line: &str) -> Option<(usize, char)> {
 }
 
 fn describe(c: char) -> (&'static str, &'static str) {
-    match c {
-        '\u{a0}' | '\u{2007}' | '\u{202f}' => ("a non-breaking space", "replace it with a plain space"),
-        '\u{feff}' => ("a byte order mark", "delete it"),
-        '\u{ad}' | '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2060}'..='\u{2069}' => {
-            ("an invisible character", "delete it")
-        }
-        '\u{2018}'..='\u{201f}' | '«' | '»' => ("a curly quote", "replace it with a straight one"),
-        char::REPLACEMENT_CHARACTER => ("a byte that is not UTF-8", "delete it, and save the file as UTF-8"),
-        _ if c.is_whitespace() => ("an unusual space", "replace it with a plain space"),
-        _ => ("a character that is not ASCII", "type it again, or put the text in quotes"),
-    }
+    let other = ("a character that is not ASCII", "type it again, or put the text in quotes");
+    Stray::of(c).map_or(other, |stray| (stray.name, stray.fix))
 }

@@ -1,6 +1,7 @@
 //! Reading people's files, and writing our own so that a kill at any moment is safe.
 
 mod lock;
+mod stray;
 
 use std::fs::{DirBuilder, File, Permissions};
 use std::io::{self, Read, Write};
@@ -15,6 +16,7 @@ use sha2::{Digest, Sha256};
 use tempfile::{NamedTempFile, TempDir};
 
 pub use lock::Lock;
+pub use stray::Stray;
 
 use crate::ui;
 

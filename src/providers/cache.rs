@@ -56,7 +56,7 @@ impl Facts {
 /// The user's command, with the cache that it is to see.
 pub fn prepare(project: &Project, mut command: Command, is_worth_keeping: bool) -> Command {
     if Facts::gather(project, is_worth_keeping).decide() == Cache::Private {
-        let empty = project.private_cache();
+        let empty = installed::private_cache(project.scratch.path());
         command.env_remove(CACHE_VARIABLE).env_remove(MAY_BREAK_VARIABLE);
         if project.tolerate("cannot hide the plugin cache", fs::create_private_dir(&empty)).is_some() {
             ui::debug(|| format!("plugin cache hidden behind {}", ui::path(&empty)));

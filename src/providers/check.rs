@@ -12,7 +12,7 @@ use super::{SayNow, fetch, platforms};
 use crate::context::Context;
 use crate::driver::Binary;
 use crate::run::Notices;
-use crate::terraform::cli_config::{CliConfig, Route};
+use crate::terraform::cli_config::{CliConfig, Route, Source};
 use crate::terraform::lockfile::{Address, Entry, LockFile};
 use crate::terraform::{Flavor, platform};
 use crate::ui;
@@ -41,6 +41,7 @@ pub enum Kind {
     Invalid,
     NoZhHashes,
     MissingPlatforms,
+    MissingProvider,
 }
 
 /// The flavor to use on the lock file in `dir`: OpenTofu if it wrote the file.
@@ -51,9 +52,11 @@ pub fn flavor_of(dir: &Path, asked_for: Flavor) -> Flavor {
 /// What is wrong with the lock file in `ctx.dir`; nothing if there is none. Offline, and writes nothing.
 pub fn findings(ctx: &Context, flavor: Flavor) -> Vec<Finding> {
     match LockFile::read(&ctx.dir) {
-        Ok(file) => offline(ctx, flavor, &file.unwrap_or_default()).findings,
+        Ok(None) => Vec::new(),
+        Ok(Some(file)) => offline(ctx, flavor, &file).findings,
         Err(error) => {
-            let fix = format!("git checkout -- {}", ui::quote(LockFile::path(&ctx.dir)));
+            // Without `HEAD`, git refuses this in the middle of a merge.
+            let fix = format!("git checkout HEAD -- {}", ui::quote(LockFile::path(&ctx.dir)));
             vec![Finding { fix, is_mendable: false, ..Finding::of_file(ctx, format!("{error:#}")) }]
         }
     }
@@ -103,7 +106,7 @@ type SlotOf<'a> = &'a dyn Fn(Route, &Address, &str, &str) -> Slot;
 
 fn judge(ctx: &Context, flavor: Flavor, file: &LockFile, cli: &CliConfig, slot: SlotOf) -> Verdict {
     let mut findings: Vec<Finding> = file.faults.iter().map(|fault| Finding::of_file(ctx, fault.clone())).collect();
-    findings.extend(conflicts(ctx, flavor, file));
+    findings.extend(against_configuration(ctx, flavor, file, cli));
     let (wanted, mut unrecorded) = (platforms::wanted(ctx, &platform::native()), Vec::new());
     for (address, entry) in file.providers.iter().filter(|(address, _)| !is_in_house(cli, address)) {
         let about = |kind, lack: &str| Finding {
@@ -129,19 +132,33 @@ fn judge(ctx: &Context, flavor: Flavor, file: &LockFile, cli: &CliConfig, slot: 
     Verdict { findings, unrecorded }
 }
 
-/// Locked versions that the configuration no longer allows.
-pub(super) fn conflicts(ctx: &Context, flavor: Flavor, file: &LockFile) -> Vec<Finding> {
+/// Providers that the configuration needs and the file lacks, and locked versions that it no longer allows.
+pub(super) fn against_configuration(ctx: &Context, flavor: Flavor, file: &LockFile, cli: &CliConfig) -> Vec<Finding> {
     let mut findings = Vec::new();
     for (address, constraints) in needs(ctx, flavor).unwrap_or_default().local {
-        let Some(entry) = file.providers.get(&address) else { continue };
-        if constraints.allows(&entry.version) == Some(false) {
-            let asked = constraints.normal_form().unwrap_or_default();
-            let finding =
-                Finding::of_entry(ctx, &address, entry, &format!("does not fit the configuration's \"{asked}\""));
-            findings.push(Finding { fix: fix_command(ctx, " --upgrade"), ..finding });
+        match file.providers.get(&address) {
+            Some(entry) if constraints.allows(&entry.version) == Some(false) => {
+                let asked = constraints.normal_form().unwrap_or_default();
+                let finding =
+                    Finding::of_entry(ctx, &address, entry, &format!("does not fit the configuration's \"{asked}\""));
+                findings.push(Finding { fix: fix_command(ctx, " --upgrade"), ..finding });
+            }
+            None if should_be_added(&address, file, cli) => findings.push(Finding {
+                provider: Some(address.to_string()),
+                kind: Kind::MissingProvider,
+                ..Finding::of_file(ctx, format!("{} is needed by the configuration, but not locked", address.short()))
+            }),
+            _ => {}
         }
     }
     findings
+}
+
+/// For a provider that has no entry: whether `fix` can give it one, and it is not merely locked under
+/// the other product's registry.
+pub(super) fn should_be_added(address: &Address, file: &LockFile, cli: &CliConfig) -> bool {
+    let can_be_asked = !cli.is_overridden(address) && !cli.route(address).0.contains(&Source::Other);
+    can_be_asked && !is_in_house(cli, address) && file.providers.keys().all(|it| it.short() != address.short())
 }
 
 impl Finding {

@@ -106,7 +106,7 @@ pub fn missing_packages(ctx: &Context, binary: &Binary) -> Option<Notice> {
         return None;
     }
     let file = LockFile::read(&ctx.dir).ok()?.filter(|file| file.faults.is_empty())?;
-    let cli = CliConfig::load(&ctx.env, &ctx.dir, binary.flavor).ok()?;
+    let cli = CliConfig::in_force(&ctx.env, &ctx.dir, binary.flavor).ok()?;
     let (store, platform, mut labels) = (Store::open(ctx), platform_of(binary), Vec::new());
     for (address, entry) in &file.providers {
         if installed::package_path(&root, address, &entry.version, &platform).is_dir() {

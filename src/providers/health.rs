@@ -41,7 +41,7 @@ pub fn store(ctx: &Context) -> StoreHealth {
 /// Terraform's cache settings, where they conflict with the shim's or no longer do anything.
 pub fn cache_notes(ctx: &Context, flavor: Flavor) -> Vec<Note> {
     let note = |is_problem, message: String, fix: String| Note { is_problem, message, fix };
-    let cli = match CliConfig::load(&ctx.env, &ctx.dir, flavor) {
+    let cli = match CliConfig::in_force(&ctx.env, &ctx.dir, flavor) {
         Ok(cli) => cli,
         Err(error) => return vec![note(true, format!("{error:#}"), "correct the CLI configuration file".to_owned())],
     };

@@ -21,14 +21,23 @@ pub fn root(data_dir: &Path) -> PathBuf {
     data_dir.join("providers")
 }
 
-/// Turns each link into `cache` into what Terraform would have left without a cache: the package
+/// The plugin cache that the user's own command sees, in a run's scratch directory.
+pub fn private_cache(scratch: &Path) -> PathBuf {
+    scratch.join("cache")
+}
+
+/// Turns each link into `scratch` into what Terraform would have left without a cache: the package
 /// itself, or a link to the mirror that it came from.
-pub fn take_from(data_dir: &Path, cache: &Path) -> Result<()> {
+pub fn take_from(data_dir: &Path, scratch: &Path) -> Result<()> {
     // Resolved, so that a link which came with a cloned repository cannot reach outside.
     let is_inside = |target: &PathBuf| {
-        target.file_name().is_some() && target.parent().is_some_and(|dir| fs::resolve(dir).starts_with(cache))
+        target.file_name().is_some() && target.parent().is_some_and(|dir| fs::resolve(dir).starts_with(scratch))
     };
-    for link in entries(data_dir) {
+    // `entries` does not look behind a linked directory, where Terraform installs all the same.
+    let cache = private_cache(scratch);
+    let cached = (0..PACKAGE_DEPTH).fold(vec![cache.clone()], |dirs, _| dirs.iter().flat_map(|dir| fs::list(dir)).collect());
+    let places = cached.iter().filter_map(|package| Some(root(data_dir).join(package.strip_prefix(&cache).ok()?)));
+    for link in entries(data_dir).into_iter().chain(places) {
         let Some(target) = link.read_link().ok().filter(is_inside) else { continue };
         fs::remove(&link)?;
         // The rename fails if the user has linked `providers` to another file system.

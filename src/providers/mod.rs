@@ -15,6 +15,7 @@ mod cache;
 pub mod check;
 mod explain;
 mod fetch;
+mod fix;
 pub mod health;
 mod init;
 mod installed;
@@ -35,7 +36,7 @@ use std::process::Command;
 use anyhow::Result;
 
 pub use explain::missing_packages;
-pub use lock::fix;
+pub use fix::fix;
 
 use crate::config::CacheMode;
 use crate::context::Context;

@@ -52,7 +52,7 @@ impl<'a> Project<'a> {
             CacheMode::Store => Store::open(ctx),
             CacheMode::Hide | CacheMode::Off => Store::at(scratch.path().join("store")),
         };
-        let cli = CliConfig::load(&ctx.env, &ctx.dir, binary.flavor);
+        let cli = CliConfig::in_force(&ctx.env, &ctx.dir, binary.flavor);
         let unreadable = cli.as_ref().err().map(|error| Notice::failed("not using the provider store", error));
         let is_on_terminal = std::io::stderr().is_terminal();
         Ok(Self {
@@ -112,11 +112,6 @@ impl<'a> Project<'a> {
 
     pub fn installed_path(&self, address: &Address, version: &str) -> PathBuf {
         installed::package_path(&installed::root(&self.data_dir), address, version, &self.platform)
-    }
-
-    /// The plugin cache that the user's own command sees.
-    pub fn private_cache(&self) -> PathBuf {
-        self.scratch.path().join("cache")
     }
 
     /// A helper call in `dir`. It starts where the user's call does, since Terraform reads its

@@ -162,7 +162,7 @@ impl<'a> Gatherer<'a> {
             project.slot(slot.route.clone(), &slot.address, &slot.version, platform).record().is_some()
         };
         let knows_a_platform = self.request.platforms.iter().any(is_recorded);
-        let vouches = decide::vouches(&self.request, entry, slot.route.may_be_signed(), knows_a_platform);
+        let vouches = decide::vouches(&self.request, entry, slot.route.starts_at_origin(), knows_a_platform);
         let is_wanted =
             |h1: &str| slot.hashes().map_or(vouches && entry.hashes.contains(h1), |known| known.contains(h1));
         let stored = || slot.package().filter(|package| is_wanted(package.h1()));

@@ -24,6 +24,9 @@ use crate::{fs, ui};
 use decide::Plan;
 use gather::Gatherer;
 
+/// From Terraform 1.16. A policy may forbid a download, and the other brings pins of its own.
+const FLAGS_THAT_RULE_DOWNLOADS: [&str; 2] = ["policies", "state-provider-lock-file"];
+
 pub fn run(project: &Project, call: &Call, launch: Launch) -> Result<Outcome> {
     project.tolerate("cannot repair the installed providers", installed::remove_dangling_links(&project.data_dir));
     let command = project.binary.command(&call.args);
@@ -41,11 +44,13 @@ pub fn run(project: &Project, call: &Call, launch: Launch) -> Result<Outcome> {
         }
     };
 
-    let prepared = init.prepare();
+    let may_go_ahead = FLAGS_THAT_RULE_DOWNLOADS.iter().all(|name| call.value(name).is_none());
+    let prepared = if may_go_ahead { init.prepare() } else { Ok(()) };
     // Trying again would take as long, and ask for any password again.
     let failed_download = prepared.as_ref().err().and_then(|error| error.downcast_ref::<DownloadFailed>());
+    let owes_json = call.flags.iter().any(|(name, _)| name == "json" || name == "json-into");
     match failed_download {
-        Some(failure) if !call.is_on("json") => {
+        Some(failure) if !owes_json => {
             project.tell(failure.notice("error: a module cannot be downloaded, so init stopped:"));
             return Ok(ExitStatus::from_raw(1 << 8).into());
         }

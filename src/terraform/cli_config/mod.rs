@@ -7,7 +7,7 @@ mod syntax;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, bail};
 
 pub use route::{Route, Source};
 pub use syntax::DEPTH_LIMIT;
@@ -34,6 +34,8 @@ pub struct CliConfig {
     methods: Option<Vec<Method>>,
     dev_overrides: BTreeMap<Address, PathBuf>,
     implied_mirrors: Vec<PathBuf>,
+    /// Why Terraform does not read one of the files as its author meant it.
+    misread: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -58,6 +60,17 @@ enum Location {
 }
 
 impl CliConfig {
+    /// The configuration that Terraform goes by. It is an error if Terraform passes over a file, since
+    /// that file's mirror is then not where packages come from.
+    pub fn in_force(env: &Env, project: &Path, flavor: Flavor) -> Result<Self> {
+        let config = Self::load(env, project, flavor)?;
+        match &config.misread {
+            Some(cause) => bail!("{cause}"),
+            None => Ok(config),
+        }
+    }
+
+    /// The configuration as it was meant, however its files were saved.
     pub fn load(env: &Env, project: &Path, flavor: Flavor) -> Result<Self> {
         let mut config = Self {
             cache: env.get(CACHE_VARIABLE).map(|dir| Cache { dir: project.join(dir), set_by: CACHE_VARIABLE.into() }),
@@ -70,10 +83,13 @@ impl CliConfig {
             if !path.is_file() && path.starts_with("/dev/null") {
                 continue;
             }
-            let text = fs::read_text(&path, SIZE_LIMIT)?.unwrap_or_default();
-            let root = syntax::parse(&text)
-                .map_err(|cause| anyhow!("cannot read {}: {cause}; correct the syntax there", ui::path(&path)))?;
-            config.merge(&root, &ui::path(&path), env, project, flavor);
+            let (bytes, file) = (fs::read(&path, SIZE_LIMIT)?.unwrap_or_default(), ui::path(&path));
+            let text = fs::decode(&bytes);
+            let root = syntax::parse(&text.replace('\r', "\n")).map_err(|cause| anyhow!("cannot read {file}: {cause}"))?;
+            if let Some(cause) = why_misread(&bytes, &text, &root) {
+                config.misread.get_or_insert(format!("{} ignores settings in {file}: {cause}", flavor.command()));
+            }
+            config.merge(&root, &file, env, project, flavor);
         }
         Ok(config)
     }
@@ -135,8 +151,13 @@ impl CliConfig {
     /// the configuration leaves only mirrors, and so the origin may be out of reach.
     pub fn locking_route(&self, address: &Address) -> Route {
         let route = self.route(address);
-        let is_chosen = self.methods.is_some() && !self.dev_overrides.contains_key(address);
+        let is_chosen = self.methods.is_some() && !self.is_overridden(address);
         if is_chosen && route.has_only_mirrors() { route } else { Route::origin() }
+    }
+
+    /// Whether `dev_overrides` names the provider, which then needs no lock.
+    pub fn is_overridden(&self, address: &Address) -> bool {
+        self.dev_overrides.contains_key(address)
     }
 
     /// Whether there is no mirror and no override.
@@ -192,6 +213,21 @@ impl Method {
         };
         !self.exclude.iter().any(matches) && (self.include.is_empty() || self.include.iter().any(matches))
     }
+}
+
+/// The cause and the fix. Terraform itself says "illegal char", or nothing.
+fn why_misread(bytes: &[u8], text: &str, meant: &Node) -> Option<String> {
+    if let Some((encoding, _)) = encoding_rs::Encoding::for_bom(bytes) {
+        return Some(format!("it is saved as {} with a byte order mark; save it as plain UTF-8", encoding.name()));
+    }
+    if str::from_utf8(bytes).is_err() {
+        return Some("it has a byte that is not UTF-8; save it as UTF-8".to_owned());
+    }
+    // A comment runs on to the next LF.
+    if text.contains('\r') && syntax::parse(text).ok().as_ref() != Some(meant) {
+        return Some("it has CR-only line ends; save it with LF line ends".to_owned());
+    }
+    None
 }
 
 /// `[HOST/]NAMESPACE/NAME`, where a part may be `*`.

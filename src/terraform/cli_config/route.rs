@@ -45,6 +45,11 @@ impl Route {
         self.0.contains(&Source::Origin)
     }
 
+    /// Otherwise a lock entry without signed hashes may be all that there is to have.
+    pub fn starts_at_origin(&self) -> bool {
+        self.0.first() == Some(&Source::Origin)
+    }
+
     fn has_only(&self, is_wanted: impl Fn(&Source) -> bool) -> bool {
         !self.0.is_empty() && self.0.iter().all(is_wanted)
     }

@@ -4,6 +4,8 @@
 
 use anyhow::{Result, anyhow};
 
+use crate::fs::Stray;
+
 pub const DEPTH_LIMIT: usize = 32;
 
 /// `a "b" { c = 1 }` and `{"a": {"b": {"c": 1}}}` give the same tree. Keys may repeat.
@@ -51,7 +53,10 @@ pub fn parse(text: &str) -> Result<Node> {
     let mut parser = Parser { rest: text };
     parser.document().map_err(|cause| {
         let line = text[..text.len() - parser.rest.len()].matches('\n').count() + 1;
-        anyhow!("line {line}: {cause}")
+        match parser.rest.chars().next().and_then(Stray::of) {
+            Some(Stray { name, fix, .. }) => anyhow!("line {line}: it has {name}; {fix}"),
+            None => anyhow!("line {line}: {cause}; correct the syntax there"),
+        }
     })
 }
 
@@ -162,7 +167,7 @@ impl<'a> Parser<'a> {
     /// The next character that is not space or comment.
     fn peek(&mut self) -> Parsed<Option<char>> {
         loop {
-            self.rest = self.rest.trim_start();
+            self.rest = self.rest.trim_ascii_start();
             if self.rest.starts_with('#') || self.rest.starts_with("//") {
                 self.line();
             } else if let Some(comment) = self.rest.strip_prefix("/*") {

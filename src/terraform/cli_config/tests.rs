@@ -37,10 +37,14 @@ const CLI_CONFIG_JSON: &str = r#"{
 }"#;
 
 fn cli_config(bytes: impl AsRef<[u8]>) -> Result<CliConfig, String> {
+    read_by(CliConfig::load, bytes)
+}
+
+fn read_by(read: fn(&Env, &Path, Flavor) -> Result<CliConfig>, bytes: impl AsRef<[u8]>) -> Result<CliConfig, String> {
     let dir = tempfile::tempdir().unwrap();
     std::fs::write(dir.path().join("rc"), bytes).unwrap();
     let env = Env::new(dir.path(), &[("TF_CLI_CONFIG_FILE", "rc"), ("USER", "me")]);
-    CliConfig::load(&env, dir.path(), Flavor::Terraform).map_err(|error| format!("{error:#}"))
+    read(&env, dir.path(), Flavor::Terraform).map_err(|error| format!("{error:#}"))
 }
 
 fn address(name: &str) -> Address {
@@ -60,6 +64,25 @@ fn cli_configuration_reads_the_same_in_every_form() {
                 .map(|it| config.route(&address(it)).0),
             [vec![Source::Origin], vec![Source::Directory("/build".into())], mirrored.clone(), vec![], mirrored]
         );
+    }
+}
+
+#[test]
+fn a_file_that_terraform_misreads_is_named_with_the_cause() {
+    let [clean, with_bom, with_crlf, utf16] = as_people_save(CLI_CONFIG);
+    for bytes in [clean, with_crlf, "# \u{a0}\n".into(), "a = 1\rb = 2\r".into()] {
+        assert!(read_by(CliConfig::in_force, bytes).is_ok());
+    }
+    for (bytes, cause) in [
+        (with_bom, "UTF-8 with a byte order mark"),
+        (utf16, "UTF-16LE"),
+        (b"# caf\xe9\n".to_vec(), "a byte that is not UTF-8"),
+        (CLI_CONFIG.replace('\n', "\r").into(), "CR-only"),
+        ("a = 1\n\u{a0}b = 2".into(), "line 2: it has a non-breaking space"),
+        ("a = \u{201c}s3cret\u{201d}".into(), "line 1: it has a curly quote"),
+    ] {
+        let error = read_by(CliConfig::in_force, bytes).unwrap_err();
+        assert!(error.contains(cause) && error.contains("rc: ") && !error.contains("s3cret"), "{error}");
     }
 }
 

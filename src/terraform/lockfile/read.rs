@@ -6,11 +6,10 @@ use hcl_edit::expr::Expression;
 use hcl_edit::structure::{Block, Structure};
 
 use super::{Address, Constraints, Entry, LockFile, Release, default_host, is_plain};
-use crate::fs;
+use crate::fs::{self, Stray};
 use crate::terraform::{Flavor, hcl};
 
 const BUILT_IN: (&str, &str) = ("terraform.io", "builtin");
-const NO_BREAK_SPACE: char = '\u{a0}';
 
 impl LockFile {
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
@@ -25,22 +24,33 @@ impl LockFile {
 
     /// Parses text that `fs::decode` has cleaned.
     pub fn parse(text: &str) -> Result<Self> {
-        let mut faults = Vec::new();
-        if text.contains('\r') {
-            faults.push("it has CR-only line ends".to_owned());
+        ensure!(!text.contains('\0'), "it holds NUL bytes, as after a crash, or as UTF-16 without a byte order mark");
+        let has_lone_cr = text.contains('\r');
+        let text = text.replace('\r', "\n");
+        // In a comment a stray character does no harm, so it is blamed only for an error.
+        let mut file = match (Self::parse_lines(&text), first_stray(&text)) {
+            (Err(_), Some((line, stray))) => {
+                let fault = format!("line {line} has {}", stray.name);
+                ensure!(stray.meant.is_some(), fault);
+                let mut file = Self::parse_lines(&as_meant(&text))?;
+                file.faults.insert(0, fault);
+                file
+            }
+            (parsed, _) => parsed?,
+        };
+        if has_lone_cr {
+            file.faults.insert(0, "it has CR-only line ends".to_owned());
         }
-        let mut text = text.replace('\r', "\n");
-        // In a comment it does no harm.
-        if text.contains(NO_BREAK_SPACE) && hcl::parse(&text).is_err() {
-            faults.push("it has a non-breaking space".to_owned());
-            text = text.replace(NO_BREAK_SPACE, " ");
-        }
+        Ok(file)
+    }
+
+    fn parse_lines(text: &str) -> Result<Self> {
         let flavor = [Flavor::Terraform, Flavor::Tofu]
             .into_iter()
             .find(|flavor| text.lines().take(2).any(|line| line.contains(&format!("\"{} init\"", flavor.command()))));
-        let mut file = Self { is_tofus: flavor == Some(Flavor::Tofu), faults, ..Self::default() };
-        let Some(sides) = sides_of_conflict(&text) else {
-            file.add_blocks(&text, flavor)?;
+        let mut file = Self { is_tofus: flavor == Some(Flavor::Tofu), ..Self::default() };
+        let Some(sides) = sides_of_conflict(text) else {
+            file.add_blocks(text, flavor)?;
             return Ok(file);
         };
         const CONFLICT: &str = "it has an unresolved merge conflict";
@@ -150,6 +160,25 @@ impl LockFile {
         known.hashes.extend(entry.hashes);
         Ok(())
     }
+}
+
+/// With its line number. Comments that run to the end of a line are passed over.
+fn first_stray(text: &str) -> Option<(usize, Stray)> {
+    (1..).zip(text.lines()).find_map(|(number, line)| {
+        let code = line.split('#').next().filter(|code| !code.trim_ascii_start().starts_with("//"))?;
+        Some((number, code.chars().find_map(Stray::of)?))
+    })
+}
+
+fn as_meant(text: &str) -> String {
+    let mut plain = String::with_capacity(text.len());
+    for c in text.chars() {
+        match Stray::of(c).and_then(|stray| stray.meant) {
+            Some(meant) => plain.push_str(meant),
+            None => plain.push(c),
+        }
+    }
+    plain
 }
 
 fn name_of(structure: &Structure) -> &str {

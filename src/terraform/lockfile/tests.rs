@@ -51,7 +51,11 @@ fn a_fault_with_one_safe_reading_is_named_and_mended() {
     let (h1, zh) = ("    \"h1:abc=\",\n", "    \"zh:0123\",\n");
     for (text, fault) in [
         (with("\n", "\r"), "CR-only line ends"),
-        (with("version ", "version\u{a0}"), "non-breaking space"),
+        (with("version ", "version\u{a0}"), "line 2 has a non-breaking space"),
+        (with("~> 3.0", "~>\u{202f}3.0"), "line 3 has a non-breaking space"),
+        (with("h1:abc=", "h1:abc=\u{200b}"), "line 5 has an invisible character"),
+        (with("\"3.2.4\"", "\u{201c}3.2.4\u{201d}"), "line 2 has a curly quote"),
+        (format!("# \u{a0}\n\u{feff}{LOCK_FILE}"), "line 2 has a byte order mark"),
         (with("~> 3.0", "~>3"), "must be written \"~> 3.0\""),
         (with("3.2.4", "v3.2.4"), "must be written \"3.2.4\""),
         (with("hashicorp", "HashiCorp"), "must be written \"registry.terraform.io/hashicorp/null\""),
@@ -70,6 +74,8 @@ fn a_fault_with_one_safe_reading_is_named_and_mended() {
         (LOCK_FILE.to_owned() + &with("3.2.4", "3.3.0"), "at both 3.2.4 and 3.3.0"),
         (format!("<<<<<<< a\n{LOCK_FILE}"), "merge conflict"),
         (with(&format!("{h1}{zh}"), "\"abc=\""), "`hashes` of"),
+        (with("version ", "version\u{fffd}"), "line 2 has a byte that is not UTF-8"),
+        (LOCK_FILE.to_owned() + "\0\0\0", "NUL bytes"),
         (with("constraints", "constraint"), "`constraint` does not belong"),
     ] {
         assert!(lock_file(&text).unwrap_err().contains(cause), "{text}");

@@ -33,6 +33,11 @@ fn table(good: &str, host: &str) -> Vec<(&'static str, Vec<u8>, Verdict)> {
         ("UTF-16", utf16, Mended),
         ("CR-only", block.replace('\n', "\r").into_bytes(), Mended),
         ("non-breaking space", with("  version", "\u{a0} version"), Mended),
+        ("non-breaking space in a string", with("~> 3.0", "~>\u{a0}3.0"), Mended),
+        ("zero-width space", with("  version", "\u{200b}  version"), Mended),
+        ("curly quotes", with("\"3.2.4\"", "\u{201c}3.2.4\u{201d}"), Mended),
+        ("BOM after a header", with("provider ", "\u{feff}provider "), Mended),
+        ("line ends converted twice", good.replace('\n', "\r\r\n").into_bytes(), Mended),
         ("short constraint", with("~> 3.0", ">= 3.0"), Mended),
         ("constraint with =", with("~> 3.0", "= 3.2.4"), Mended),
         ("constraint without space", with("~> 3.0", "~>3.0"), Mended),
@@ -51,6 +56,7 @@ fn table(good: &str, host: &str) -> Vec<(&'static str, Vec<u8>, Verdict)> {
         ("conflict over versions", conflict(&block.replace("3.2.4", "3.3.0")), Refused),
         ("two versions", plus(&block.replace("3.2.4", "3.3.0")), Refused),
         ("cut short", good.as_bytes()[..good.len() - 20].to_vec(), Refused),
+        ("zeros after a crash", plus("\0\0\0\0"), Refused),
         ("no version", with("  version     = \"3.2.4\"\n", ""), Refused),
         ("version twice", with("  version", "  version = \"3.2.4\"\n  version"), Refused),
         ("version as a constraint", with("3.2.4", "~> 3.2"), Refused),
@@ -126,4 +132,28 @@ fn a_version_that_the_configuration_refuses_is_found() {
     world.tfshim("providers fix a").run().ok().says("fix --upgrade");
     world.bash(ran.stdout.rsplit_once("fix: ").unwrap().1).run().ok();
     world.real("a", "init -lockfile=readonly").ok();
+}
+
+#[test]
+fn a_provider_that_the_file_lacks_is_found_and_added() {
+    for real in [TF_1_5, TOFU] {
+        let world = World::new(real, &[NULL, RANDOM]);
+        let both = requiring(&[("null", "~> 3.0"), ("random", "~> 3.0")]);
+        let (short, whole) = (world.reference(&null(), None, "init"), world.reference(&both, None, "init"));
+        world.registry.publish("null", "3.3.0");
+        world.project("a", &both);
+        world.tfshim("providers check a").run().ok();
+        world.set_lock("a", &short);
+        world.real("a", "init -lockfile=readonly").exits(1).says("dependency changes detected");
+        let found = world.tfshim("providers check a --json").run().exits(3).json();
+        assert_eq!(found[0]["kind"], "missing_provider");
+        world.bash(found[0]["fix"].as_str().unwrap()).run().ok().silent();
+        assert_eq!(world.lock("a"), whole);
+
+        world.project("a", &requiring(&[("null", "~> 3.0"), ("absent", "~> 3.0")]));
+        world.tfshim("providers fix a").run().ok().says("hashicorp/absent is needed by the configuration");
+        let overrides = "provider_installation {\n dev_overrides { \"hashicorp/absent\" = \"/tmp\" }\n direct {}\n}";
+        world.registry.serve(&world, overrides);
+        world.tfshim("providers check a").run().ok();
+    }
 }

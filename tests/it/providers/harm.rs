@@ -65,3 +65,31 @@ fn init_deletes_nothing_through_a_link_at_any_level() {
         }
     }
 }
+
+#[test]
+fn a_package_behind_a_link_outlives_the_private_cache() {
+    for real in KINDS {
+        let mut world = World::new(real, &[NULL]);
+        let (cache, elsewhere) = (world.warm_cache(&null()), world.home.join("elsewhere"));
+        world.set("TF_PLUGIN_CACHE_DIR", cache);
+        world.set("TFSHIM_PROVIDERS_CACHE", "hide");
+        world.project("a", &null());
+        let kept = world.write(elsewhere.join("kept"), "mine");
+        let executable = world.installed("a");
+        let link = executable.ancestors().nth(2).unwrap();
+        std::fs::create_dir_all(link.parent().unwrap()).unwrap();
+        symlink(&elsewhere, link).unwrap();
+        world.shim("a", "init").ok();
+        world.real("a", "validate").ok();
+        assert_eq!(world.read(kept), "mine");
+    }
+}
+
+#[test]
+fn nothing_is_downloaded_ahead_of_a_policy() {
+    let world = World::new(TF_1_15, &[NULL]);
+    world.project("a", &null());
+    // This release refuses the flag, which leaves the shim as the only one that could ask the registry.
+    world.shim("a", "init -policies=rules").exits(1).silent();
+    assert_eq!(world.registry.requests(), 0);
+}

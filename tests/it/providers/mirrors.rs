@@ -197,3 +197,37 @@ fn a_filesystem_mirror_is_locked_from_too_and_keeps_the_users_cache() {
     world.tfshim("providers check a").run().ok();
     assert_eq!(hashes(&world.lock("a")), (3, 0));
 }
+
+#[test]
+fn the_old_cache_serves_a_mirror_that_comes_before_the_origin() {
+    let (mut world, url) = mirrored(TF_1_15, &[NULL]);
+    let (lock, cache) = (uncached(&world, &null(), None, "init"), world.warm_cache(&null()));
+    let origin = Registry::start(&[NULL]);
+    install_from(&world, Some(&origin), &format!("network_mirror {{ url = \"{url}\" }}\ndirect {{}}"));
+    world.set("TF_PLUGIN_CACHE_DIR", cache);
+    world.project("a", &null());
+    world.set_lock("a", &lock);
+    world.shim("a", "init").ok().silent();
+    assert_eq!((world.lock("a"), world.downloads().len(), origin.take_downloads().len()), (lock, 0, 0));
+}
+
+#[test]
+fn a_cli_configuration_that_terraform_ignores_is_named_with_the_cause() {
+    let (world, _) = mirrored(TF_1_15, &[NULL]);
+    world.project("warm", &null());
+    world.shim("warm", "init").ok();
+    let (path, clean) = (world.home.join(".terraformrc"), world.read(world.home.join(".terraformrc")));
+    world.project("a", &null());
+    for (text, cause) in [
+        (format!("\u{feff}{clean}"), "with a byte order mark"),
+        (format!("# Our mirror\n{clean}").replace('\n', "\r"), "CR-only line ends"),
+        (clean.replace("url ", "url\u{a0}"), "line 2: it has a non-breaking space"),
+    ] {
+        world.write(&path, text);
+        // Terraform goes past the mirror to the registry, which is out of reach.
+        world.shim("a", "init").exits(1).says("registry.terraform.io").says(cause);
+        assert!(!world.installed("a").exists());
+        world.tfshim("doctor").run().exits(3).prints(cause);
+        world.tfshim("providers fix warm").run().exits(1).says(cause);
+    }
+}

@@ -6,6 +6,7 @@ mod damaged;
 mod harm;
 mod hide;
 mod lock;
+mod manual;
 // Only there can Go be told to trust a private certificate authority.
 #[cfg(target_os = "linux")]
 mod mirrors;
