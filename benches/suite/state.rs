@@ -1,6 +1,9 @@
 //! What backups, the journal and the guard add to a run.
 
+use std::path::Path;
 use std::time::Duration;
+
+use tfshim::run::SnapshotId;
 
 use crate::measure::{Report, medians, show, time};
 use crate::support::backends::Http;
@@ -15,6 +18,7 @@ pub fn run(report: &mut Report) {
     report.row(case, &show(small), &show(large), &result, "linear: at most 12", growth <= 12.0);
     pulls(report);
     journal(report);
+    long_history(report);
     guard(report);
 }
 
@@ -100,6 +104,42 @@ fn journal(report: &mut Report) {
     });
     let times = medians(41, &mut [&mut || time(&mut short.tf(APPLY)), &mut || time(&mut long.tf(APPLY))]);
     added(report, "Apply through the shim: 1 journal entry, then 10,000", &times, 5.0);
+}
+
+fn long_history(report: &mut Report) {
+    let [short, long] = [500, 2000].map(with_snapshots);
+    for command in ["doctor", "backup prune --damaged"] {
+        let run = |sandbox: &Sandbox| {
+            let started = std::time::Instant::now();
+            // The doctor also finds that this machine was never set up.
+            sandbox.tfshim(command).run().prints("snapshots").never("damaged");
+            started.elapsed()
+        };
+        let times = medians(7, &mut [&mut || run(&short), &mut || run(&long)]);
+        let growth = times[1].as_secs_f64() / times[0].as_secs_f64();
+        let case = format!("`tfshim {command}`, 500 snapshots then 2,000");
+        let result = format!("{growth:.1} times for 4 times as many");
+        report.row(&case, &show(times[0]), &show(times[1]), &result, "linear: at most 5", growth <= 5.0);
+    }
+}
+
+/// All but the first are written directly, which takes a fraction of the time.
+fn with_snapshots(count: usize) -> Sandbox {
+    let sandbox = Sandbox::new(TF_1_15);
+    let state = |serial: usize| format!(r#"{{"version": 4, "serial": {serial}, "lineage": "benchmark"}}"#);
+    sandbox.write("terraform.tfstate", state(0));
+    let mut description = sandbox.tfshim("backup create --json").run().ok().json();
+    let history = Path::new(description["file"].as_str().unwrap()).ancestors().nth(2).unwrap().to_owned();
+    for state in (1..count).map(state) {
+        let sha256 = tfshim::fs::sha256_hex(state.as_bytes());
+        let id = SnapshotId::new(jiff::Timestamp::now(), &sha256);
+        let object = zstd::encode_all(state.as_bytes(), 1).unwrap();
+        sandbox.write(history.join(format!("objects/{sha256}.tfstate.zst")), object);
+        (description["id"], description["sha256"]) = (id.as_str().into(), sha256.into());
+        sandbox.write(history.join(format!("snapshots/{id}.json")), description.to_string());
+    }
+    assert_eq!(sandbox.snapshots().len(), count);
+    sandbox
 }
 
 fn guard(report: &mut Report) {

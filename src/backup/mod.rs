@@ -216,9 +216,10 @@ impl<'a> StateBackup<'a> {
         // If the mark cannot be written, the next state's first copy says it again.
         let _ = fs::write_private(&mark, b"");
         let (state, store) = (&self.state.label, ui::path(&self.ctx.paths.store("backups")));
+        let purge = self.state.tfshim(self.ctx, "backup purge");
         let notice = Notice::note(format!("keeping copies of {state}, and of every remote state, in {store}"))
             .with_remedy("Only you can read them, but they hold secrets. To encrypt them, run: tfshim backup encrypt")
-            .with_remedy("To keep none, set backups.remote = false and run: tfshim backup purge");
+            .with_remedy(format_args!("To keep none, set backups.remote = false and run: {purge}"));
         Some(notice)
     }
 }

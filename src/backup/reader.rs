@@ -29,7 +29,7 @@ pub struct Damaged(String);
 
 impl fmt::Display for Damaged {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{}; pick another from: tfshim backup list", self.0)
+        write!(f, "{}; pick another from: tfshim backup list --all", self.0)
     }
 }
 

@@ -131,6 +131,8 @@ impl Reader<'_> {
             self.complain(problem, if key == IDENTITY { [RECIPIENTS] } else { [key] });
         } else if key == "providers.platforms" && self.is_below_trusted_setting(key) {
             self.config.providers.add_platforms(alone.providers.platforms);
+        } else if key == "providers.unsupported" && self.is_below_trusted_setting(key) {
+            self.config.providers.unsupported.extend(alone.providers.unsupported);
         } else if self.layer.standing.applies_whole() || tightens(key, &alone, self.config) {
             self.problems.extend(self.config.adopt(key, &value, source).err());
         } else {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::journal::{DirtyCheck, Journal, Run, Tally};
+use super::journal::{Elsewhere, Journal, Run, StatusCheck, Tally};
 use super::{Background, Ending, Facts, Notices, Observer, Stage};
 use crate::fs;
 use crate::process::identity::ProcessId;
@@ -13,16 +13,18 @@ use crate::terraform::Subcommand;
 use crate::terraform::output::Event;
 
 const HEARTBEAT: Duration = Duration::from_millis(100);
-/// How long a run waits, before it starts and after it ends, to learn whether the tree is dirty.
-const DIRTY_PATIENCE: [Duration; 2] = [Duration::from_millis(5), Duration::from_millis(200)];
+/// How long a run that has ended still waits for `git status`.
+const GIT_PATIENCE: Duration = Duration::from_millis(200);
 const NOT_RECORDED: &str = "this run is not in the journal";
 
 pub struct Journaling<'a> {
     facts: &'a Facts<'a>,
     run: Run,
-    heartbeat: Option<Background<()>>,
+    /// Gives back the run as it has kept it, and git's answer if that is still to come.
+    heartbeat: Option<Background<(Run, StatusCheck)>>,
     tally: Tally,
-    dirty: Option<DirtyCheck>,
+    git: Option<StatusCheck>,
+    has_planned: bool,
     has_begun: bool,
 }
 
@@ -43,7 +45,7 @@ impl<'a> Journaling<'a> {
             locks_at_once: call.takes_lock() && !call.waits_for_lock(),
             ..Run::on(ctx, state)
         };
-        Self { facts, run, heartbeat: None, tally: Tally::default(), dirty: None, has_begun: false }
+        Self { facts, run, heartbeat: None, tally: Tally::default(), git: None, has_planned: false, has_begun: false }
     }
 
     /// Notes what others have changed, and then that this run may change it too.
@@ -55,16 +57,17 @@ impl<'a> Journaling<'a> {
         facts.states().try_for_each(|(state, _)| Journal::of(&facts.ctx.paths, &state.key).note_state(None))
     }
 
-    fn learn_if_dirty(&mut self, patience: Duration) {
-        self.run.git_dirty = self.run.git_dirty.or_else(|| self.dirty.as_ref()?.answer(patience));
-    }
-
     fn start_heartbeat(&mut self) {
-        let (journal, run) = (self.facts.journal(), self.run.clone());
+        let (journal, mut run, git) = (self.facts.journal(), self.run.clone(), StatusCheck::start(self.facts.ctx));
         self.heartbeat = Background::start(move |pace| {
             while pace.goes_on_after(HEARTBEAT) {
+                if run.learn_from(&git, Duration::ZERO) {
+                    // Written now for the sake of a run that is killed. The write at the end reports a failure.
+                    let _ = journal.open(&run);
+                }
                 journal.heartbeat(&run);
             }
+            (run, git)
         });
     }
 }
@@ -81,21 +84,21 @@ impl Observer for Journaling<'_> {
             Stage::Starting => {
                 // A lock from the time of the hooks is not this run's.
                 self.run.started = Timestamp::now();
-                let dirty = self.dirty.insert(DirtyCheck::start(self.facts.ctx.project_dir()));
-                self.run.git_dirty = dirty.answer(DIRTY_PATIENCE[0]);
                 if self.facts.writes_state() {
                     notices.tolerate(NOT_RECORDED, self.take_over_states());
                 }
                 journal.open(&self.run).and_then(|()| journal.note_binary(&self.run.binary))
             }
             Stage::Running { pid } => {
-                self.learn_if_dirty(Duration::ZERO);
                 self.run.terraform = ProcessId::of(pid);
+                let opened = journal.open(&self.run);
                 self.start_heartbeat();
-                journal.open(&self.run)
+                opened
             }
             Stage::Exited(outcome) => {
-                self.heartbeat.take().and_then(Background::finish);
+                if let Some((run, git)) = self.heartbeat.take().and_then(Background::finish) {
+                    (self.run, self.git) = (run, Some(git));
+                }
                 self.run.finished = Some(Timestamp::now());
                 self.run.exit_code = Some(shell_code(outcome.status));
                 self.run.is_clean = self.facts.ended_by_itself(outcome);
@@ -108,6 +111,7 @@ impl Observer for Journaling<'_> {
 
     fn observe(&mut self, event: &Event, notices: &mut Notices) {
         self.tally.observe(event);
+        self.has_planned |= matches!(event, Event::PlanEnded(_));
         // The run that this one waited for has noted the state again.
         if self.facts.is_shared && matches!(event, Event::Began(_)) && !std::mem::replace(&mut self.has_begun, true) {
             notices.tolerate(NOT_RECORDED, self.facts.journal().note_state(None));
@@ -115,7 +119,9 @@ impl Observer for Journaling<'_> {
     }
 
     fn verdict(&mut self, ending: &Ending, notices: &mut Notices) {
-        self.learn_if_dirty(DIRTY_PATIENCE[1]);
+        if let Some(git) = &self.git {
+            self.run.learn_from(git, GIT_PATIENCE);
+        }
         let (facts, run, journal) = (self.facts, &mut self.run, self.facts.journal());
         run.before = ending.before.id().or(facts.before.id()).cloned();
         run.after = ending.after.id().cloned();
@@ -124,7 +130,16 @@ impl Observer for Journaling<'_> {
         let has_events = facts.call.applies() && ending.outcome.is_watched;
         let are_changes_ours = !facts.is_shared || (ending.succeeded(facts) && !has_events);
         let was_locked_out = ending.progress.lock_error.is_some();
-        run.changes = self.tally.changes(ending.summaries().filter(|_| are_changes_ours && !was_locked_out));
+        let states = ending.summaries().filter(|_| are_changes_ours && !was_locked_out);
+        run.changes = match states {
+            // The lock may have been held on another machine.
+            Some((before, after)) if has_events && self.has_planned && facts.call.waits_for_lock() => {
+                let found = self.tally.found(before, after);
+                run.changed_elsewhere = Elsewhere::with_wait(run.changed_elsewhere.take(), before, &found);
+                self.tally.changes(Some((&found, after)))
+            }
+            _ => self.tally.changes(states),
+        };
         notices.tolerate(NOT_RECORDED, if run.is_clean { journal.close(run) } else { journal.open(run) });
 
         let has_written_nothing = ending.progress.stopped_before_applying(ending.outcome.interrupts > 0);

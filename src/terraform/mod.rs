@@ -17,6 +17,8 @@ mod samples;
 pub mod schema;
 pub mod state;
 mod subcommand;
+#[cfg(test)]
+mod tests;
 pub mod version;
 
 pub use args::Call;

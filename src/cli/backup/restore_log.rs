@@ -10,7 +10,7 @@ use crate::backup::restore::Restore;
 use crate::context::Context;
 use crate::project::StateRef;
 use crate::recorder::{self, Records};
-use crate::run::journal::{Changes, DirtyCheck, Journal, Run};
+use crate::run::journal::{Changes, Journal, Run, StatusCheck};
 use crate::run::{Backup, Notice, Notices, SnapshotId};
 use crate::terraform::state::Summary;
 
@@ -43,12 +43,12 @@ impl<'a> RestoreLog<'a> {
         let mut run = Run {
             command: "backup restore".to_owned(),
             binary: "tfshim".to_owned(),
-            git_dirty: DirtyCheck::start(self.ctx.project_dir()).answer(Duration::from_millis(200)),
             changed_elsewhere: self.current.as_ref().and_then(|current| journal.changed_elsewhere(current)),
             before: undo.cloned(),
             writes_state: true,
             ..Run::on(self.ctx, self.state)
         };
+        run.learn_from(&StatusCheck::start(self.ctx), Duration::from_millis(200));
         notices.tolerate(NOT_RECORDED, journal.open(&run).and_then(|()| journal.note_state(None)));
         let restored = self.restore.carry_out(notices);
         (run.finished, run.exit_code) = (Some(Timestamp::now()), Some(u8::from(restored.is_err())));

@@ -11,7 +11,7 @@ use crate::cli::Session;
 use crate::{fs, providers, ui};
 
 /// The stores that hold secrets, or decide what runs.
-const PRIVATE: [&str; 5] = ["backups", "journal", "trust", "accepted-plans", "scratch"];
+const PRIVATE: [&str; 6] = ["backups", "journal", "records", "trust", "accepted-plans", "scratch"];
 
 const LOW_SPACE: u64 = 200 * fs::MIB;
 

@@ -92,6 +92,18 @@ impl LastState {
 }
 
 impl Elsewhere {
+    /// Adds what happened while a run waited for the lock to what it had found before the wait.
+    pub fn with_wait(earlier: Option<Self>, before: &Summary, found: &Summary) -> Option<Self> {
+        // The run's own write moves the serial too, so only the resources tell.
+        let Some(mut change) = LastState::of(before).compare(found).filter(Self::names_any) else { return earlier };
+        if let Some(earlier) = earlier {
+            change.from_serial = earlier.from_serial;
+            change.added = earlier.added.addresses.iter().chain(&change.added.addresses).collect();
+            change.removed = earlier.removed.addresses.iter().chain(&change.removed.addresses).collect();
+        }
+        Some(change)
+    }
+
     pub fn all(&self) -> impl Iterator<Item = (&String, Effect)> {
         let removed = self.removed.addresses.iter().map(|address| (address, Effect::Removed));
         removed.chain(self.added.addresses.iter().map(|address| (address, Effect::Added)))

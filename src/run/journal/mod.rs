@@ -22,7 +22,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub use elsewhere::Elsewhere;
-pub use git::{Checkout, DirtyCheck};
+pub use git::StatusCheck;
 pub use run::{Liveness, Run};
 pub use tally::{Addresses, Changes, Effect, Tally};
 

@@ -1,11 +1,13 @@
 //! One run. It holds no ID, no value of a variable or attribute, and of the arguments only the names of variable files.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Changes, Checkout, Elsewhere};
+use super::git::{Checkout, StatusCheck};
+use super::{Changes, Elsewhere};
 use crate::context::Context;
 use crate::process::identity::{self, Machine, ProcessId};
 use crate::project::StateRef;
@@ -92,6 +94,13 @@ impl Run {
             git_branch: checkout.as_ref().and_then(Checkout::branch),
             ..Self::starting_now()
         }
+    }
+
+    /// Takes in what git has said, if it says it within `patience`.
+    pub fn learn_from(&mut self, git: &StatusCheck, patience: Duration) -> bool {
+        let Some(status) = git.answer(patience) else { return false };
+        (self.git_commit, self.git_branch, self.git_dirty) = (status.commit, status.branch, Some(status.is_dirty));
+        true
     }
 
     pub fn liveness(&self) -> Liveness {

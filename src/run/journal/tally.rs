@@ -43,7 +43,11 @@ pub struct Tally(BTreeMap<String, Reported>);
 #[derive(Clone, Copy, Debug, Default)]
 struct Reported {
     was_in_state: bool,
+    /// The plan has nothing at this address to start from.
+    is_creation: bool,
     is_replacement: bool,
+    /// The plan moves an object to or from this address, or imports one to it.
+    is_readdressed: bool,
     created: bool,
     destroyed: bool,
     updated: bool,
@@ -54,9 +58,16 @@ impl Tally {
     pub fn observe(&mut self, event: &Event) {
         match event {
             Event::Refreshed { address, .. } => self.was_in_state(address),
-            Event::Planned(change) if change.action == Action::Replace => {
-                self.at(&change.address).is_replacement = true
+            Event::Planned(change) => {
+                let reported = self.at(&change.address);
+                reported.is_creation |= change.action == Action::Create;
+                reported.is_replacement |= change.action == Action::Replace;
             }
+            Event::Moved { from, to } => {
+                self.at(from).is_readdressed = true;
+                self.at(to).is_readdressed = true;
+            }
+            Event::Imported { address } => self.at(address).is_readdressed = true,
             Event::Done(step) => match step.operation {
                 Operation::Create => self.created(&step.address),
                 Operation::Destroy if step.is_deposed => self.at(&step.address).is_replacement = true,
@@ -94,6 +105,27 @@ impl Tally {
             }
         }
         changes
+    }
+
+    /// The state as Terraform found it, for an apply that printed its plan and may have waited for the lock.
+    /// `before` is from before the wait, so what Terraform never spoke of was done by whoever held the lock.
+    pub fn found(&self, before: &Summary, after: &Summary) -> Summary {
+        let mut found = Summary { instances: before.instances.clone(), ..after.clone() };
+        for address in self.0.keys().chain(before.instances.keys()).chain(after.instances.keys()) {
+            let left = after.instances.get(address);
+            match (self.0.get(address), left) {
+                (Some(reported), _) if reported.is_readdressed => {}
+                (Some(reported), _) if reported.was_in_state => {
+                    let unknown = Instance { id: None, is_tainted: false };
+                    let known = if reported.is_replacement { before.instances.get(address) } else { left };
+                    found.instances.insert(address.clone(), known.cloned().unwrap_or(unknown));
+                }
+                (Some(reported), _) if !reported.is_creation => {}
+                (None, Some(left)) => drop(found.instances.insert(address.clone(), left.clone())),
+                _ => drop(found.instances.remove(address)),
+            }
+        }
+        found
     }
 
     fn at(&mut self, address: &str) -> &mut Reported {
@@ -183,6 +215,7 @@ mod tests {
         let address = "t.a".to_owned();
         let operation = match word {
             "refreshed" => return Event::Refreshed { address, id: None },
+            "moved" => return Event::Moved { from: "t.old".to_owned(), to: address },
             "created" => Operation::Create,
             "updated" => Operation::Update,
             "imported" => Operation::Import,
@@ -195,6 +228,27 @@ mod tests {
     fn state(id: &str) -> Summary {
         let instance = ("t.a".to_owned(), Instance { id: Some(id.to_owned()), is_tainted: false });
         Summary { instances: (!id.is_empty()).then_some(instance).into_iter().collect(), ..Summary::default() }
+    }
+
+    #[test]
+    fn what_terraform_never_spoke_of_was_there_when_it_got_the_lock() {
+        for (said, before, after, is_found) in [
+            ("", "", "1", true),
+            ("", "1", "", false),
+            ("refreshed", "", "1", true),
+            ("refreshed destroyed", "", "", true),
+            ("refreshed", "1", "", true),
+            ("created", "", "1", false),
+            ("destroyed", "1", "", true),
+            ("refreshed moved", "", "1", false),
+        ] {
+            let mut tally = Tally::default();
+            for word in said.split_whitespace() {
+                tally.observe(&event(word));
+            }
+            let found = tally.found(&state(before), &state(after));
+            assert_eq!(found.instances.contains_key("t.a"), is_found, "{said:?} from {before:?} to {after:?}");
+        }
     }
 
     #[test]

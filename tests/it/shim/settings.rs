@@ -1,5 +1,6 @@
 use serde_json::{Value, json};
 
+use crate::support::manual::assert_shows;
 use crate::support::parts::TF_1_15;
 use crate::support::project::APPLY;
 use crate::support::{Run, Sandbox};
@@ -64,6 +65,16 @@ fn mistakes_are_named_by_file_and_line_and_terraform_still_runs() {
         assert_eq!(sandbox.tf(APPLY).run().ok().says(expected).stderr.lines().count(), 1);
         sandbox.tf("validate -json").run().ok().silent();
     }
+}
+
+#[test]
+fn the_manual_shows_what_config_prints() {
+    let sandbox = Sandbox::empty();
+    sandbox.user_config("[backups]\nkeep_last = 100\n");
+    let mut config = sandbox.tfshim("config");
+    assert_shows("settings.md", &config.env("TFSHIM_GUARD_MODE", "strict").run().ok().stdout);
+    sandbox.user_config("[guard]\nmode\u{a0}= \"strict\"\n");
+    assert_shows("settings.md", &sandbox.tfshim("config").run().exits(1).stderr);
 }
 
 #[test]

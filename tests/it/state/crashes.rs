@@ -1,5 +1,6 @@
 //! Kills and full disks on local state.
 
+use crate::support::manual::assert_shows;
 use crate::support::parts::TF_1_15;
 use crate::support::project::{APPLY, SLOW, nulls};
 use crate::support::{Run, Sandbox, wait_until};
@@ -34,6 +35,9 @@ fn a_kill_that_empties_or_tears_the_state_is_refused_until_it_is_restored() {
         let refused = sandbox.tf(APPLY).run().exits(1).says(&restore);
         assert_eq!((refused.stdout.as_str(), sandbox.read("terraform.tfstate").as_str()), ("", remains));
         assert!(!sandbox.snapshot("previous").contains("\"first\""));
+        if remains.is_empty() {
+            assert_shows("recovery.md", &refused.stderr);
+        }
 
         sandbox.tfshim(&format!("{restore} --yes")).run().ok();
         sandbox.tf(APPLY).run().ok().prints("1 added").says("resources may exist that the state lacks");
@@ -62,7 +66,7 @@ fn an_apply_that_ends_leaves_no_checkpoint() {
 }
 
 /// A small file system needs a mount namespace, which macOS lacks.
-#[cfg(target_os = "linux")]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs unshare")]
 #[test]
 fn on_a_full_disk_there_is_one_warning_and_every_snapshot_stays_whole() {
     let mut sandbox = Sandbox::project(TF_1_15, &nulls(&["a"]));

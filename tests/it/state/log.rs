@@ -3,10 +3,11 @@
 use serde_json::{Value, json};
 
 use super::{id, on_http};
+use crate::support::manual::assert_shows;
 use crate::support::parts::{self, TF_0_13, TF_1_15};
 use crate::support::project::{APPLY, SLOW, nulls};
 use crate::support::terminal::Terminal;
-use crate::support::{Run, Sandbox};
+use crate::support::{Run, Sandbox, wait_until};
 
 #[track_caller]
 fn log(sandbox: &Sandbox, arguments: &str) -> Vec<Value> {
@@ -84,61 +85,67 @@ fn an_address_is_found_in_a_run_that_touched_thousands() {
 const GIT: &str = "git() { command git -c user.name=t -c user.email=t@example.com \"$@\"; }; set -e";
 
 #[test]
-fn a_run_has_its_user_branch_and_variable_files_and_git_is_never_run() {
+fn a_run_has_its_user_branch_and_variable_files_even_if_it_is_killed() {
     let sandbox = Sandbox::project(TF_1_15, "variable \"v\" {}\n");
     for file in ["env/prod.tfvars", "a.auto.tfvars", "env/unused.tfvars"] {
         sandbox.write(file, "v = \"planted\"\n");
     }
-    let hostile = "git config core.fsmonitor 'touch pwned'; git config filter.x.clean 'touch pwned'";
-    let init = "git init -q -b feature/x; echo '* filter=x' > .gitattributes; git add *.tf env; git commit -qm x";
-    sandbox.bash(&format!("{GIT}; {init}; {hostile}")).run().ok();
-    sandbox.script("../shims/git", "touch pwned");
-    for is_dirty in [false, true] {
-        sandbox.tf(&format!("{APPLY} -var-file env/prod.tfvars")).run().ok();
-        let run = log(&sandbox, "").remove(0);
-        assert_eq!((&run["git_branch"], &run["git_dirty"]), (&json!("feature/x"), &json!(is_dirty)));
-        assert_eq!(run["var_files"], json!(["a.auto.tfvars", "env/prod.tfvars"]));
-        assert!(run["who"].as_str().unwrap().contains('@') && !run.to_string().contains("planted"));
-        sandbox.write("main.tf", "variable \"v\" {}\n# edited\n");
-    }
-    sandbox.tfshim("log").run().ok().prints("-dirty feature/x");
-    assert!(!sandbox.exists("pwned"));
+    sandbox.bash(&format!("{GIT}; git init -q -b feature/x; git add *.tf env; git commit -qm x")).run().ok();
+    sandbox.tf(&format!("{APPLY} -var-file env/prod.tfvars")).run().ok();
+    let run = log(&sandbox, "").remove(0);
+    assert_eq!((&run["git_branch"], &run["git_dirty"]), (&json!("feature/x"), &json!(false)));
+    assert_eq!(run["var_files"], json!(["a.auto.tfvars", "env/prod.tfvars"]));
+    assert!(run["who"].as_str().unwrap().contains('@') && !run.to_string().contains("planted"));
+
+    sandbox.write("slow.tf", SLOW);
+    sandbox.bare("init").run().ok();
+    let mut job = sandbox.start_slow(sandbox.tf(APPLY));
+    wait_until("git has answered", || log(&sandbox, "")[0]["git_dirty"] == true);
+    job.kill();
+    sandbox.tfshim("log -n 1").run().ok().prints("-dirty feature/x  unfinished");
+
+    sandbox.write("go", "");
+    let without_git = format!("{0}/shims:{0}/real", sandbox.root.display());
+    sandbox.tf("plan").env("PATH", without_git).run().ok();
+    let later = log(&sandbox, "").remove(0);
+    assert_eq!((&later["git_commit"], &later["git_branch"]), (&run["git_commit"], &run["git_branch"]));
+    assert!(later["git_commit"].is_string() && later["git_dirty"].is_null());
 }
 
 #[test]
-fn uncommitted_changes_are_told_as_git_tells_them() {
-    let files = "mkdir -p a/b a.b; echo 1 > main.tf; echo 2 > a/b/c; echo 3 > a.b/d; echo 4 > a-b; ln -s a link";
-    let many_commits = "for n in 1 2 3 4 5; do git commit -q --allow-empty -m \"$(seq 200) $n\"; done";
-    for (init, then, is_dirty) in [
-        ("", "true", false),
-        ("", "touch main.tf; echo x > notes.txt", false),
-        ("", "echo 9 > a/b/c", true),
-        ("", "rm a-b", true),
-        ("", "ln -sfn a.b link", true),
-        ("", "echo x > new.tf", true),
-        ("", "echo 9 > a/b/c; git add -A", true),
-        ("", "echo x > notes.txt; git add -N notes.txt", true),
-        ("", "echo 9 > a-b; git commit -qam y; git reset -q --soft HEAD~", true),
-        ("", "git update-index --index-version 4", false),
-        ("", "git sparse-checkout set --sparse-index a.b", false),
+fn asking_git_runs_nothing_that_the_repository_names() {
+    let stale = "touch -t 203001010000";
+    let filter = format!("echo '* filter=x' > .gitattributes; git config filter.x.required true; {stale} main.tf");
+    let submodule = "git init -q sub; echo 1 > sub/f; git -C sub add f; git -C sub commit -qm x; git add sub 2>&1";
+    let bare = "mkdir -p in/objects in/refs; echo 'ref: refs/heads/x' > in/HEAD; echo > in/main.tf; \
+                git config -f in/config core.repositoryformatversion 0; git config -f in/config core.worktree .";
+    for (trap, dir, is_dirty) in [
+        ("git config core.fsmonitor \"$MARK\"".to_owned(), ".", json!(false)),
+        (format!("{filter}; git config filter.x.clean \"$MARK\""), ".", json!(false)),
+        (format!("{filter}; git config filter.x.process \"$MARK\""), ".", json!(false)),
         (
-            "",
-            "git config core.autocrlf true; rm main.tf; git checkout -q main.tf; touch -t 203001010000 main.tf",
-            false,
+            format!("{filter}; echo '* filter=a=b' > .gitattributes; git config filter.a=b.clean \"$MARK\""),
+            ".",
+            json!(null),
         ),
-        ("", "git gc -q", false),
-        ("", "git gc -q; git rm -q a-b", true),
-        ("", &format!("{many_commits}; git gc -q --aggressive; git checkout -q HEAD~3"), false),
-        ("", "mv ../project ../main; git -C ../main worktree add -q ../project", false),
-        ("--object-format=sha256", "git gc -q", false),
-        ("--object-format=sha256", "echo 9 > a-b", true),
+        (format!("ln -s \"$MARK\" .git/hooks/post-index-change; {stale} main.tf"), ".", json!(false)),
+        (format!("{submodule}; git commit -qm y; git -C sub config core.fsmonitor \"$MARK\""), ".", json!(false)),
+        (format!("{bare}; git config -f in/config core.fsmonitor \"$MARK\""), "in", json!(true)),
+        ("ln -s \"$MARK\" git".to_owned(), ".", json!(false)),
     ] {
-        let sandbox = Sandbox::empty();
-        sandbox.bash(&format!("{GIT}; git init -q {init}; {files}; git add -A; git commit -qm x; {then}")).run().ok();
-        let checkout = tfshim::run::journal::Checkout::containing(&sandbox.project).unwrap();
-        assert_eq!(checkout.is_dirty(), Some(is_dirty), "{init} {then}");
-        let status = sandbox.bash("git status --porcelain | grep -v '?? notes'").run().stdout;
-        assert_eq!(!status.is_empty(), is_dirty, "{init} {then}: {status}");
+        let mut sandbox = Sandbox::new(TF_1_15);
+        let (ran, mark) = (sandbox.root.join("ran"), sandbox.root.join("mark"));
+        sandbox.script(&mark, &format!("touch {}; exit 1", ran.display()));
+        sandbox.set("MARK", mark);
+        let init = "git init -q; mkdir -p .git/hooks; echo > main.tf; git add -A; git commit -qm x";
+        sandbox.bash(&format!("{GIT}; {init}; {trap}")).run().ok();
+        sandbox.set("PATH", format!(".:{}", sandbox.var("PATH")));
+
+        sandbox.tf(&format!("-chdir={dir} plan")).run().ok().silent();
+        assert_eq!(log(&sandbox, "--all")[0]["git_dirty"], is_dirty, "{trap}");
+        assert!(!ran.exists(), "{trap}");
+        sandbox.bash(&format!("git -C {dir} status")).run();
+        assert!(ran.exists(), "plain git runs nothing here, so this case tests nothing: {trap}");
     }
 }
 
@@ -154,6 +161,7 @@ fn a_change_made_elsewhere_is_logged_and_a_restore_over_it_says_so_before_it_ask
         let said = sandbox.tfshim(&format!("backup restore {ours}")).run().exits(1).stderr;
         let (warning, _) = said.split_once("Restore it?").unwrap();
         assert!(warning.contains("changed elsewhere") && warning.contains("null_resource.theirs  (added"), "{said}");
+        assert_shows("log.md", &said);
         sandbox.apply(&nulls(&["a", "theirs", "c"]));
     }
     let runs = log(&sandbox, "");
@@ -161,12 +169,35 @@ fn a_change_made_elsewhere_is_logged_and_a_restore_over_it_says_so_before_it_ask
     assert_eq!((&change["added"], &change["removed"]), (&json!(["null_resource.theirs"]), &json!(["null_resource.b"])));
     assert!(runs[0]["changed_elsewhere"].is_null() && runs[2]["changed_elsewhere"].is_null());
     assert_eq!(runs[1]["added"], json!(["null_resource.c"]));
-    sandbox.tfshim("log").run().ok().prints("changed elsewhere").prints("removed null_resource.b");
+    let all = sandbox.tfshim("log").run().ok().prints("changed elsewhere").prints("removed null_resource.b");
+    assert_shows("log.md", &all.stdout);
+    assert_shows("log.md", &sandbox.tfshim("log null_resource.b").run().ok().stdout);
     sandbox.tfshim("log null_resource.b -n 1").run().ok().prints("changed elsewhere").prints(&ours).never("added");
 
     sandbox.tfshim("backup restore previous --yes").run().ok().never("elsewhere");
     sandbox.tf("state rm null_resource.a").run().ok();
     assert!(log(&sandbox, "-n 2").iter().all(|run| run["changed_elsewhere"].is_null()));
+}
+
+#[test]
+fn what_a_teammate_did_while_an_apply_waited_for_the_lock_was_changed_elsewhere() {
+    let (sandbox, http) = on_http(TF_1_15, &nulls(&["a", "b", "old_name"]));
+    sandbox.tf(APPLY).run().ok();
+    let ours = http.held().state.clone();
+    sandbox.write("main.tf", nulls(&["a", "old_name", "theirs"]));
+    sandbox.bare(APPLY).run().ok();
+    let theirs = std::mem::replace(&mut http.held().state, ours);
+    http.held().racer = Some(("OperationTypeApply", theirs));
+
+    let moved = "moved {\n from = null_resource.old_name\n to = null_resource.new_name\n}\n";
+    sandbox.write("main.tf", nulls(&["a", "new_name", "theirs", "ours"]) + moved);
+    sandbox.tf(&format!("{APPLY} -lock-timeout=1m")).run().ok();
+    let run = log(&sandbox, "").remove(0);
+    assert_eq!(run["added"], json!(["null_resource.new_name", "null_resource.ours"]));
+    assert_eq!(run["removed"], json!(["null_resource.old_name"]));
+    let change = &run["changed_elsewhere"];
+    assert_eq!((&change["added"], &change["removed"]), (&json!(["null_resource.theirs"]), &json!(["null_resource.b"])));
+    sandbox.tfshim("backup restore previous").run().exits(1).says("null_resource.theirs  (added elsewhere)");
 }
 
 #[test]

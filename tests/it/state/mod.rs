@@ -7,7 +7,6 @@ mod identity;
 mod locks;
 mod log;
 mod meanwhile;
-mod parsers;
 mod recover;
 mod rehearse;
 mod remote;

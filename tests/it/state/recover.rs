@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use super::on_http;
 use crate::support::backends::Http;
+use crate::support::manual::assert_shows;
 use crate::support::parts::{TF_0_12, TF_1_3, TF_1_15, TOFU};
 use crate::support::project::{APPLY, Job, nulls};
 use crate::support::terminal::Terminal;
@@ -91,12 +92,14 @@ fn the_next_apply_warns_above_its_prompt_and_adopts_what_was_written() {
     }
     terminal.send("no\n");
     terminal.wait();
-    sandbox.tf("plan").run().ok().says("null_resource.slow  (was in flight");
+    assert_shows("recovery.md", &sandbox.tf("plan").run().ok().says("null_resource.slow  (was in flight").stderr);
+    assert_shows("recovery.md", &sandbox.tfshim("recover").run().exits(3).stdout);
     sandbox.tfshim("doctor").run().exits(3).prints("1 created, 1 in flight").prints("fix: tfshim recover");
 
     sandbox.write("tfshim-recover.tf", "# mine\n");
     let said = sandbox.tfshim("recover --write").run().exits(3).prints("tfshim-recover-2.tf");
-    said.prints("Delete the file after that apply").prints("cannot be imported by their printed ID");
+    let said = said.prints("Delete the file after that apply").prints("cannot be imported by their printed ID");
+    assert_shows("recovery.md", &said.stdout);
     sandbox.tfshim("recover --write").run().exits(3).prints("Wrote nothing");
     assert_eq!(sandbox.read("tfshim-recover.tf"), "# mine\n");
     // A plan refreshes what it would import, which does not put that in the state.
@@ -105,6 +108,7 @@ fn the_next_apply_warns_above_its_prompt_and_adopts_what_was_written() {
 
     let said = sandbox.tf(APPLY).run().ok().prints("1 imported, 1 added").stderr;
     assert!(http.state().contains(&id) && records(&sandbox).is_empty());
+    assert_shows("recovery.md", &said[said.find("tfshim: the import blocks").unwrap()..]);
     sandbox.bash(said.split_once("Delete them with: ").unwrap().1.lines().next().unwrap()).run().ok();
     assert!(sandbox.exists("tfshim-recover.tf") && !sandbox.exists("tfshim-recover-2.tf"));
     sandbox.tf("plan -detailed-exitcode").run().ok().silent();
@@ -268,7 +272,7 @@ fn a_state_that_opentofu_encrypts_is_compared_too() {
 }
 
 /// A small file system needs a mount namespace, which macOS lacks.
-#[cfg(target_os = "linux")]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs unshare")]
 #[test]
 fn a_disk_that_fills_up_during_the_apply_loses_nothing() {
     let main = r#"resource "null_resource" "filler" {

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use super::{id, on_http};
 use crate::support::backends::declare;
+use crate::support::manual::assert_shows;
 use crate::support::parts::{self, TF_1_15, TOFU};
 use crate::support::project::{APPLY, nulls};
 use crate::support::{Run, Sandbox};
@@ -217,6 +218,7 @@ fn settings_that_did_not_take_mean_no_clear_copy_and_one_line() {
 
     sandbox.write(".tfshim.toml", format!("backups.recipients = ['{key}']"));
     assert_one_line_and_no_copy(&sandbox, "is not trusted; read it, then run: tfshim trust");
+    assert_shows("encryption.md", &sandbox.apply(PLANTED).stderr);
     sandbox.tfshim("doctor").run().prints("no backup can be taken");
     sandbox.tfshim("trust").run().ok();
     sandbox.apply(PLANTED).silent();
@@ -291,6 +293,7 @@ fn one_command_makes_a_key_writes_the_settings_and_encrypts_what_is_stored() {
 
     let key = sandbox.home.join(".config/tfshim/key.txt");
     let ran = sandbox.tfshim("backup encrypt").run().ok().never("AGE-SECRET-KEY");
+    assert_shows("encryption.md", &ran.stdout);
     ran.prints(&format!("The new key is {}", key.display())).prints("Keep a copy").prints("Encrypted 4 snapshots");
     assert_eq!((holding(&sandbox, "planted"), ids(&sandbox)), (vec![], before.clone()));
     assert_eq!(before.iter().rev().map(|id| sandbox.snapshot(id)).collect::<Vec<_>>(), states);
@@ -349,7 +352,8 @@ fn encrypting_to_given_keys_changes_nothing_until_all_is_in_order() {
 #[test]
 fn clear_copies_of_remote_state_are_announced_once_on_a_machine() {
     let (sandbox, _http) = on_http(TF_1_15, PLANTED);
-    sandbox.tf(APPLY).run().ok().says("keeping copies of http:").says("run: tfshim backup encrypt");
+    let ran = sandbox.tf(APPLY).run().ok().says("keeping copies of http:").says("run: tfshim backup encrypt");
+    assert_shows("encryption.md", &ran.stderr);
     let _other = crate::support::backends::Http::start(&sandbox);
     sandbox.bare("init -reconfigure").run().ok();
     sandbox.tf(APPLY).run().ok().never("keeping copies");

@@ -1,4 +1,4 @@
-//! Seeded properties of the parsers for arguments, settings, states, plans and lock errors.
+//! Seeded properties of the parsers for arguments, states, plans and lock errors.
 
 use std::ffi::OsString;
 use std::io::{Cursor, Write};
@@ -7,16 +7,16 @@ use std::os::unix::ffi::OsStringExt;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use serde_json::json;
-use tfshim::env::Env;
-use tfshim::terraform::address::{self, Address};
-use tfshim::terraform::args::Kind;
-use tfshim::terraform::lock_info::LockError;
-use tfshim::terraform::plan::Plan;
-use tfshim::terraform::state::{Content, with_serial};
-use tfshim::terraform::{Call, hcl};
-use tfshim::ui;
 
-use crate::support::seeded;
+use super::address::{self, Address};
+use super::args::Kind;
+use super::lock_info::LockError;
+use super::plan::Plan;
+use super::samples::seeded;
+use super::state::{Content, with_serial};
+use super::{Call, hcl};
+use crate::env::Env;
+use crate::ui;
 
 fn word() -> impl Strategy<Value = OsString> {
     let known = ["apply", "state", "rm", "env", "--", "-", "", "-var", "-chdir=", "-no-color", "-lock=F", "--=", "'"];
@@ -103,6 +103,6 @@ fn deep_nesting_in_a_state_overflows_nothing() {
     let deep = "[".repeat(1_000_000) + &"]".repeat(1_000_000);
     let state = format!(r#"{{"version": 4, "lineage": "l", "outputs": {{"o": {deep}}}}}"#);
     assert!(Content::read(state.as_bytes()).unwrap().summary().is_some());
-    assert!(tfshim::terraform::state::diff::Document::parse(state.as_bytes()).is_err());
+    assert!(super::state::diff::Document::parse(state.as_bytes()).is_err());
     assert!(Plan::from_json(deep.as_bytes()).is_err());
 }
