@@ -76,13 +76,13 @@ fn ctrl_c_at_the_prompt_gives_terraform_s_own_lines() {
             terminal.expect(PROMPT);
             terminal.send("\x03");
         });
-        // Terraform itself races its note of the interrupt against its error.
-        let mut lines: Vec<String> = screen.split('\n').map(str::to_owned).collect();
-        lines.sort();
-        lines
+        // Terraform races this note against its own exit: it comes before the error, after it, or not at all.
+        let note = "Interrupt received.\r\nPlease wait for Terraform to exit or data loss may occur.\r\n\
+            Gracefully shutting down...\r\n";
+        screen.replace(note, "").lines().filter(|line| !line.is_empty()).map(str::to_owned).collect::<Vec<_>>()
     });
     assert_eq!(through_shim, bare);
-    assert!(bare.iter().any(|line| line.contains("Interrupt received")), "{bare:#?}");
+    assert!(bare.iter().any(|line| line == "Error: error asking for approval: interrupted"), "{bare:#?}");
 }
 
 #[test]

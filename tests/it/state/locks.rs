@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use super::{lock_status, on_http};
 use crate::support::backends::Http;
+use crate::support::manual::assert_shows;
 use crate::support::parts::{TF_0_12, TF_0_13, TF_1_3, TF_1_5, TF_1_9, TF_1_15, TOFU};
 use crate::support::project::{APPLY, SLOW, nulls};
 use crate::support::terminal::Terminal;
@@ -112,7 +113,29 @@ fn a_dead_run_s_lock_is_stale_and_is_broken_only_on_request() {
     let broken = sandbox.tfshim("lock break --yes --json").run().ok().json();
     assert!(!http.is_locked() && sandbox.snapshot(broken["snapshot"].as_str().unwrap()).contains("null_resource"));
     sandbox.tf("plan").run().ok().says("did not finish");
+    sandbox.tf("plan").run().ok().never("did not finish").says("tfshim recover");
+    sandbox.tfshim("recover --forget").run();
     sandbox.tf("plan").run().ok().silent();
+}
+
+#[test]
+fn the_manual_shows_what_a_locked_state_gives_on_a_terminal() {
+    let (sandbox, http) = stranded();
+    let shows = |command, answer: Option<&str>, exit_code| {
+        let mut terminal = Terminal::start(command);
+        if let Some(answer) = answer {
+            terminal.expect("to go on:");
+            terminal.send(answer);
+        }
+        assert_eq!(terminal.wait().code(), Some(exit_code), "{}", terminal.screen());
+        assert_shows("locks.md", &terminal.screen());
+        terminal.screen()
+    };
+    assert_shows("troubleshooting.md", &shows(sandbox.tf("plan"), None, 1));
+    assert_shows("troubleshooting.md", &shows(sandbox.tfshim("lock break"), Some("yes\n"), 0));
+    sandbox.tf("plan").run().ok();
+    http.lock_as("teammate@desk");
+    shows(sandbox.tf("plan"), None, 1);
 }
 
 #[test]
