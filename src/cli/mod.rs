@@ -85,7 +85,7 @@ enum Command {
     Log(log::Options),
     /// Show what an upgrade would do, without changing anything
     Rehearse(rehearse::Options),
-    /// Accept a risky plan in strict mode
+    /// Show what the guard found, or accept a risky plan in strict mode
     #[command(subcommand)]
     Guard(guard::Command),
     /// Print the command reference, or write man pages
@@ -106,6 +106,10 @@ pub enum Status {
 
 pub fn main(env: Env, args: Vec<OsString>) -> ExitCode {
     ui::init(&env);
+    if let Some(error) = rehearse::missing_dashes(&env, &args) {
+        ui::error(&error);
+        return ExitCode::from(2);
+    }
     let cli = Cli::parse_from(std::iter::once("tfshim".into()).chain(args.clone()));
     let status = run(env, cli, args).unwrap_or_else(|error| {
         ui::error(&error);

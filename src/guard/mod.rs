@@ -4,7 +4,7 @@
 mod aftermath;
 mod failure;
 pub mod inventory;
-mod lesson;
+mod inventory_update;
 mod observer;
 pub mod rehearsal;
 pub mod review;

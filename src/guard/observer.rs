@@ -7,12 +7,12 @@ use jiff::Timestamp;
 
 use super::aftermath::Aftermath;
 use super::inventory::Inventory;
-use super::lesson::{Lesson, Look};
+use super::inventory_update::{InventoryUpdate, StateSeen};
 use super::review::{self, Finding, Subject};
 use super::reviewer::{self, Reviewer};
 use super::transcript::Transcript;
 use super::var_files::VarFiles;
-use super::versions::Versions;
+use super::versions::{Since, Versions};
 use super::{strict, wording};
 use crate::config::GuardMode;
 use crate::driver;
@@ -101,7 +101,7 @@ impl<'a> Guard<'a> {
         let mut block: Vec<Notice> = findings.iter().map(|finding| self.reviewer.wording().notice(finding)).collect();
         let is_named = findings.iter().any(|finding| matches!(finding, Finding::Upgrade { .. }));
         if let Some(upgrade) = &self.reviewer.known.upgrade
-            && !(is_named || upgrade.is_from_state || self.facts.call.destroys())
+            && !(is_named || upgrade.since == Since::StateWritten || self.facts.call.destroys())
         {
             block.push(Notice::note(upgrade));
         }
@@ -162,7 +162,21 @@ impl<'a> Guard<'a> {
             self.review_printed(CLOSING_ROWS, saved, notices);
         } else if succeeded && self.facts.is_guarded() {
             notices.extend(self.block(&[]));
+            notices.extend(self.unread().filter(|_| ending.outcome.is_watched));
         }
+    }
+
+    /// For output in which no plan was found.
+    fn unread(&self) -> Option<Notice> {
+        let call = self.facts.call;
+        let expects_changes = !call.is_on("refresh-only") && !call.destroys() && !call.is_on("destroy");
+        expects_changes.then(|| Notice::note("this plan was not checked: no plan was found in the output"))
+    }
+
+    fn is_empty_plan(&self) -> bool {
+        let Transcript { plan, has_plan, refreshed, .. } = &self.transcript;
+        let is_whole = self.refreshes_all() && !plan.is_destroy && !plan.is_refresh_only && !refreshed.is_empty();
+        *has_plan && is_whole && plan.changes.is_empty() && self.transcript.adds_up()
     }
 
     fn record_success(&self, ending: &Ending) -> Result<()> {
@@ -181,12 +195,12 @@ impl<'a> Guard<'a> {
         let facts = self.facts;
         let mut inventory = std::mem::take(&mut self.reviewer.known.inventory);
         let was_empty = inventory.resources.is_empty();
-        let lesson = Lesson {
+        let update = InventoryUpdate {
             now: Timestamp::now(),
             call: facts.call,
             succeeded: ending.succeeded(facts) && ending.outcome.interrupts == 0,
-            before: Look { content: content(facts, &self.file), snapshot: facts.before.id() },
-            after: Look { content: ending.after.content(), snapshot: ending.after.id() },
+            before: StateSeen { content: content(facts, &self.file), snapshot: facts.before.id() },
+            after: StateSeen { content: ending.after.content(), snapshot: ending.after.id() },
             transcript: &self.transcript,
             refreshed_all: self.refreshes_all() && !self.transcript.refreshed.is_empty(),
             is_watched: ending.outcome.is_watched,
@@ -196,16 +210,16 @@ impl<'a> Guard<'a> {
                 .map(|findings| (facts.plan().unwrap_or(&self.transcript.plan), findings)),
             lost,
         };
-        lesson.teach(&mut inventory);
+        update.apply_to(&mut inventory);
         // A snapshot from after this time is another run's, which may have overlapped with a plan.
         let stored = ending.after.id().and_then(|id| id.time()).unwrap_or_default();
-        inventory.updated = if facts.writes_state() { lesson.now.max(stored) } else { self.started };
+        inventory.updated = if facts.writes_state() { update.now.max(stored) } else { self.started };
         if !(was_empty && inventory.resources.is_empty()) {
             inventory.keep(&facts.journal())?;
         }
         // A migration empties its sources, and `state mv -state-out` fills another state.
-        for (other, _) in facts.others.iter().filter(|_| lesson.succeeded) {
-            Inventory { updated: lesson.now, ..Inventory::default() }
+        for (other, _) in facts.others.iter().filter(|_| update.succeeded) {
+            Inventory { updated: update.now, ..Inventory::default() }
                 .keep(&Journal::of(&facts.ctx.paths, &other.key))?;
         }
         Ok(())
@@ -219,8 +233,7 @@ impl Observer for Guard<'_> {
             return Ok(());
         }
         if facts.writes_state() && facts.surely_uses_state() {
-            let file = facts.state.path().and(facts.before.summary());
-            self.versions.warn_of_first_write(facts.binary.flavor, &facts.journal(), file, notices);
+            notices.extend(self.versions.first_write(facts));
         }
         let Some(saved) = &facts.saved_plan else {
             notices.extend(
@@ -251,6 +264,7 @@ impl Observer for Guard<'_> {
         }
         match event {
             Event::Prompt if self.transcript.has_plan => self.review_printed(PROMPT_ROWS, None, notices),
+            Event::Prompt if self.facts.is_guarded() => notices.extend(self.unread()),
             Event::PlanEnded(_) if call.is_on("auto-approve") => self.review_printed(CLOSING_ROWS, None, notices),
             _ => {}
         }
@@ -267,6 +281,9 @@ impl Observer for Guard<'_> {
         }
         if self.findings.is_none() && plans(facts) && facts.saved_plan.is_none() {
             self.review_at_the_end(ending, notices);
+        }
+        if succeeded && facts.call.command == Subcommand::Plan && self.is_empty_plan() {
+            notices.tolerate(NOT_RECORDED, self.versions.record_empty_plan(&facts.journal()));
         }
         let mut said = Notices::default();
         let lost = self.aftermath.report(ending, &self.transcript, &mut said);

@@ -61,13 +61,15 @@ fn refuse_unsaved(ctx: &Context, binary: &Binary, call: &Call) -> anyhow::Error 
     )
 }
 
-fn spell((name, value): &(String, Option<OsString>)) -> String {
+/// An option as it can be shown, after a space.
+pub fn spell((name, value): &(String, Option<OsString>)) -> String {
     let flag = ui::quote(format!("-{name}"));
     match value {
         None => format!(" {flag}"),
         Some(value) if SHOWN_VALUES.contains(&name.as_str()) || args::parse_switch(value).is_some() => {
             format!(" {flag}={}", ui::quote(value))
         }
+        Some(_) if name == "var" => format!(" {flag}=NAME=VALUE"),
         Some(_) => format!(" {flag}=VALUE"),
     }
 }
@@ -78,7 +80,7 @@ pub fn ensure_accepted(ctx: &Context, plan: &Path, findings: Option<&[Finding]>)
         return Ok(());
     }
     bail!(
-        "guard.mode is \"strict\" ({}), and {} {}; if it is what you want, run: {}",
+        "guard.mode is \"strict\" ({}), and {} {}.\nIf it is what you want, run: {}",
         ctx.config.source("guard.mode"),
         ui::path(plan),
         if findings.is_some() { "has the risks above" } else { "cannot be checked" },

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::transcript::Transcript;
-use super::wording::{BLOCK_LIMIT, import_block, set_in};
+use super::wording::{BLOCK_LIMIT, import_block, import_id, set_in};
 use super::{listed, with_id};
 use crate::context::Context;
 use crate::process::Outcome;
@@ -55,17 +55,17 @@ impl Transition<'_> {
         .with_evidence(listed(vanished.iter().map(|address| with_id(address, id(address))), &log));
         // A suggestion is pasted into HCL, so it is made only of what cannot be anything but text.
         let safe = vanished.iter().filter(|address| Address::parse(address).is_some());
-        let imports: Vec<String> =
-            safe.filter_map(|address| Some(import_block(address, id(address)?))).take(BLOCK_LIMIT).collect();
+        let imports: Vec<String> = safe
+            .filter_map(|address| Some(import_block(address, import_id(self.before.instances.get(address)?)?)))
+            .take(BLOCK_LIMIT)
+            .collect();
         if !imports.is_empty() {
-            notice = notice
-                .with_remedy("if they still exist, blocks like these may bring them back (check the plan first):");
+            notice = notice.with_remedy("If they still exist, add these blocks, and check the plan:");
             notice = notice.with_remedy(set_in(&imports.join("\n")));
         }
         if let Some(snapshot) = self.snapshot {
             let restore = self.state.tfshim(self.ctx, &format!("backup restore {snapshot}"));
-            notice = notice
-                .with_remedy(format_args!("snapshot {snapshot} still has them; to go back to it, run: {restore}"));
+            notice = notice.with_remedy(format_args!("To put the state from before back, run: {restore}"));
         }
         Some(notice)
     }

@@ -104,6 +104,25 @@ impl VarFiles {
         Journal::of(&ctx.paths, &state.key).keep_fact(APPLIED, &environment)
     }
 
+    /// The files that this state is likely to need: those of its last apply, or else those named after it, or
+    /// else the only one in the directory that Terraform does not load by itself.
+    pub fn likely(ctx: &Context, state: &StateRef) -> Vec<String> {
+        let last: Option<Environment> = Journal::of(&ctx.paths, &state.key).fact(APPLIED);
+        if let Some(last) = last.filter(|last| last.files.0.iter().all(|file| ctx.dir.join(file).is_file())) {
+            return last.files.0.into_iter().collect();
+        }
+        let mut files: Vec<String> = fs::list(&ctx.dir).iter().map(|file| fs::file_name(file).to_owned()).collect();
+        files.retain(|file| {
+            let stem = file.trim_end_matches(".json").strip_suffix(".tfvars");
+            stem.is_some_and(|stem| stem != "terraform" && !stem.ends_with(".auto"))
+        });
+        if files.len() > 1 {
+            let own = Environment::of(ctx, state);
+            files.retain(|file| own.is_named_in(file));
+        }
+        files
+    }
+
     pub fn mismatch(&self, ctx: &Context, state: &StateRef, has_resources: bool) -> Option<Mismatch> {
         if self.0.is_empty() {
             return None;

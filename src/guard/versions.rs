@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::context::Context;
 use crate::driver::Binary;
 use crate::run::journal::Journal;
-use crate::run::{Notice, Notices};
+use crate::run::{Facts, Notice};
 use crate::terraform::state::Summary;
 use crate::terraform::{Flavor, Version, lockfile};
 use crate::ui;
@@ -25,18 +25,40 @@ pub struct Versions {
     pub providers: BTreeMap<String, String>,
 }
 
+/// The versions that the resources are known to agree with.
+#[derive(Serialize, Deserialize)]
+struct LastApply {
+    #[serde(flatten)]
+    versions: Versions,
+    /// It was a plan that found nothing to apply.
+    #[serde(default)]
+    is_plan: bool,
+}
+
 /// How the versions in use differ from those that a state knows.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Upgrade {
     /// Each as "Terraform 1.5.7 -> 1.9.8".
     pub changes: Vec<String>,
-    /// The state itself names the old version. Otherwise it is that of this machine's last apply.
-    pub is_from_state: bool,
+    pub since: Since,
+}
+
+/// Where the old versions are known from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Since {
+    StateWritten,
+    Apply,
+    EmptyPlan,
 }
 
 impl fmt::Display for Upgrade {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let since = if self.is_from_state { "the state was last written" } else { "the last apply on this machine" };
+        let since = match self.since {
+            Since::StateWritten => "the state was last written",
+            Since::Apply => "the last apply on this machine",
+            Since::EmptyPlan => "the last plan without changes on this machine",
+        };
         write!(f, "versions changed since {since}: {}", self.changes.join(", "))
     }
 }
@@ -52,14 +74,21 @@ impl Versions {
 
     /// `file` is the state if it is local: `state pull` rewrites the version in a remote one.
     pub fn upgrade(&self, journal: &Journal, file: Option<&Summary>) -> Option<Upgrade> {
-        let (changes, is_from_state) = match journal.fact(LAST_APPLY) {
-            Some(last) => (self.changes_since(&last), false),
+        let (changes, since) = match journal.fact(LAST_APPLY) {
+            Some(LastApply { versions, is_plan }) => {
+                (self.changes_since(&versions), if is_plan { Since::EmptyPlan } else { Since::Apply })
+            }
             None => {
                 let (old, new) = (file?.terraform_version.as_ref()?, self.version.as_ref()?);
-                (Vec::from_iter((old != new).then(|| format!("{} -> {} {new}", ui::inline(old), self.product))), true)
+                let change = (old != new).then(|| format!("{} -> {} {new}", ui::inline(old), self.product));
+                (Vec::from_iter(change), Since::StateWritten)
             }
         };
-        (!changes.is_empty()).then_some(Upgrade { changes, is_from_state })
+        (!changes.is_empty()).then_some(Upgrade { changes, since })
+    }
+
+    pub fn last_applied(journal: &Journal) -> Option<Self> {
+        journal.fact(LAST_APPLY).map(|last: LastApply| last.versions)
     }
 
     /// Each as "Terraform 1.5.7 -> 1.9.8". A provider that came or went is no change of version.
@@ -82,33 +111,34 @@ impl Versions {
         changes.iter().map(|change| ui::inline(change).into_owned()).collect()
     }
 
-    /// `file` is the state if it is local: `state pull` rewrites the version in a remote one.
-    pub fn warn_of_first_write(
-        &self,
-        flavor: Flavor,
-        journal: &Journal,
-        file: Option<&Summary>,
-        notices: &mut Notices,
-    ) {
-        let last: Option<Self> = journal.fact(LAST_WRITE);
+    /// For a newer version that is about to write this state for the first time.
+    pub fn first_write(&self, facts: &Facts) -> Option<Notice> {
+        let (flavor, is_remote) = (facts.binary.flavor, facts.state.path().is_none());
+        let last: Option<Self> = facts.journal().fact(LAST_WRITE);
         // An apply without changes leaves the old version in the file, and was warned already.
         if last.as_ref().is_some_and(|last| last.version == self.version) {
-            return;
+            return None;
         }
         let is_same_product = last.as_ref().is_none_or(|last| last.product == self.product);
-        let writer = file.and_then(|file| file.terraform_version.clone()).or(last.and_then(|last| last.version));
-        let parse = |version: &Option<String>| version.as_deref().and_then(Version::parse);
-        if let Some((old, new)) = parse(&writer).zip(parse(&self.version)).filter(|(old, new)| old < new) {
-            // OpenTofu's releases start at 1.6.
-            let can_stay = is_same_product && (flavor == Flavor::Terraform || old >= Version::new(1, 6, 0));
-            let advice = can_stay.then(|| format!("; to stay on {old}, run: tfshim pin{} {old}", flavor.flag()));
-            notices.push(Notice::warning(format!(
-                "{} {new} is about to write a state that {old} last wrote, and older versions may not read \
-                 it afterwards{}",
-                self.product,
-                advice.unwrap_or_default()
-            )));
+        // `state pull` rewrites the version in a remote state.
+        let in_file = facts.state.path().and(facts.before.summary()).and_then(|file| file.terraform_version.clone());
+        let old = Version::parse(&in_file.or(last.and_then(|last| last.version))?)?;
+        let new = Version::parse(self.version.as_ref()?).filter(|new| old < *new)?;
+        let mut notice =
+            Notice::warning(format!("{} {new} is about to write a state that {old} last wrote.", self.product))
+                .with_remedy("Older versions may not read it afterwards.");
+        // These refuse any state that bears a later version, and both a pull and a push stamp it with their own.
+        if is_remote && old < Version::new(0, 14, 0) {
+            notice = notice
+                .with_remedy(format_args!("A restore cannot give a remote state back to {}.{}.", old.major, old.minor))
+                .with_remedy("To keep a way back, first copy the state in the backend itself.");
         }
+        // OpenTofu's releases start at 1.6.
+        if is_same_product && (flavor == Flavor::Terraform || old >= Version::new(1, 6, 0)) {
+            let pin = facts.ctx.tfshim(&format!("pin{} {old}", flavor.flag()));
+            notice = notice.with_remedy(format_args!("To stay on {old}, run: {pin}"));
+        }
+        Some(notice)
     }
 
     pub fn record_write(&self, journal: &Journal) -> Result<()> {
@@ -116,6 +146,15 @@ impl Versions {
     }
 
     pub fn record_apply(&self, journal: &Journal) -> Result<()> {
-        journal.keep_fact(LAST_APPLY, self)
+        journal.keep_fact(LAST_APPLY, &LastApply { versions: self.clone(), is_plan: false })
+    }
+
+    /// A whole plan with nothing to do shows as well as an apply that these versions change nothing. Where CI
+    /// applies, it is all that this machine ever sees.
+    pub fn record_empty_plan(&self, journal: &Journal) -> Result<()> {
+        if Self::last_applied(journal).as_ref() == Some(self) {
+            return Ok(());
+        }
+        journal.keep_fact(LAST_APPLY, &LastApply { versions: self.clone(), is_plan: true })
     }
 }

@@ -13,6 +13,7 @@ use crate::driver::Binary;
 use crate::project::{StateRef, advice, datadir};
 use crate::run::{Notice, SnapshotId, Unsaved};
 use crate::terraform::address::{self, Address};
+use crate::terraform::state::Instance;
 use crate::ui;
 
 /// A block to paste takes four lines, so fewer are shown than of other items.
@@ -113,20 +114,19 @@ impl Wording<'_> {
     fn missing(&self, addresses: &[String], last_seen: &Sighting) -> Notice {
         let (they, them, exist) = if addresses.len() == 1 { ("it", "it", "exists") } else { ("they", "them", "exist") };
         let problem = format!(
-            "this plan creates {} that this machine saw in the state {}, and nobody here asked to remove {them}:",
+            "this plan creates {} that this machine saw in the state {}:",
             ui::count(addresses.len(), "resource"),
             ui::ago(last_seen.time)
         );
-        let mut notice = Notice::warning(problem).with_evidence(self.list(addresses.iter().cloned()));
+        let notice = Notice::warning(problem).with_evidence(self.list(addresses.iter().cloned()));
         let snapshot = kept_snapshot(self.ctx, self.state, last_seen);
-        if let Some(snapshot) = snapshot {
-            notice = notice.with_remedy(format_args!("Snapshot {snapshot} has {them}."));
-        }
+        let kept = snapshot.map(|snapshot| format!(" Snapshot {snapshot} has {them}.")).unwrap_or_default();
+        let notice = notice.with_remedy(format_args!("Nobody here asked to remove {them}.{kept}"));
         let old = snapshot.and_then(|id| inventory::read_snapshot(self.ctx, self.state, id)).unwrap_or_default();
         let has_blocks = !self.binary.predates(self.ctx, 1, 5);
         // What is pasted into HCL is made only of what cannot be anything but text.
         let imports = addresses.iter().filter(|address| Address::parse(address).is_some()).map(|address| {
-            let id = old.instances.get(address).and_then(|old| old.id.as_deref()).unwrap_or("ITS_ID");
+            let id = old.instances.get(address).and_then(import_id).unwrap_or("ITS_ID");
             if has_blocks { import_block(address, id) } else { self.command("import", address, id) }
         });
         let how = if has_blocks { "add" } else { "run" };
@@ -138,7 +138,9 @@ impl Wording<'_> {
         let problem = format!("{upgrade}\nThis plan replaces {}:", ui::count(replaced.len(), "resource"));
         Notice::warning(problem)
             .with_evidence(self.list(replaced.iter().map(|it| with_cause(&it.address, &it.forced_by))))
-            .with_remedy("If you did not ask for that, the new version is the cause. Go back to the old one.")
+            .with_remedy(
+                "If you did not change those attributes, the new version is the cause. Go back to the old one.",
+            )
     }
 
     fn renamed(&self, renames: &[Rename]) -> Notice {
@@ -199,6 +201,11 @@ impl LossReport {
             restore: snapshot.map(|id| state.tfshim(ctx, &format!("backup restore {id}{force}"))),
         }
     }
+}
+
+/// `random_password` has the ID "none", and importing that would make it the password.
+pub fn import_id(instance: &Instance) -> Option<&str> {
+    instance.id.as_deref().filter(|id| *id != "none")
 }
 
 pub fn import_block(address: &str, id: &str) -> String {

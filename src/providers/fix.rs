@@ -71,7 +71,8 @@ fn fix_in(project: &Project, cli: &CliConfig, original: &LockFile, upgrade: bool
     warnings.extend(explain::signers(project, original, &file, request.route));
     for finding in check::against_configuration(ctx, flavor, &file, cli) {
         // `init` either adds the provider, or says why no version of it could be selected.
-        let command = if finding.kind == Kind::MissingProvider { advice::terraform(ctx, flavor, "init") } else { finding.fix };
+        let command =
+            if finding.kind == Kind::MissingProvider { advice::terraform(ctx, flavor, "init") } else { finding.fix };
         warnings.push(format!("{}; run: {command}", finding.message));
     }
     Ok(Fixed { has_changed: file != *original, warnings })

@@ -35,7 +35,8 @@ pub fn take_from(data_dir: &Path, scratch: &Path) -> Result<()> {
     };
     // `entries` does not look behind a linked directory, where Terraform installs all the same.
     let cache = private_cache(scratch);
-    let cached = (0..PACKAGE_DEPTH).fold(vec![cache.clone()], |dirs, _| dirs.iter().flat_map(|dir| fs::list(dir)).collect());
+    let cached =
+        (0..PACKAGE_DEPTH).fold(vec![cache.clone()], |dirs, _| dirs.iter().flat_map(|dir| fs::list(dir)).collect());
     let places = cached.iter().filter_map(|package| Some(root(data_dir).join(package.strip_prefix(&cache).ok()?)));
     for link in entries(data_dir).into_iter().chain(places) {
         let Some(target) = link.read_link().ok().filter(is_inside) else { continue };

@@ -158,7 +158,7 @@ impl Call {
     }
 
     pub fn is_targeted(&self) -> bool {
-        ["target", "target-file", "exclude", "exclude-file"].iter().any(|flag| self.value(flag).is_some())
+        ["target", "target-file", "exclude", "exclude-file", "invoke"].iter().any(|flag| self.value(flag).is_some())
     }
 
     pub fn succeeded(&self, status: ExitStatus) -> bool {

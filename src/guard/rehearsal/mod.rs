@@ -1,6 +1,9 @@
 //! Answers "what would this upgrade do?" by planning twice in a copy of the project.
 
+mod baseline;
+mod difference;
 mod shadow;
+mod stand_ins;
 
 use std::ffi::OsString;
 use std::fs::File;
@@ -10,128 +13,252 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use serde::Serialize;
 
+pub use baseline::Baseline;
+pub use difference::Difference;
+
+use crate::config::CacheMode;
 use crate::context::Context;
 use crate::driver::{self, Binary};
+use crate::env::{Env, GIT_REPOSITORY_VARIABLES};
 use crate::process::{self, Deferral, Outcome, Protection, helper};
+use crate::project::backend::{Backend, variable_flags};
+use crate::providers::{self, SayNow};
+use crate::run::Notices;
 use crate::terraform::args::{self, is_args_variable};
-use crate::terraform::plan::{Action, Change, Plan};
-use crate::terraform::{hcl, output};
+use crate::terraform::lockfile::{Address, LockFile};
+use crate::terraform::output::{self, Obstacles};
+use crate::terraform::plan::Plan;
+use crate::terraform::{Call, hcl};
 use crate::{fs, ui};
+use baseline::Providers;
 use shadow::Shadow;
+use stand_ins::StandIns;
 
-pub struct Rehearsal {
+pub struct Rehearsal<'a> {
+    project: &'a Context,
+    /// `None` for a local state.
+    backend: Option<&'a Backend>,
     shadow: Shadow,
     plan_args: Vec<OsString>,
+    say_now: SayNow<'a>,
     /// Last, so that it outlasts the copy, which holds a plan and a state.
     _interrupts: Deferral,
 }
 
-/// What one version makes of the project.
+/// The versions for one of the two plans.
+pub struct Side<'a> {
+    pub binary: &'a Binary,
+    /// These plan in the place of whatever versions the configuration asks for.
+    pub providers: &'a Providers,
+    pub installs: Install,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Install {
+    /// Unless the plan asks for it.
+    #[default]
+    Nothing,
+    /// Links to the project's own packages, for an `init` that is run only for the backend's sake.
+    Borrowed,
+    Locked,
+    Newest,
+}
+
+/// What had to be done to the copy before it could plan.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Preparation {
+    pub lifts_required_version: bool,
+    pub reconfigures: bool,
+    pub unlocks: Vec<Address>,
+    installs: Install,
+}
+
+/// What one side makes of the project.
 #[derive(Default)]
 pub struct Trial {
     pub plan: Option<Plan>,
     pub errors: Vec<String>,
+    pub obstacles: Obstacles,
+    pub preparation: Preparation,
 }
 
-/// What the candidate does that today's versions do not.
-#[derive(Debug, Default, Serialize)]
-pub struct Difference {
-    pub changes: Vec<NewChange>,
-    pub errors: Vec<String>,
-}
-
-#[derive(Debug, Serialize)]
-pub struct NewChange {
-    pub address: String,
-    pub action: Action,
-    /// The attributes that force a replacement, or that an update changes.
-    pub attributes: Vec<String>,
-    pub vanished: bool,
-}
-
-impl Rehearsal {
-    pub fn prepare(ctx: &Context, plan_args: &[OsString]) -> Result<Self> {
+impl<'a> Rehearsal<'a> {
+    pub fn prepare(
+        project: &'a Context,
+        backend: Option<&'a Backend>,
+        plan_args: &[OsString],
+        say_now: SayNow<'a>,
+    ) -> Result<Self> {
         // The first plan would drain a pipe, and leave the second without those variables.
         let mut piped = Vec::new();
         for (at, name) in args::var_files(plan_args) {
-            let path = ctx.dir.join(name);
+            let path = project.dir.join(name);
             if path.exists() && !path.is_file() && !path.is_dir() {
                 piped.push((at, read_pipe(&path)?));
             }
         }
         let interrupts = Deferral::start()?;
-        let (shadow, mut plan_args) = (Shadow::of(ctx)?, plan_args.to_vec());
+        let (shadow, mut plan_args) = (Shadow::of(project)?, plan_args.to_vec());
         for (at, variables) in piped {
             let copy = shadow.file(&format!("variables-{at}"));
             fs::write_private(&copy, &variables)?;
             plan_args[at] = if plan_args[at].as_encoded_bytes().starts_with(b"-") { "-var-file=" } else { "" }.into();
             plan_args[at].push(copy);
         }
-        Ok(Self { shadow, plan_args, _interrupts: interrupts })
+        Ok(Self { project, backend, shadow, plan_args, say_now, _interrupts: interrupts })
     }
 
     pub fn ctx(&self) -> &Context {
         &self.shadow.ctx
     }
 
-    pub fn plan(&self, binary: &Binary) -> Result<Trial> {
+    /// Plans, and while Terraform asks for something that can be done in the copy, does it and tries again.
+    pub fn trial(&self, side: &Side) -> Result<Trial> {
+        let mut preparation = Preparation { installs: side.installs, ..Preparation::default() };
+        loop {
+            let trial = self.attempt(side, &preparation)?;
+            let next = preparation.overcoming(&trial.obstacles, self.backend.is_some());
+            if trial.plan.is_some() || next == preparation {
+                self.shadow.allow_any_version(false)?;
+                return Ok(Trial { preparation, ..trial });
+            }
+            preparation = next;
+        }
+    }
+
+    fn attempt(&self, side: &Side, preparation: &Preparation) -> Result<Trial> {
+        self.shadow.allow_any_version(preparation.lifts_required_version)?;
+        if preparation.installs != Install::Nothing
+            && let Some(failed) = self.init(side.binary, preparation)?
+        {
+            return Ok(failed);
+        }
+        let Some(stand_ins) = StandIns::needed(self, side.providers)? else { return self.plan(side.binary) };
+        if preparation.installs == Install::Nothing {
+            // The copy's providers are still the project's own, which must not be moved.
+            return Ok(Trial {
+                obstacles: Obstacles { needs_providers: true, ..Obstacles::default() },
+                ..Trial::default()
+            });
+        }
+        match stand_ins.install(side.binary)? {
+            Some(failed) => Ok(Trial { errors: failed.errors, ..Trial::default() }),
+            None => stand_ins.during(side.binary, || self.plan(side.binary)),
+        }
+    }
+
+    fn plan(&self, binary: &Binary) -> Result<Trial> {
         let file = self.shadow.file("plan");
         fs::remove(&file)?;
-        let mut out = OsString::from("-out=");
-        out.push(&file);
         // Ours come last, and so win. Nothing is written, so no lock is needed and none can be stranded.
-        let ours = ["-input=false".into(), "-lock=false".into(), "-no-color".into(), out];
-        let mut command = binary.command(&[&["plan".into()], &self.plan_args[..], &ours].concat());
+        let ours = ["-input=false".into(), "-lock=false".into(), "-no-color".into(), flag("-out=", &file)];
         // `TF_CLI_ARGS_plan` belongs to the user's way of planning, so it stays.
-        command.env("TF_DATA_DIR", self.shadow.data_dir());
-        let (outcome, errors) = self.run(command)?;
+        let command = binary.command(&[&["plan".into()], &self.plan_args[..], &ours].concat());
+        let (outcome, failed) = self.run(self.ctx(), command)?;
         if !matches!(outcome.status.code(), Some(0 | 2)) || !file.exists() {
-            return Ok(Trial { plan: None, errors });
+            return Ok(failed);
         }
         let mut show = binary.helper(self.ctx(), &self.ctx().dir);
         show.env("TF_DATA_DIR", self.shadow.data_dir()).args(["show", "-json"]).arg(&file);
         let plan = driver::plan::from_show(helper::start(&mut show, Duration::from_secs(600))?);
         process::check_interrupt()?;
         fs::remove(&file)?;
-        Ok(Trial { plan: Some(plan?), errors: Vec::new() })
+        Ok(Trial { plan: Some(plan?), ..Trial::default() })
     }
 
-    /// Prepares for an `init`, which `launch` then runs.
-    pub fn detach(&self) -> Result<()> {
-        self.shadow.detach()
-    }
-
-    /// Runs a step of `init` in the copy, and adds its errors to the list.
-    pub fn launch(&self, mut command: Command, errors: &mut Vec<String>) -> Result<Outcome> {
-        for name in self.ctx().env.names().filter(|name| is_args_variable(name)) {
-            command.env_remove(name);
+    /// Returns the failure, if it fails.
+    fn init(&self, binary: &Binary, preparation: &Preparation) -> Result<Option<Trial>> {
+        let ctx = self.ctx();
+        self.shadow.detach()?;
+        if let Some(mut lock) = LockFile::read(&ctx.dir)?.filter(|_| !preparation.unlocks.is_empty()) {
+            lock.providers.retain(|address, _| !preparation.unlocks.contains(address));
+            lock.write(&ctx.dir, binary.flavor)?;
         }
-        command.env("TF_DATA_DIR", self.shadow.data_dir());
-        let (outcome, found) = self.run(command)?;
-        *errors = found;
-        Ok(outcome)
+        let plan = Call::parse([&["plan".into()], &self.plan_args[..]].concat(), &ctx.env);
+        let mut options = [vec!["-get=false".into()], variable_flags(ctx, &plan)].concat();
+        match preparation.installs {
+            Install::Borrowed => options.extend(self.borrowing(binary)),
+            Install::Newest => options.push("-upgrade".into()),
+            Install::Nothing | Install::Locked => {}
+        }
+        match self.backend.filter(|_| preparation.reconfigures) {
+            Some(backend) => {
+                let settings = self.shadow.backend_settings(backend, binary)?;
+                options.extend(["-reconfigure".into(), flag("-backend-config=", &settings)]);
+                self.shadow.without_local_states(|| self.run_init(ctx, binary, options))
+            }
+            None => self.run_init(ctx, binary, [options, vec!["-backend=false".into()]].concat()),
+        }
     }
 
-    /// Lets any version past the root module's `required_version`.
-    pub fn lift_required_version(&self) -> Result<()> {
-        let text = "terraform {\n  required_version = \">= 0.0.0\"\n}\n";
-        Ok(fs_err::write(self.ctx().dir.join("zzz_tfshim_override.tf"), text)?)
+    /// The option with which `init` links to the project's packages, and downloads nothing.
+    fn borrowing(&self, binary: &Binary) -> Option<OsString> {
+        let installed = baseline::providers_dir(self.project);
+        (installed.is_dir() && !binary.predates(self.project, 0, 14)).then(|| flag("-plugin-dir=", &installed))
     }
 
-    fn run(&self, mut command: Command) -> Result<(Outcome, Vec<String>)> {
+    /// Returns the failure, if it fails.
+    fn run_init(&self, ctx: &Context, binary: &Binary, options: Vec<OsString>) -> Result<Option<Trial>> {
+        let words = ["init", "-input=false", "-no-color"].into_iter().map(OsString::from).chain(options);
+        let init = Call::parse(words.collect(), &Env::new(&ctx.dir, &[]));
+        let mut failed = Trial::default();
+        let mut launch = |mut command: Command| {
+            for name in ctx.env.names().filter(|name| is_args_variable(name)) {
+                command.env_remove(name);
+            }
+            // This `init` is ours, and may clone modules.
+            for name in GIT_REPOSITORY_VARIABLES {
+                command.env_remove(name);
+            }
+            let outcome;
+            (outcome, failed) = self.run(ctx, command)?;
+            Ok(outcome)
+        };
+        let outcome = if ctx.config.providers.cache == CacheMode::Off {
+            launch(binary.command(&init.args))?
+        } else {
+            // What the store has to say of a lock file is not news when that file is a copy.
+            providers::run(ctx, binary, &init, &mut launch, self.say_now, &mut Notices::default())?
+        };
+        Ok((!outcome.status.success()).then_some(failed))
+    }
+
+    /// Also returns what it complained of.
+    fn run(&self, ctx: &Context, mut command: Command) -> Result<(Outcome, Trial)> {
         process::check_interrupt()?;
         let log = self.shadow.file("errors");
-        command.current_dir(&self.ctx().dir).stdin(Stdio::null()).stdout(Stdio::null()).stderr(File::create(&log)?);
+        command.current_dir(&ctx.dir).env("TF_DATA_DIR", crate::project::datadir::path(ctx));
+        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(File::create(&log)?);
         let outcome = process::supervise(command, Protection::None, |_| ())?;
         ensure!(outcome.interrupts == 0, "the rehearsal was interrupted");
-        let mut errors = output::errors(&fs::read_text(&log, 256 * fs::MIB)?.unwrap_or_default());
+        let said = fs::read_text(&log, 256 * fs::MIB)?.unwrap_or_default();
+        let mut errors: Vec<String> = output::errors(&said).iter().map(|it| ui::inline(it).into_owned()).collect();
         if errors.is_empty() && !matches!(outcome.status.code(), Some(0 | 2)) {
             errors.push(format!("it ended with {}", outcome.status));
         }
-        Ok((outcome, errors.iter().map(|error| ui::inline(error).into_owned()).collect()))
+        Ok((outcome, Trial { errors, obstacles: Obstacles::read(&said), ..Trial::default() }))
     }
+}
+
+impl Preparation {
+    /// It only ever grows, so the attempts come to an end.
+    fn overcoming(&self, obstacles: &Obstacles, has_backend: bool) -> Self {
+        let mut next = self.clone();
+        next.lifts_required_version |= obstacles.rejects_version;
+        if obstacles.needs_reconfigure && has_backend {
+            (next.reconfigures, next.installs) = (true, next.installs.max(Install::Borrowed));
+        }
+        if obstacles.needs_providers {
+            next.installs = next.installs.max(Install::Locked);
+        }
+        next.unlocks.extend(obstacles.outdated_locks.iter().filter(|it| !self.unlocks.contains(it)).cloned());
+        next
+    }
+}
+
+fn flag(name: &str, path: &Path) -> OsString {
+    [name.as_ref(), path.as_os_str()].into_iter().collect()
 }
 
 fn read_pipe(path: &Path) -> Result<Vec<u8>> {
@@ -139,34 +266,4 @@ fn read_pipe(path: &Path) -> Result<Vec<u8>> {
     fs_err::File::open(path)?.take(limit + 1).read_to_end(&mut bytes)?;
     ensure!(bytes.len() as u64 <= limit, "{} holds more than {}; pass a file instead", ui::path(path), ui::size(limit));
     Ok(bytes)
-}
-
-impl Difference {
-    pub fn between(today: &Trial, candidate: &Trial) -> Self {
-        let mut errors = candidate.errors.clone();
-        errors.retain(|error| !today.errors.contains(error));
-        errors.dedup();
-        let attributes = |change: &Change| change.forced_by.union(&change.updated).cloned().collect::<Vec<_>>();
-        let new_part = |change: &Change| {
-            let known = today.plan.as_ref()?.change(&change.address).filter(|known| known.action == change.action);
-            let mut attributes = attributes(change);
-            if let Some(known) = known {
-                // Before 0.15.4 a plan does not say what forces a replacement.
-                let says_nothing = known.forced_by.is_empty() && known.updated.is_empty();
-                attributes
-                    .retain(|name| !says_nothing && !known.forced_by.contains(name) && !known.updated.contains(name));
-            }
-            (known.is_none() || !attributes.is_empty()).then(|| NewChange {
-                address: change.address.clone(),
-                action: change.action,
-                attributes,
-                vanished: change.vanished.is_some(),
-            })
-        };
-        Self { changes: candidate.plan.iter().flat_map(|plan| &plan.changes).filter_map(new_part).collect(), errors }
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.changes.is_empty() && self.errors.is_empty()
-    }
 }

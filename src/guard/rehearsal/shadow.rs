@@ -8,16 +8,20 @@ use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result};
+use serde_json::Value;
 
 use crate::context::Context;
-use crate::driver::Scratch;
+use crate::driver::{Binary, Scratch};
+use crate::project::backend::Backend;
 use crate::project::datadir;
+use crate::terraform::Flavor;
 use crate::{fs, ui};
 
 /// A larger file is linked instead, as are these directories and everything past the total.
 const FILE_LIMIT: u64 = 64 * fs::MIB;
 const TOTAL_LIMIT: u64 = 1024 * fs::MIB;
 const LINKED: [&str; 5] = [".git", ".terraform", ".terragrunt-cache", ".venv", "node_modules"];
+const LOCAL_STATES: [&str; 2] = ["terraform.tfstate", "terraform.tfstate.d"];
 
 pub struct Shadow {
     root: Scratch,
@@ -66,7 +70,58 @@ impl Shadow {
                 Copier { budget: u64::MAX, skipped: [&link, &link] }.copy_entries(&target, &link)?;
             }
         }
+        // An earlier `init` here may have linked single packages.
+        fs::remove(&super::baseline::providers_dir(&self.ctx))
+    }
+
+    /// Sets the root module's `required_version` aside, or brings it back.
+    pub fn allow_any_version(&self, allows: bool) -> Result<()> {
+        let file = self.ctx.dir.join("zzz_tfshim_override.tf");
+        fs::remove(&file)?;
+        if allows {
+            fs_err::write(file, "terraform {\n  required_version = \">= 0.0.0\"\n}\n")?;
+        }
         Ok(())
+    }
+
+    /// A file for `-backend-config` with all that the project was initialised with, in its block or beside it.
+    pub fn backend_settings(&self, backend: &Backend, binary: &Binary) -> Result<PathBuf> {
+        let mut settings = Value::Object(backend.settings.clone());
+        drop_unset(&mut settings);
+        let mut text = settings.to_string();
+        // OpenTofu takes the strings for templates.
+        if binary.flavor == Flavor::Tofu && !binary.predates(&self.ctx, 1, 8) {
+            text = text.replace("${", "$${").replace("%{", "%%{");
+        }
+        let file = self.file("backend.json");
+        fs::write_private(&file, text.as_bytes())?;
+        Ok(file)
+    }
+
+    /// `init` takes a local state that was left lying about for one to copy into the backend.
+    pub fn without_local_states<T>(&self, init: impl FnOnce() -> Result<T>) -> Result<T> {
+        let names = LOCAL_STATES.into_iter().filter(|name| self.ctx.dir.join(name).symlink_metadata().is_ok());
+        let places: Vec<_> = names.map(|name| (self.ctx.dir.join(name), self.file(name))).collect();
+        for (place, aside) in &places {
+            fs_err::rename(place, aside)?;
+        }
+        let result = init()?;
+        for (place, aside) in &places {
+            fs_err::rename(aside, place)?;
+        }
+        Ok(result)
+    }
+}
+
+/// A record lists every setting of its version, and another version refuses those that it does not have.
+fn drop_unset(value: &mut Value) {
+    match value {
+        Value::Object(settings) => {
+            settings.retain(|_, value| !value.is_null() && !value.as_array().is_some_and(Vec::is_empty));
+            settings.values_mut().for_each(drop_unset);
+        }
+        Value::Array(items) => items.iter_mut().for_each(drop_unset),
+        _ => {}
     }
 }
 

@@ -52,7 +52,7 @@ pub fn find(deletions: &[&Change], creations: &[&Change]) -> Vec<Rename> {
         }
     }
     let pair = |(old, claims): (&Side, &Vec<Side>)| match &claims[..] {
-        [new] if !new.is_sibling_of(old) => {
+        [new] if !new.is_sibling_of(old) && !new.may_be_another_call_than(old) => {
             Some(Rename { from: old.change.address.clone(), to: new.change.address.clone() })
         }
         _ => None,
@@ -120,6 +120,12 @@ impl<'a> Side<'a> {
 
     fn key_list(&self) -> Vec<&'a str> {
         self.steps().map(|step| step.key).filter(|key| !key.is_empty()).collect()
+    }
+
+    /// Two calls of one module have the same resources, and only their attributes tell them apart.
+    fn may_be_another_call_than(&self, other: &Self) -> bool {
+        let is_as_deep = self.address.modules.len() == other.address.modules.len();
+        self.change.fingerprint.is_unseen() && is_as_deep && self.path() != other.path()
     }
 
     /// One member of a `for_each` leaves and another joins: Bob must not be given Alice's password.

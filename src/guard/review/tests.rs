@@ -1,4 +1,5 @@
 use super::*;
+use crate::guard::versions::Since;
 use crate::terraform::output::Cursor;
 use crate::terraform::state::Summary;
 
@@ -61,7 +62,7 @@ impl Case {
         known.inventory.resources.values_mut().for_each(|sighting| sighting.may_go = has("may-go"));
         known.inventory.lineage = "ours".to_owned();
         known.unsaved.created.extend(of_a("unsaved").into_iter().map(|address| (address, vec![Some("2".to_owned())])));
-        known.upgrade = has("upgrade").then(|| Upgrade { changes: words("1->2"), is_from_state: false });
+        known.upgrade = has("upgrade").then(|| Upgrade { changes: words("1->2"), since: Since::Apply });
         known.wrong_var_files =
             has("vars").then(|| Mismatch { given: String::new(), expected: None, is_from_history: false, owner: None });
         let subject = Subject {
@@ -161,6 +162,10 @@ fn a_rename_is_offered_only_for_a_match_that_is_unique() {
         ("-t.a[0] n=x, -t.a[1] n=y, +t.a[\"y\"] n=y, +t.a[\"x\"] n=x", "t.a[0]>t.a[\"x\"] t.a[1]>t.a[\"y\"]"),
         ("-t.a, +module.m.t.a", "t.a>module.m.t.a"),
         ("-t.a, +t.a[\"k\"]", "t.a>t.a[\"k\"]"),
+        ("-t.a name=x class=standard, +t.b name=x", "t.a>t.b"),
+        ("-module.a.t.a id=1, +module.b.t.a id=?", "module.a.t.a>module.b.t.a"),
+        ("-module.a.t.a, +module.b.t.a", ""),
+        ("-t.a name=x zone=1, +t.b name=x zone=2", ""),
         ("-t.a, +t.b", ""),
         ("-t.a n=1, +u.b n=1", ""),
         ("-t.a n=1 size=1, +t.b n=1 size=2", ""),

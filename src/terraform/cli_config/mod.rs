@@ -85,7 +85,8 @@ impl CliConfig {
             }
             let (bytes, file) = (fs::read(&path, SIZE_LIMIT)?.unwrap_or_default(), ui::path(&path));
             let text = fs::decode(&bytes);
-            let root = syntax::parse(&text.replace('\r', "\n")).map_err(|cause| anyhow!("cannot read {file}: {cause}"))?;
+            let root =
+                syntax::parse(&text.replace('\r', "\n")).map_err(|cause| anyhow!("cannot read {file}: {cause}"))?;
             if let Some(cause) = why_misread(&bytes, &text, &root) {
                 config.misread.get_or_insert(format!("{} ignores settings in {file}: {cause}", flavor.command()));
             }

@@ -4,6 +4,7 @@ mod block;
 mod diagnostic;
 mod event;
 mod json;
+mod obstacles;
 mod parser;
 mod progress;
 pub mod providers;
@@ -14,6 +15,7 @@ mod text;
 use serde_json::Value;
 
 pub use event::{Crash, Cursor, Event, Operation, Step, Totals};
+pub use obstacles::Obstacles;
 pub use parser::{Format, Parser};
 
 /// Whether a failed run ended in a panic: Terraform exits 11 on one that it catches, and Go's runtime
@@ -50,10 +52,6 @@ pub fn unwrapped(plain: &str) -> String {
 /// The heading of each error.
 pub fn errors(output: &str) -> Vec<String> {
     plain(output).lines().filter_map(|line| line.trim().strip_prefix("Error: ")).map(str::to_owned).collect()
-}
-
-pub fn rejects_its_version(error: &str) -> bool {
-    (error.starts_with("Unsupported") && error.ends_with("Core version")) || error == "Incompatible module"
 }
 
 /// Whether `state push` found a newer or unrelated state at the destination.

@@ -5,6 +5,8 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 
 /// The attributes beyond these are not compared.
 const ATTRIBUTE_LIMIT: usize = 500;
+/// The attributes that give an object the name by which its cloud knows it.
+const NAMING: [&str; 5] = ["name", "bucket", "identifier", "cluster_identifier", "function_name"];
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Fingerprint(Vec<Attribute>);
@@ -58,7 +60,20 @@ impl Fingerprint {
         };
         // Some versions leave out the blocks that a provider will fill in.
         let is_kept = |old: &Attribute| old.is_block || old.value == Some(0) || self.find(old.name).is_some();
-        self.0.iter().all(agrees) && old.0.iter().all(is_kept)
+        // Providers also fill in defaults that no plan shows, such as a table's class. The name settles it then.
+        self.0.iter().all(agrees) && (old.0.iter().all(is_kept) || self.is_named_like(old))
+    }
+
+    /// The output gave no attributes at all, as with `-json`.
+    pub fn is_unseen(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    fn is_named_like(&self, other: &Self) -> bool {
+        NAMING.into_iter().map(hash).any(|name| {
+            let value = |of: &Self| of.find(name)?.value.filter(|value| *value != 0);
+            value(self).is_some() && value(self) == value(other)
+        })
     }
 
     fn find(&self, name: u64) -> Option<&Attribute> {

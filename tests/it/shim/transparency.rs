@@ -43,7 +43,12 @@ fn stdin_extra_descriptors_and_odd_bytes_pass_untouched() {
 
     // macOS refuses a file name that is not UTF-8.
     let odd = OsStr::from_bytes(if cfg!(target_os = "linux") { b"caf\xe9.tfstate" } else { b"caf\xc3\xa9.tfstate" });
-    sandbox.tf("apply -auto-approve -var v=x").arg([OsStr::new("-state"), odd].join(OsStr::new("="))).run().ok().silent();
+    sandbox
+        .tf("apply -auto-approve -var v=x")
+        .arg([OsStr::new("-state"), odd].join(OsStr::new("=")))
+        .run()
+        .ok()
+        .silent();
     assert!(sandbox.exists(odd));
     assert_eq!(sandbox.tfshim("backup list --all --json").run().json().as_array().unwrap().len(), 3);
 }

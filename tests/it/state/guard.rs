@@ -1,14 +1,14 @@
 //! The three accidents: a resource vanishes, an upgrade replaces, a provider crashes.
 
 mod drill;
-
-use std::fs::File;
+mod reading;
+mod upgrades;
 
 use nix::sys::signal::{Signal, kill};
-use tfshim::terraform::plan::Plan;
 
 use super::{id, on_http};
-use crate::support::parts::{TF_0_12, TF_0_13, TF_1_3, TF_1_5, TF_1_9, TF_1_15, TOFU};
+use crate::support::manual::assert_shows;
+use crate::support::parts::{TF_0_13, TF_1_3, TF_1_5, TF_1_15, TOFU};
 use crate::support::project::{APPLY, nulls};
 use crate::support::terminal::Terminal;
 use crate::support::{Run, Sandbox, wait_until};
@@ -65,7 +65,8 @@ fn resources_that_leave_the_state_unasked_are_named_with_the_way_back() {
         sandbox.bare("plan -out=saved").run().ok();
         let ran = sandbox.tf(line).run().exits(code).says("2 resources left the state without being asked to:");
         let ran = ran.says(&format!("to = local_file.container[\"logs\"]\n      id = \"{old_id}\""));
-        ran.says(&format!("tfshim backup restore {snapshot}"));
+        let said = ran.says(&format!("tfshim backup restore {snapshot}")).stderr;
+        assert_shows("guard.md", &said);
 
         sandbox.bash("rm store; mv hidden store").run().ok();
         sandbox.tfshim(&format!("backup restore --yes {snapshot}")).run().ok();
@@ -136,7 +137,7 @@ fn hostile_names_stay_text_and_a_sensitive_id_is_not_printed() {
     sandbox.tf("plan -out=saved").run().ok().says("no longer exists");
     let said = sandbox.tf("refresh").run().ok().stderr;
     assert!(!said.contains('\x1b'), "{said}");
-    let block = &said[said.find("    import {").unwrap()..said.find("  snapshot ").unwrap()];
+    let block = &said[said.find("    import {").unwrap()..said.find("  To put ").unwrap()];
     sandbox.write("import.tf", block);
     sandbox.bare("plan -no-color").run().exits(1).says("Import Not Implemented");
 
@@ -146,37 +147,6 @@ fn hostile_names_stay_text_and_a_sensitive_id_is_not_printed() {
     for line in ["plan -out=saved", "refresh"] {
         assert!(!sandbox.tf(line).run().ok().says("local_file.f").stderr.contains("da39a3ee"));
     }
-}
-
-#[test]
-fn an_upgrade_and_the_replacements_it_forces_are_named() {
-    let (mut sandbox, _http) = on_http(TF_1_5, SERVER);
-    sandbox.apply(&(nulls(&["tainted"]) + SERVER));
-    sandbox.bare("taint null_resource.tainted").run().ok();
-    sandbox.use_real(TF_1_15);
-    sandbox.mirror_provider("null", "3.3.0");
-    sandbox.bare("init -upgrade").run().ok();
-    let changed = "Terraform 1.5.7 -> 1.15.5, hashicorp/null 3.2.4 -> 3.3.0";
-    sandbox.tf("plan").run().ok().says(changed).says("null_resource.server (forced by triggers)");
-    let planned = sandbox.tf("plan -out=saved").run().ok().says("replaces 1 resource");
-    assert!(!planned.says("null_resource.server (forced by triggers)").stderr.contains("planted"));
-    sandbox.tf("apply -auto-approve -target=null_resource.tainted").run().ok().says("a state that 1.5.7 last wrote");
-    sandbox.tf("plan -out=saved").run().ok();
-    sandbox.tf("apply saved").run().ok().says(changed).says("forced by triggers");
-    sandbox.tf("plan -replace=null_resource.server -out=saved").run().ok().silent();
-    sandbox.tf("apply saved").run().ok().silent();
-}
-
-#[test]
-fn a_newer_terraform_is_warned_before_its_first_write_only() {
-    let mut sandbox = Sandbox::project(TF_1_5, &nulls(&["a"]));
-    sandbox.bare(APPLY).run().ok();
-    sandbox.use_real(TF_1_9);
-    for line in ["plan", "workspace select -or-create default"] {
-        sandbox.tf(line).run().ok().silent();
-    }
-    sandbox.tf("refresh").run().ok().says("Terraform 1.9.8 is about to write a state that 1.5.7 last wrote");
-    sandbox.tf(APPLY).run().ok().silent();
 }
 
 #[test]
@@ -198,6 +168,7 @@ fn a_killed_provider_is_reported_with_what_was_saved_and_what_is_left() {
     let (provider, _) = job.members().into_iter().find(|(_, line)| line.contains("terraform-provider-local")).unwrap();
     kill(provider, Signal::SIGKILL).unwrap();
     let ran = job.wait().exits(1).prints("a provider crashed; saved in the state: 1 added");
+    assert_shows("guard.md", &ran.stdout);
     ran.prints(&format!("snapshot {before}"))
         .prints("had to:\n    create local_file.stuck\n    create null_resource.last\n");
 }
@@ -257,77 +228,6 @@ fn strict_mode_applies_only_saved_plans_and_risky_ones_only_once_accepted() {
 }
 
 #[test]
-fn the_plan_file_and_show_json_agree_on_every_version() {
-    let main = |n: u32| {
-        format!(
-            r#"{CONTAINERS}{}
-            resource "null_resource" "replaced" {{ triggers = {{ n = {n} }} }}
-            resource "null_resource" "counted" {{ count = {n} }}
-            data "null_data_source" "late" {{ inputs = {{ id = null_resource.replaced.id }} }}
-            module "child" {{ source = "./child" }}"#,
-            nulls(&["same", "tainted", &format!("only_{n}")])
-        )
-    };
-    for real in [TF_0_12, TF_0_13, TF_1_3, TF_1_5, TF_1_9, TF_1_15, TOFU] {
-        let sandbox = Sandbox::with_providers(real);
-        sandbox.write("child/main.tf", nulls(&["inner"]));
-        sandbox.write("main.tf", main(1));
-        for line in ["init", APPLY, "taint null_resource.tainted"] {
-            sandbox.bare(line).run().ok();
-        }
-        let is_old = real.version.starts_with("0.");
-        let moves = "moved {\n  from = null_resource.same\n  to = null_resource.renamed\n}\n";
-        sandbox
-            .write("main.tf", if is_old { main(2) } else { main(2).replace("\"same\"", "\"renamed\"") + "\n" + moves });
-        sandbox.write("child/main.tf", "resource \"null_resource\" \"inner\" { for_each = toset([\"a b\\\"\"]) }");
-        std::fs::remove_file(sandbox.project.join("store/logs")).unwrap();
-        sandbox.bare("plan -out=saved").run().ok();
-
-        let mut direct = Plan::from_archive(File::open(sandbox.project.join("saved")).unwrap()).unwrap();
-        let mut shown = Plan::from_json(sandbox.bare("show -json saved").run().ok().stdout.as_bytes()).unwrap();
-        assert!(is_old || direct.change("null_resource.replaced").unwrap().forced_by.contains("triggers"), "{real:?}");
-        assert_eq!(direct.changes.iter().filter(|change| change.vanished.is_some()).count(), usize::from(!is_old));
-        // Their JSON gives no cause for a replacement.
-        for change in direct.changes.iter_mut().filter(|_| is_old) {
-            assert_eq!(change.is_requested, change.address == "null_resource.tainted");
-            (change.forced_by, change.is_requested) = Default::default();
-        }
-        // Fingerprints compare only within one reading of a plan.
-        for plan in [&mut direct, &mut shown] {
-            let print = |address| &plan.change(address).unwrap().fingerprint;
-            assert!(print("null_resource.only_2").could_be(print("null_resource.only_1")));
-            assert!(!print("local_file.container[\"logs\"]").could_be(print("null_resource.only_1")));
-            plan.changes.iter_mut().for_each(|change| change.fingerprint = Default::default());
-        }
-        assert_eq!((direct.changes.len(), &direct), (8, &shown), "{real:?}");
-    }
-}
-
-#[test]
-fn an_unknown_format_falls_back_on_show_and_an_unreadable_plan_never_blocks() {
-    let encryption = r#"terraform {
-      encryption {
-        key_provider "pbkdf2" "k" { passphrase = "correct horse battery staple" }
-        method "aes_gcm" "m" { keys = key_provider.pbkdf2.k }
-        plan { method = method.aes_gcm.m }
-      }
-    }"#;
-    let sandbox = with_containers(TOFU);
-    sandbox.write("encryption.tf", encryption);
-    std::fs::remove_file(sandbox.project.join("store/logs")).unwrap();
-    let ran = |line| sandbox.tf(line).env("TFSHIM_LOG", "debug").run().ok().says("1 resource no longer exists");
-    ran("plan -out=saved").never("asking `show -json`");
-    ran("apply saved").says("asking `show -json`");
-    std::fs::remove_file(sandbox.project.join("store/logs")).unwrap();
-    sandbox.bare("plan -out=saved").run().ok();
-
-    sandbox.write("garbage", "not a plan");
-    assert_eq!(sandbox.tf("apply garbage").run(), sandbox.bare("apply garbage").run());
-    sandbox.tf("apply garbage").env("TFSHIM_GUARD_MODE", "strict").run().exits(1).says("cannot be checked");
-    sandbox.tf("apply saved").env("TFSHIM_GUARD_MODE", "off").run().ok().silent();
-}
-
-#[test]
 fn the_commands_that_strict_mode_suggests_do_what_was_asked_and_no_more() {
     let sandbox = Sandbox::project(TOFU, &nulls(&["a", "db"]));
     sandbox.bash("tofu workspace new dev && tofu workspace select default; echo null_resource.a > targets").run().ok();
@@ -361,7 +261,7 @@ fn a_moved_block_that_was_kept_hides_no_later_loss() {
 }
 
 #[test]
-fn a_destruction_that_long_output_has_pushed_out_of_sight_is_not_flatly_called_a_loss() {
+fn a_destruction_is_no_loss_however_long_the_output_and_is_not_flatly_called_one_unwatched() {
     let main = |n: u32| {
         format!(
             r#"resource "null_resource" "noisy" {{
@@ -378,25 +278,11 @@ fn a_destruction_that_long_output_has_pushed_out_of_sight_is_not_flatly_called_a
     let sandbox = Sandbox::project(TF_1_15, &main(1));
     sandbox.apply(&main(1));
     sandbox.write("main.tf", main(2));
-    sandbox.tf(APPLY).run().exits(1).says("(unless the output above shows them being destroyed)");
-}
+    let state = sandbox.read("terraform.tfstate");
+    sandbox.tf(APPLY).run().exits(1).says("the apply failed").never("left the state");
 
-#[test]
-fn a_plan_that_goes_to_a_pipe_or_a_device_is_not_read_back() {
-    let sandbox = Sandbox::project(TF_1_15, &nulls(&["a"]));
-    for out in ["/dev/null", "/dev/stdout"] {
-        sandbox
-            .start(sandbox.bash(&format!("set -o pipefail; terraform plan -out={out} | wc -c")))
-            .wait()
-            .ok()
-            .silent();
-    }
-}
-
-#[test]
-fn a_move_to_opentofu_gets_no_advice_to_pin_a_terraform_version() {
-    let mut sandbox = Sandbox::new(TF_1_5);
-    sandbox.apply("output \"o\" { value = 1 }");
-    sandbox.use_real(TOFU);
-    sandbox.apply("output \"o\" { value = 2 }").says("a state that 1.5.7 last wrote").never("tfshim pin");
+    sandbox.write("terraform.tfstate", state);
+    sandbox.user_config("output.watch = false");
+    let unwatched = sandbox.bash(&format!("terraform {APPLY} >log 2>&1; tail -30 log")).run();
+    unwatched.prints("(unless the output above shows them being destroyed)");
 }

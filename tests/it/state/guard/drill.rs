@@ -4,15 +4,16 @@
 use super::SERVER;
 use crate::state::{id, on_http};
 use crate::support::backends::Http;
+use crate::support::manual::assert_shows;
 use crate::support::parts::{TF_0_12, TF_0_13, TF_1_3, TF_1_5, TF_1_9, TF_1_15, TOFU};
 use crate::support::project::{APPLY, nulls};
 use crate::support::terminal::Terminal;
 use crate::support::{Real, Run, Sandbox};
 
 /// The SHA-1 of `orders`.
-const ORDERS_ID: &str = "9658403816409e66eba2175f8eff8b53a9681573";
+pub const ORDERS_ID: &str = "9658403816409e66eba2175f8eff8b53a9681573";
 
-fn files(names: &[&str]) -> String {
+pub fn files(names: &[&str]) -> String {
     let file = |name: &&str| {
         format!("resource \"local_file\" \"{name}\" {{\n  filename = \"store/{name}\"\n  content = \"{name}\"\n}}\n")
     };
@@ -25,7 +26,7 @@ fn everywhere(main: &str) -> [(Sandbox, Option<Http>); 2] {
     [(Sandbox::project(TF_1_15, main), None), (remote, Some(http))]
 }
 
-fn applied(real: Real, main: &str) -> Sandbox {
+pub fn applied(real: Real, main: &str) -> Sandbox {
     let sandbox = Sandbox::project(real, main);
     sandbox.apply(main).silent();
     sandbox
@@ -64,6 +65,12 @@ impl Screen {
     }
 
     #[track_caller]
+    fn is_in_the_manual(&self) -> &Self {
+        assert_shows("guard.md", &self.0);
+        self
+    }
+
+    #[track_caller]
     fn silent(&self) {
         assert!(!self.0.contains("tfshim"), "{}", self.0);
     }
@@ -98,48 +105,9 @@ fn a_vanished_resource_is_named_above_the_prompt_on_every_version() {
         std::fs::remove_file(sandbox.project.join("store/orders")).unwrap();
         let named = ["1 resource no longer exists", &format!("local_file.orders (old ID {ORDERS_ID})")];
         Screen::of(&sandbox, "plan", "").warns(&named);
-        assert!(!Screen::of(&sandbox, "apply", "yes").warns(&named).block().contains("users"));
+        assert!(!Screen::of(&sandbox, "apply", "yes").warns(&named).is_in_the_manual().block().contains("users"));
         Screen::of(&sandbox, "plan", "").silent();
     }
-}
-
-#[test]
-fn a_vanished_resource_is_named_wherever_the_output_goes() {
-    for (sandbox, _http) in everywhere(&files(&["orders", "users"])) {
-        sandbox.tf(APPLY).run().ok().silent();
-        let vanish = || std::fs::remove_file(sandbox.project.join("store/orders")).unwrap();
-        vanish();
-        for line in ["plan | cat", "plan >file", "plan -no-color", "plan -json", "apply -auto-approve -json"] {
-            let ran = sandbox.bash(&format!("terraform {line}")).run().ok().says(ORDERS_ID);
-            assert!(ran.stderr.lines().count() == 3 && !ran.stdout.contains("tfshim:"), "{line}: {ran:?}");
-        }
-        vanish();
-        let both = sandbox.bash(&format!("terraform {APPLY} 2>&1")).run().ok().stdout;
-        assert!(both.find("no longer exists").unwrap() < both.find("orders: Creating...").unwrap(), "{both}");
-    }
-}
-
-#[test]
-fn an_old_auto_approve_that_prints_no_plan_is_reviewed_by_its_steps() {
-    let swapped = |round: u32| {
-        let lifecycle = "lifecycle { create_before_destroy = true }";
-        files(&["orders"])
-            + &format!("resource \"null_resource\" \"a\" {{\n triggers = {{ n = {round} }}\n {lifecycle}\n}}")
-    };
-    let sandbox = applied(TF_0_12, &swapped(1));
-    std::fs::remove_file(sandbox.project.join("store/orders")).unwrap();
-    sandbox.apply(&swapped(2)).says("1 resource no longer exists").says(ORDERS_ID);
-}
-
-#[test]
-fn concise_output_is_checked_against_the_state_or_said_to_be_unchecked() {
-    let (sandbox, _http) = on_http(TOFU, &files(&["orders"]));
-    sandbox.tf(APPLY).run().ok();
-    sandbox.tf("plan -concise").run().ok().silent();
-    sandbox.write("main.tf", files(&["orders", "new"]));
-    assert_eq!(sandbox.tf("plan -concise").run().ok().says("was not checked").stderr.lines().count(), 1);
-    std::fs::remove_file(sandbox.project.join("store/orders")).unwrap();
-    sandbox.tf("apply -concise -auto-approve").run().ok().says(ORDERS_ID).never("not checked");
 }
 
 #[test]
@@ -151,7 +119,7 @@ fn when_most_vanish_the_account_is_suspected_and_a_long_list_is_cut() {
         std::fs::remove_dir_all(sandbox.project.join("store")).unwrap();
         let screen = declined(&sandbox);
         screen.warns(&["12 of 13 resources", "account, region or credentials are probably wrong", "and 2 more"]);
-        assert!(!screen.block().contains("f21"));
+        assert!(!screen.is_in_the_manual().block().contains("f21"));
         sandbox.bash(screen.command()).run().exits(3).prints("local_file.f10").prints("local_file.f21");
     }
 }
@@ -167,6 +135,8 @@ fn a_resource_that_someone_else_took_out_of_the_state_can_be_imported_again() {
         sandbox.tf("plan").run().ok().says("random_id.db");
         let screen = declined(&sandbox);
         screen.warns(&["creates 1 resource that this machine saw", " ago", "random_id.db", &snapshot]);
+        // A random ID need not have a digit in it, by which the manual's check would know it to vary.
+        assert_shows("guard.md", &screen.0.replace("id = \"", "id = \"0").replace("1 second ", "2 seconds "));
         sandbox.write("import.tf", screen.hcl());
         sandbox.tf(APPLY).run().ok().prints("1 imported, 1 added").silent();
     }
@@ -180,6 +150,7 @@ fn a_lost_state_is_named_by_every_plan_and_by_doctor_until_it_is_restored() {
         let said = ["this machine saw 3 resources in it", " ago", "backup restore"];
         if http.is_none() {
             sandbox.tfshim("doctor").run().exits(3).prints(said[0]);
+            assert_shows("guard.md", &declined(&sandbox).0.replace("1 second ", "2 seconds "));
         }
         Screen::of(&sandbox, "plan", "").warns(&said);
         declined(&sandbox).warns(&said);
@@ -247,7 +218,7 @@ resource "random_id" "server" {
 "#;
 
 fn write_environments(sandbox: &Sandbox) {
-    sandbox.write("prod.tfvars", "names = [\"planted-a\", \"planted-b\"]");
+    sandbox.write("prod.tfvars", "names = [\"web\", \"worker\"]");
     sandbox.write("staging.tfvars", "names = [\"c\"]");
 }
 
@@ -260,7 +231,7 @@ fn another_workspace_s_variables_are_named_before_the_run_and_above_the_prompt()
     sandbox.tf("apply -auto-approve -var-file=./prod.tfvars").run().ok().silent();
     let screen = Screen::of(&sandbox, "apply -var-file=staging.tfvars", "no");
     let names = "uses staging.tfvars, but workspace prod was last applied with prod.tfvars";
-    screen.warns(&[names, "destroys or replaces 2 resources"]);
+    screen.warns(&[names, "destroys or replaces 2 resources"]).is_in_the_manual();
     assert!(screen.0.starts_with(&format!("tfshim: warning: this run {names}")), "{}", screen.0);
 
     sandbox.set("TFSHIM_GUARD_MODE", "strict");
@@ -284,7 +255,7 @@ fn another_backend_key_s_variables_are_known_from_what_each_was_applied_with() {
     let screen = Screen::of(&sandbox, "apply -var-file=staging.tfvars", "no");
     screen.warns(&["was last applied with prod.tfvars", "staging.tfvars was last applied to http"]);
     let kept = sandbox.stored_files().into_iter().filter(|path| path.ends_with("applied-var-files.json"));
-    assert_eq!(kept.filter(|path| !sandbox.read(path).contains("planted")).count(), 2);
+    assert_eq!(kept.filter(|path| !sandbox.read(path).contains("worker")).count(), 2);
 }
 
 #[test]
@@ -296,29 +267,13 @@ fn a_replacement_after_an_upgrade_is_named_with_its_cause_until_a_whole_apply() 
         sandbox.use_real(TF_1_15);
         sandbox.bare("init -reconfigure").run().ok();
         let said = ["on this machine: Terraform 1.5.7 -> 1.15.5", "null_resource.server (forced by triggers)"];
-        declined(&sandbox).warns(&said);
+        declined(&sandbox).warns(&said).is_in_the_manual();
         for line in ["plan -refresh-only -out=saved", "apply saved"] {
             sandbox.tf(line).run().ok();
         }
         Screen::of(&sandbox, "apply", "yes").warns(&said);
         sandbox.apply(&main.replace("image", "flavor")).silent();
     }
-}
-
-#[test]
-fn opentofu_s_exclude_is_no_whole_apply_and_enabled_false_is_a_removal_that_was_asked_for() {
-    let mut sandbox = applied(TF_1_5, &(files(&["orders"]) + SERVER));
-    sandbox.use_real(TOFU);
-    sandbox.bare("init").run().ok();
-    for line in ["plan -exclude=null_resource.server -out=saved", "apply saved"] {
-        sandbox.tf(line).run().ok();
-    }
-    sandbox.tf(APPLY).run().ok().says("null_resource.server (forced by triggers)");
-
-    std::fs::remove_file(sandbox.project.join("store/orders")).unwrap();
-    sandbox.write("main.tf", files(&["orders"]).replace("}\n", "lifecycle { enabled = false }\n}\n") + SERVER);
-    sandbox.tf("refresh").run().ok().silent();
-    assert_eq!(sandbox.addresses(), ["null_resource.server"]);
 }
 
 #[test]
@@ -344,7 +299,11 @@ fn pasting_the_moved_blocks_ends_the_deletions() {
         for (root, child, expected) in steps {
             sandbox.write("main.tf", root + module);
             sandbox.write("db/main.tf", child);
-            sandbox.write("moved.tf", declined(&sandbox).warns(&[expected]).hcl());
+            let screen = declined(&sandbox);
+            if expected.ends_with(" is") {
+                screen.is_in_the_manual();
+            }
+            sandbox.write("moved.tf", screen.warns(&[expected]).hcl());
             sandbox.tf(APPLY).run().ok().prints("0 added, 0 changed, 0 destroyed").silent();
         }
     }
@@ -366,7 +325,7 @@ fn only_the_deletions_that_have_scrolled_away_are_recapped() {
         sandbox.tf(APPLY).run().ok();
         sandbox.write("main.tf", trigger(2) + "resource \"null_resource\" \"many\" { count = 12 }");
         for screen in [declined(&sandbox), Screen::of(&sandbox, "plan", "")] {
-            screen.warns(&["scrolled off", "destroy  null_resource.a", "replace  null_resource.b"]);
+            screen.warns(&["scrolled off", "destroy  null_resource.a", "replace  null_resource.b"]).is_in_the_manual();
             assert!(!screen.block().contains("random_id.last"), "{}", screen.0);
         }
         sandbox.tf("plan -out=saved").run().ok().silent();
@@ -387,7 +346,11 @@ fn strict_mode_refuses_a_lost_state_and_a_rename_until_they_are_accepted() {
                 _ => lose_state(&sandbox, http.as_ref()),
             }
             sandbox.tf("plan -out=saved").run().ok().says("warning");
-            assert_eq!(sandbox.tf("apply saved").run().exits(1).says("guard accept").stdout, "");
+            let refused = sandbox.tf("apply saved").run().exits(1).says("guard accept");
+            assert_eq!(refused.stdout, "");
+            if kind == "renamed" {
+                assert_shows("guard.md", &refused.stderr);
+            }
             let findings = sandbox.tfshim("guard accept saved --json").run().ok().json()["findings"].take();
             assert!(findings[0]["kind"] == kind && findings[1].is_null(), "{findings}");
             sandbox.tf("apply saved").run().ok();

@@ -1,4 +1,4 @@
-//! What a run teaches the inventory. A resource that left the state unasked stays in it, so that every plan
+//! What a run changes in the inventory. A resource that left the state unasked stays in it, so that every plan
 //! which would create it again can say so.
 
 use jiff::Timestamp;
@@ -11,12 +11,12 @@ use crate::terraform::plan::{Action, Plan};
 use crate::terraform::state::{Content, Summary};
 use crate::terraform::{Call, Subcommand, address};
 
-pub struct Lesson<'a> {
+pub struct InventoryUpdate<'a> {
     pub now: Timestamp,
     pub call: &'a Call,
     pub succeeded: bool,
-    pub before: Look<'a>,
-    pub after: Look<'a>,
+    pub before: StateSeen<'a>,
+    pub after: StateSeen<'a>,
     pub transcript: &'a Transcript,
     /// Every resource in the state was printed as refreshed.
     pub refreshed_all: bool,
@@ -29,19 +29,19 @@ pub struct Lesson<'a> {
 
 /// The state at one moment, if it was read.
 #[derive(Clone, Copy, Default)]
-pub struct Look<'a> {
+pub struct StateSeen<'a> {
     pub content: Option<&'a Content>,
     pub snapshot: Option<&'a SnapshotId>,
 }
 
-impl<'a> Look<'a> {
+impl<'a> StateSeen<'a> {
     fn summary(self) -> Option<&'a Summary> {
         self.content?.summary().filter(|summary| !summary.is_encrypted)
     }
 }
 
-impl Lesson<'_> {
-    pub fn teach(&self, inventory: &mut Inventory) {
+impl InventoryUpdate<'_> {
+    pub fn apply_to(&self, inventory: &mut Inventory) {
         let replaces_state =
             matches!(self.call.command, Subcommand::StatePush | Subcommand::Init | Subcommand::WorkspaceDelete);
         let starts_over =
