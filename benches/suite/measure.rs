@@ -38,7 +38,10 @@ pub fn medians(rounds: usize, contenders: &mut [&mut dyn FnMut() -> Duration]) -
     let mut samples: Vec<Vec<Duration>> = vec![Vec::new(); contenders.len()];
     for round in 0..=rounds {
         for (contender, samples) in contenders.iter_mut().zip(&mut samples) {
-            samples.extend(Some(contender()).filter(|_| round > 0));
+            let taken = contender();
+            if round > 0 {
+                samples.push(taken);
+            }
         }
     }
     samples.iter_mut().map(|samples| *samples.select_nth_unstable(rounds / 2).1).collect()

@@ -30,9 +30,10 @@ impl Start {
         // The journal is long, and is read only if another run can have come first.
         let is_between = |id: &SnapshotId| Some(id) > facts.before.id() && Some(id) != after.id();
         let may_have_waited = facts.is_shared || facts.call.waits_for_lock();
-        let Some(now) = after.summary().filter(|_| may_have_waited || history.ids().iter().any(is_between)) else {
+        let Some(now) = after.summary() else { return Self::at(&facts.before) };
+        if !may_have_waited && !history.ids().iter().any(is_between) {
             return Self::at(&facts.before);
-        };
+        }
         let left =
             left_meanwhile(&Journal::of(&facts.ctx.paths, &facts.state.key).runs(), &facts.id, facts.before.id());
         let versions = left.iter().map(|id| history.describe(id, config));

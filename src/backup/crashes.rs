@@ -20,6 +20,13 @@ pub struct Crashes<'a> {
     runs: Vec<OpenRun>,
 }
 
+/// A run that died.
+pub struct Unfinished {
+    pub text: String,
+    /// What each command is for, and the command.
+    pub advice: Vec<(&'static str, String)>,
+}
+
 pub struct Damage {
     pub text: String,
     /// What the command does, as words that lead up to it.
@@ -37,21 +44,19 @@ impl<'a> Crashes<'a> {
         Self { ctx, state, runs }
     }
 
-    /// What the user should know before the next run, and the command to go on with.
-    pub fn notice(&self) -> Option<(String, String)> {
+    /// What the user should know before the next run.
+    pub fn unfinished(&self) -> Option<Unfinished> {
         let may_strand =
             self.state.backend().is_some_and(|backend| !backend.has_session_lock() && backend.locks(&self.ctx.env));
         let writer = self.last_writer();
-        let run = &writer.or(self.runs.last().filter(|_| may_strand))?.run;
+        let run = &if may_strand { writer.or(self.runs.last()) } else { writer }?.run;
         let mut text = format!(
             "{} on {}, started {}, did not finish",
             ui::inline(&run.command),
             self.state.label,
             ui::ago(run.started)
         );
-        if writer.is_some() {
-            text += "; resources may exist that the state lacks, so check before you create them again";
-        }
+
         let lineages = Lineages::of(self.ctx, self.state);
         if let Some(lineage) = run.before.as_ref().and_then(|before| lineages.of_snapshot(before))
             && !lineages.is_own(&lineage)
@@ -59,7 +64,15 @@ impl<'a> Crashes<'a> {
         {
             text += &format!(" (it ran on lineage {}, one of several in this history)", ui::inline(&lineage));
         }
-        Some((text, self.state.tfshim(self.ctx, if may_strand { "lock status" } else { "log" })))
+        let tfshim = |arguments| self.state.tfshim(self.ctx, arguments);
+        let mut advice = Vec::new();
+        if may_strand {
+            advice.push(("to check its lock", tfshim("lock status")));
+        }
+        if writer.is_some() {
+            advice.push(("resources may exist that the state lacks; to list them", tfshim("recover")));
+        }
+        Some(Unfinished { text, advice })
     }
 
     /// The last run that died while it could write.
@@ -81,7 +94,10 @@ impl<'a> Crashes<'a> {
 
     /// If a crash left the local file empty or torn: what happened, and how to mend it.
     pub fn damage(&self, content: &Content) -> Option<Damage> {
-        let run = &self.last_writer().filter(|_| content.is_damaged())?.run;
+        if !content.is_damaged() {
+            return None;
+        }
+        let run = &self.last_writer()?.run;
         // An older snapshot may be of a project that was deleted since.
         let is_of_this_run =
             |id: &SnapshotId| Some(id) == run.before.as_ref() || id.time().is_some_and(|time| time >= run.started);
@@ -93,7 +109,7 @@ impl<'a> Crashes<'a> {
             None => return None,
         };
         let text = format!(
-            "{} is {}: {}, started {}, died while writing it, and Terraform would now forget every resource",
+            "{} is {}, so Terraform would now forget every resource\n{}, started {}, died while writing it",
             self.state.label,
             if matches!(content, Content::Empty) { "empty" } else { "torn" },
             ui::inline(&run.command),

@@ -81,13 +81,16 @@ pub fn turn_on(ctx: &Context, given: &[String]) -> Result<Keys> {
     let config = Config::of_user(&ctx.env, &ctx.paths);
     let mut file = UserFile::open(&ctx.paths)?;
     // A new key would hide the mistake, and the key that was meant would open nothing.
-    if let Some(doubt) = config.doubt_about_encryption().filter(|_| given.is_empty()) {
+    if given.is_empty()
+        && let Some(doubt) = config.doubt_about_encryption()
+    {
         bail!("nothing was encrypted; first mend this: {}", doubt.reason);
     }
     let keys = Keys::choose(&config, given, &ctx.paths.config_file)?;
     let is_in_file = |key| matches!(config.source(key), Source::File { .. });
     let has_recipients = is_in_file(RECIPIENTS) && config.backups.recipients == keys.recipients;
-    let new_identity = keys.identity.as_ref().filter(|_| !is_in_file(IDENTITY) || config.backups.identity.is_none());
+    let has_identity = is_in_file(IDENTITY) && config.backups.identity.is_some();
+    let new_identity = if has_identity { None } else { keys.identity.as_ref() };
     if !has_recipients {
         file.set_recipients(&keys.recipients);
     }

@@ -47,7 +47,7 @@ impl Errored {
             ),
         };
         notices.push(Notice::note(format!(
-            "{} holds changes that could not be saved to the state{kept}; a plan made without them is wrong\n\
+            "{} holds changes that could not be saved to the state{kept}\na plan made without them is wrong\n\
              delete the file if they are dealt with, or save them with: {fix}",
             ui::path(&self.path)
         )));
@@ -74,7 +74,7 @@ impl Errored {
             None => return self.report_new(backup, notices),
         };
         notices.push(Notice::note(format!(
-            "{} holds changes that could not be saved to another state than this one{}; \
+            "{} holds changes that could not be saved to another state than this one{}\n\
              push it in its own workspace, or delete it",
             ui::path(&self.path),
             id.map(|id| format!(" (archived as {id})")).unwrap_or_default()

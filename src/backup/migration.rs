@@ -18,8 +18,10 @@ pub fn states_at_risk(ctx: &Context, binary: &Binary, init: &Call, notices: &mut
     if init.switch("backend") == Some(false) {
         return Ok(Vec::new());
     }
-    let source = Backend::recorded(ctx)?.filter(|_| !init.is_on("reconfigure"));
-    let source = source.map(|source| source.named_by(ctx, init));
+    let source = match Backend::recorded(ctx)? {
+        Some(recorded) if !init.is_on("reconfigure") => Some(recorded.named_by(ctx, init)),
+        _ => None,
+    };
     let local = || local_workspaces(ctx, source.as_ref());
     let destination = || module::backend_block(&ctx.dir, binary.flavor);
     let may_migrate = match &source {

@@ -26,7 +26,7 @@ use anyhow::{Result, anyhow, ensure};
 
 pub use alias::Alias;
 pub use codec::is_encrypted;
-pub use crashes::Crashes;
+pub use crashes::{Crashes, Unfinished};
 pub use history::{History, Phase, Snapshot};
 pub use keys::recipients;
 pub use lineage::Lineages;

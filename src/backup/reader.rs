@@ -81,7 +81,7 @@ impl<'a> Reader<'a> {
     pub fn read(&self, id: &SnapshotId) -> Result<Vec<u8>> {
         ensure!(
             self.history.stored_description(id).is_none_or(|snapshot| snapshot.size <= SIZE_LIMIT),
-            "snapshot {id} is past {}, the most that tfshim compares or restores; write it out with: tfshim backup show {id}",
+            "snapshot {id} is past {}, the most that tfshim compares or restores\nwrite it out with: tfshim backup show {id}",
             ui::size(SIZE_LIMIT)
         );
         self.verify(id)?;

@@ -135,7 +135,7 @@ impl<'a> Restore<'a> {
             false => Origin::Elsewhere,
         };
         let described = history.describe(id, &ctx.config);
-        if let Some(doubt) = doubt(&old, now, origin).filter(|_| !is_forced) {
+        if !is_forced && let Some(doubt) = doubt(&old, now, origin) {
             bail!(doubt.explain(&described, &state.label));
         }
         if origin == Origin::Elsewhere {

@@ -141,7 +141,10 @@ impl Config {
             }
         }
         for name in env.names().filter_map(|name| name.to_str()).filter(|name| name.starts_with("TFSHIM_")) {
-            let Some(text) = env.text(name).filter(|_| own.iter().all(|(_, known)| known != name)) else { continue };
+            if own.iter().any(|(_, known)| known == name) {
+                continue;
+            }
+            let Some(text) = env.text(name) else { continue };
             if let Some(key) = doubt::suggested_by_name(name, text) {
                 let problem = format!("{name} is no setting; name it {}", variable_for(key));
                 self.doubts.insert(key, Doubt::of_user(&problem));

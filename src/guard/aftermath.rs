@@ -31,7 +31,10 @@ impl<'a> Aftermath<'a> {
         if has_failed {
             failure::report_panic(&facts.ctx.dir, facts.binary.flavor, ending.outcome, self.crash_log, notices);
         }
-        let Some((before, after)) = ending.summaries().filter(|_| !facts.is_shared) else { return Vec::new() };
+        if facts.is_shared {
+            return Vec::new();
+        }
+        let Some((before, after)) = ending.summaries() else { return Vec::new() };
         let transition = Transition {
             ctx: facts.ctx,
             state: &facts.state,

@@ -29,7 +29,7 @@ impl Transition<'_> {
             notices.push(self.progress(updated().as_ref()));
         } else if asked_nothing && rewrote.is_none() && !self.outcome.is_watched {
             notices.push(Notice::note(
-                "the state is unchanged; if the output above shows a create that had begun, it may exist untracked",
+                "the state is unchanged\nif the output above shows a create that had begun, it may exist untracked",
             ));
         }
     }
@@ -106,7 +106,7 @@ pub fn report_panic(
     if has_new_log || is_panic(failure.status) {
         let log = if has_new_log { ui::path(&dir.join(CRASH_LOG)) } else { "the crash output".to_owned() };
         notices.push(Notice::note(format!(
-            "{} or a provider crashed with a panic; {log} may hold secrets, so read it before you share or commit it",
+            "{} or a provider crashed with a panic\n{log} may hold secrets, so read it before you share or commit it",
             flavor.product()
         )));
     }

@@ -55,8 +55,10 @@ impl<'a> Guard<'a> {
             Some(saved) => VarFiles::of_plan(&facts.journal(), &saved.path),
             None => VarFiles::of_call(ctx, call),
         };
-        let unread = state.path().filter(|_| facts.before.content().is_none() && plans(facts));
-        let file = unread.and_then(|path| Content::of_file(path).ok());
+        let file = match state.path() {
+            Some(path) if facts.before.content().is_none() && plans(facts) => Content::of_file(path).ok(),
+            _ => None,
+        };
         Self {
             facts,
             started: Timestamp::now(),
@@ -88,7 +90,9 @@ impl<'a> Guard<'a> {
         };
         let mut block = self.block(&findings);
         block.extend(self.unchecked(subject, saved.is_some()));
-        if let Some(cursor) = self.transcript.cursor.filter(|_| !subject.plan.is_destroy) {
+        if !subject.plan.is_destroy
+            && let Some(cursor) = self.transcript.cursor
+        {
             let own_rows: usize = block.iter().map(|notice| notice.to_string().lines().count()).sum();
             let recap = review::recap(&self.transcript.plan.changes, &findings, cursor, rows_to_come + own_rows);
             block.extend(recap.iter().map(|recap| self.reviewer.wording().notice(recap)));
@@ -146,7 +150,9 @@ impl<'a> Guard<'a> {
         // A plan that went to a pipe or a device cannot be read back.
         let out = call.value("out").map(|out| ctx.dir.join(out)).filter(|out| succeeded && out.is_file());
         let mut saved = None;
-        if let Some(out) = out.filter(|_| !state.is_hosted()) {
+        if !state.is_hosted()
+            && let Some(out) = out
+        {
             notices.tolerate(NOT_RECORDED, self.var_files.record_plan(&self.facts.journal(), &out));
             let plan = if self.transcript.has_plan || !self.facts.is_guarded() {
                 fs_err::File::open(&out).ok().and_then(|file| Plan::from_archive(file).ok())
@@ -162,7 +168,9 @@ impl<'a> Guard<'a> {
             self.review_printed(CLOSING_ROWS, saved, notices);
         } else if succeeded && self.facts.is_guarded() {
             notices.extend(self.block(&[]));
-            notices.extend(self.unread().filter(|_| ending.outcome.is_watched));
+            if ending.outcome.is_watched {
+                notices.extend(self.unread());
+            }
         }
     }
 
@@ -218,9 +226,11 @@ impl<'a> Guard<'a> {
             inventory.keep(&facts.journal())?;
         }
         // A migration empties its sources, and `state mv -state-out` fills another state.
-        for (other, _) in facts.others.iter().filter(|_| update.succeeded) {
-            Inventory { updated: update.now, ..Inventory::default() }
-                .keep(&Journal::of(&facts.ctx.paths, &other.key))?;
+        if update.succeeded {
+            for (other, _) in &facts.others {
+                let unknown = Inventory { updated: update.now, ..Inventory::default() };
+                unknown.keep(&Journal::of(&facts.ctx.paths, &other.key))?;
+            }
         }
         Ok(())
     }
@@ -305,5 +315,5 @@ fn plans(facts: &Facts) -> bool {
 
 /// The state from before the run, unless another run was at work on it.
 fn content<'a>(facts: &'a Facts, file: &'a Option<Content>) -> Option<&'a Content> {
-    facts.before.content().or(file.as_ref()).filter(|_| !facts.is_shared)
+    if facts.is_shared { None } else { facts.before.content().or(file.as_ref()) }
 }

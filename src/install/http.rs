@@ -67,11 +67,12 @@ impl Client {
         let uri = base.parse::<Uri>().ok().filter(|uri| matches!(uri.scheme_str(), Some("http" | "https")));
         ensure!(
             (uri.is_some() || base.starts_with("file:///")) && !base.contains(['?', '#']),
-            "the mirror's address must be an http, https or file URL without a query; correct install.terraform_mirror or install.tofu_mirror"
+            "the mirror's address must be an http, https or file URL without a query\ncorrect install.terraform_mirror or install.tofu_mirror"
         );
         let is_public = [TERRAFORM_RELEASES, TOFU_RELEASES].contains(&base.as_str());
         let named = uri.as_ref().and_then(|uri| netrc.for_host(uri.host()?));
-        let login = in_url.or_else(|| named.or(netrc.default_login().filter(|_| !is_public)).cloned());
+        let fallback = if is_public { None } else { netrc.default_login() };
+        let login = in_url.or_else(|| named.or(fallback).cloned());
         #[allow(deprecated, reason = "ring lacks only post-quantum key exchange, and is the simplest to build")]
         let crypto = rustls::crypto::ring::default_provider();
         let tls = TlsConfig::builder()
@@ -175,7 +176,7 @@ fn with_retries<T>(url: &str, mut attempt: impl FnMut() -> Result<T, Failure>) -
             (Err(Failure::Passing(error)), None) => {
                 let attempts = PAUSES_BEFORE_RETRY.len() + 1;
                 bail!(
-                    "cannot fetch {url} in {attempts} attempts: {error:#}; check the network, the proxy and the mirror"
+                    "cannot fetch {url} in {attempts} attempts: {error:#}\ncheck the network, the proxy and the mirror"
                 )
             }
             (Err(Failure::Lasting(error)), _) => bail!("cannot fetch {url}: {error:#}"),
@@ -190,7 +191,7 @@ fn classify(error: ureq::Error) -> Failure {
     };
     match error {
         _ if is_tls => Failure::Lasting(anyhow!(
-            "{error}; for a private authority, add its certificate to the system's trust store or set SSL_CERT_FILE"
+            "{error}\nfor a private authority, add its certificate to the system's trust store or set SSL_CERT_FILE"
         )),
         // These two would quote a URL, and a redirect's may hold a token.
         ureq::Error::BadUri(_) | ureq::Error::Http(_) => Failure::Lasting(anyhow!("it leads to a malformed URL")),

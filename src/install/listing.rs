@@ -31,7 +31,8 @@ pub fn parse(page: &str, flavor: Flavor) -> Vec<Version> {
     } else {
         let lowercase = page.to_ascii_lowercase();
         let links = lowercase.split("href=").skip(1).filter_map(|rest| linked_name(rest, flavor));
-        let lines = page.lines().map(|line| line.trim().trim_end_matches('/')).filter(|_| !page.contains('<'));
+        let plain_text = if page.contains('<') { "" } else { page };
+        let lines = plain_text.lines().map(|line| line.trim().trim_end_matches('/'));
         links.chain(lines).map(str::to_owned).collect()
     };
     // A name with build metadata is a directory that a plain version does not lead to.

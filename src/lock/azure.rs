@@ -34,7 +34,7 @@ pub fn break_lease(lock: &Lock, backend: &Backend) -> Result<()> {
     }
     if String::from_utf8_lossy(&result.stderr).contains("LeaseNotPresent") {
         bail!(
-            "the blob has no lease to break, yet Azure reports it as locked. Storage accounts with a hierarchical \
+            "the blob has no lease to break, yet Azure reports it as locked\nstorage accounts with a hierarchical \
              namespace (Data Lake Gen2) are known to do that\n\
              the way out is an account without one: copy the blob there, point the backend at it, and run: {} init -reconfigure",
             lock.binary.flavor.command()

@@ -42,7 +42,7 @@ fn terraform_on_this_state(lock: &Lock, passed_over: &[ProcessId]) -> Option<u32
             && !process.name.starts_with("terraform-")
             && !is_shim
             // Before 0.15 a provisioner is the same program again. It holds no lock, and outlives a killed run.
-            && process.first_argument().is_none_or(|argument| argument != "internal-plugin")
+            && process.arguments().first().is_none_or(|argument| argument != "internal-plugin")
     };
     let uses_this_state = |process: &Process| {
         let ctx = process.env(&lock.ctx.env).map(|env| Context::load(env, None));

@@ -1,10 +1,14 @@
 //! Tells whether a process is the one that was recorded, across pid reuse and reboots.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
 use crate::env::Env;
+
+/// A reused pid could lead the walk over the callers in a circle.
+const CALLER_LIMIT: usize = 256;
 
 /// Where pids have their meaning.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -26,6 +30,7 @@ pub struct ProcessId {
 pub struct Process {
     pub id: ProcessId,
     pub name: String,
+    parent: u32,
 }
 
 impl Machine {
@@ -82,13 +87,24 @@ impl Process {
         system::pids().into_iter().filter_map(system::inspect).collect()
     }
 
+    /// The process that started this one, and then the one that started that, as far as they can be seen.
+    pub fn callers() -> impl Iterator<Item = Self> {
+        let parent = system::inspect(std::os::unix::process::parent_id());
+        std::iter::successors(parent, |process| system::inspect(process.parent)).take(CALLER_LIMIT)
+    }
+
     pub fn executable(&self) -> Option<PathBuf> {
         system::executable(self.id.pid)
     }
 
-    /// `None` also where the system does not tell.
-    pub fn first_argument(&self) -> Option<String> {
-        system::first_argument(self.id.pid)
+    /// Its working directory; `None` for another user's process.
+    pub fn dir(&self) -> Option<PathBuf> {
+        system::dir(self.id.pid)
+    }
+
+    /// Without the program's name. Empty where the system does not tell.
+    pub fn arguments(&self) -> Vec<OsString> {
+        system::arguments(self.id.pid)
     }
 
     /// Its working directory and variables; `None` for another user's process.
@@ -109,7 +125,9 @@ fn host_name() -> String {
 
 #[cfg(target_os = "linux")]
 mod system {
-    use super::{Env, PathBuf, Process, ProcessId};
+    use std::os::unix::ffi::OsStringExt;
+
+    use super::{Env, OsString, PathBuf, Process, ProcessId};
     use crate::fs;
 
     pub fn machine_id() -> String {
@@ -125,21 +143,27 @@ mod system {
         let stat = String::from_utf8_lossy(&stat);
         // The name is in parentheses and may hold anything.
         let (name, rest) = stat.split_once('(')?.1.rsplit_once(") ")?;
-        let started = rest.split(' ').nth(19)?.parse().ok()?;
-        (!rest.starts_with(['Z', 'X'])).then(|| Process { id: ProcessId { pid, started }, name: name.to_owned() })
+        let id = ProcessId { pid, started: rest.split(' ').nth(19)?.parse().ok()? };
+        let parent = rest.split(' ').nth(1)?.parse().ok()?;
+        (!rest.starts_with(['Z', 'X'])).then(|| Process { id, name: name.to_owned(), parent })
     }
 
     pub fn executable(pid: u32) -> Option<PathBuf> {
         std::fs::read_link(format!("/proc/{pid}/exe")).ok()
     }
 
-    pub fn first_argument(pid: u32) -> Option<String> {
-        let line = std::fs::read(format!("/proc/{pid}/cmdline")).ok()?;
-        Some(String::from_utf8_lossy(line.split(|byte| *byte == 0).nth(1)?).into_owned())
+    pub fn dir(pid: u32) -> Option<PathBuf> {
+        std::fs::read_link(format!("/proc/{pid}/cwd")).ok()
+    }
+
+    pub fn arguments(pid: u32) -> Vec<OsString> {
+        let line = std::fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
+        let words = line.strip_suffix(&[0]).unwrap_or(&line).split(|byte| *byte == 0);
+        words.skip(1).map(|word| OsString::from_vec(word.to_vec())).collect()
     }
 
     pub fn env(pid: u32, _fallback: &Env) -> Option<Env> {
-        let cwd = std::fs::read_link(format!("/proc/{pid}/cwd")).ok()?;
+        let cwd = dir(pid)?;
         let variables = std::fs::read(format!("/proc/{pid}/environ")).ok()?;
         let variables = String::from_utf8_lossy(&variables);
         Some(Env::new(cwd, &variables.split('\0').filter_map(|pair| pair.split_once('=')).collect::<Vec<_>>()))
@@ -154,7 +178,7 @@ mod system {
 
     use nix::libc;
 
-    use super::{Env, PathBuf, Process, ProcessId};
+    use super::{Env, OsString, PathBuf, Process, ProcessId};
 
     pub fn machine_id() -> String {
         let (mut uuid, limit) = ([0u8; 16], libc::timespec { tv_sec: 1, tv_nsec: 0 });
@@ -175,7 +199,7 @@ mod system {
         let info: libc::proc_bsdinfo = info(pid, libc::PROC_PIDTBSDINFO)?;
         let id = ProcessId { pid, started: info.pbi_start_tvsec * 1_000_000 + info.pbi_start_tvusec };
         let name = String::from_utf8_lossy(&bytes(&info.pbi_comm)).into_owned();
-        (info.pbi_status != libc::SZOMB).then_some(Process { id, name })
+        (info.pbi_status != libc::SZOMB).then_some(Process { id, name, parent: info.pbi_ppid })
     }
 
     pub fn executable(pid: u32) -> Option<PathBuf> {
@@ -185,15 +209,19 @@ mod system {
         (length > 0).then(|| OsStr::from_bytes(&bytes(&path)).into())
     }
 
+    pub fn dir(pid: u32) -> Option<PathBuf> {
+        let info: libc::proc_vnodepathinfo = info(pid, libc::PROC_PIDVNODEPATHINFO)?;
+        Some(OsStr::from_bytes(&bytes(info.pvi_cdir.vip_path.as_flattened())).into())
+    }
+
     /// Another process's arguments are not read here.
-    pub fn first_argument(_pid: u32) -> Option<String> {
-        None
+    pub fn arguments(_pid: u32) -> Vec<OsString> {
+        Vec::new()
     }
 
     /// Another process's variables are not read here, so ours stand in for them.
     pub fn env(pid: u32, fallback: &Env) -> Option<Env> {
-        let info: libc::proc_vnodepathinfo = info(pid, libc::PROC_PIDVNODEPATHINFO)?;
-        Some(fallback.clone().started_in(OsStr::from_bytes(&bytes(info.pvi_cdir.vip_path.as_flattened()))))
+        Some(fallback.clone().started_in(dir(pid)?))
     }
 
     fn info<T>(pid: u32, flavor: libc::c_int) -> Option<T> {

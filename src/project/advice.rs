@@ -15,7 +15,9 @@ const SHORTCUTS: [&str; 9] = ["init", "validate", "plan", "apply", "destroy", "i
 pub fn terraform(ctx: &Context, flavor: Flavor, arguments: &str) -> String {
     let variables = datadir::variables(ctx, &datadir::workspace(ctx));
     // Terragrunt garbles a `--` among Terraform's arguments.
-    if let Some(unit) = unit_run_by_terragrunt(ctx).filter(|_| !arguments.contains(" -- ")) {
+    if !arguments.contains(" -- ")
+        && let Some(unit) = unit_run_by_terragrunt(ctx)
+    {
         return variables + &through_terragrunt(ctx, unit, flavor, arguments);
     }
     let chdir = if ctx.user_stands_in(&ctx.dir) { String::new() } else { format!(" -chdir={}", ui::quote(&ctx.dir)) };

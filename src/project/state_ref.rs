@@ -140,8 +140,11 @@ impl StateRef {
         // Until a new backend is initialised, the old local state is reached only by its name.
         let is_usual = Backend::configured_for_either(ctx, Flavor::Terraform)
             .is_ok_and(|backend| Self::new(ctx, backend.as_ref(), &self.workspace).key == self.key);
-        let file = self.path().filter(|_| !is_usual).map(|path| format!(" --state={}", ui::quote(path)));
-        format!("{prefix}{}{}", ctx.tfshim(arguments), file.unwrap_or_default())
+        let file = match self.path() {
+            Some(path) if !is_usual => format!(" --state={}", ui::quote(path)),
+            _ => String::new(),
+        };
+        format!("{prefix}{}{file}", ctx.tfshim(arguments))
     }
 
     pub fn path(&self) -> Option<&Path> {

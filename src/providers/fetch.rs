@@ -85,7 +85,7 @@ pub fn fetch(project: &Project, slot: &Slot, locked: &LockedSlot) -> Result<Reco
     locked.set_zip_hash(download.zip_hash.as_deref())?;
     locked.set_record(&record)?;
     if keeps_package {
-        let h1 = entry.hashes.iter().find(|hash| lockfile::is_h1(hash)).filter(|_| entry.h1_count() == 1);
+        let h1 = if entry.h1_count() == 1 { entry.hashes.iter().find(|hash| lockfile::is_h1(hash)) } else { None };
         locked.take(&files, h1.map(String::as_str), |h1| entry.hashes.contains(h1))?;
     }
     Ok(record)

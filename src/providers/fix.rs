@@ -98,7 +98,7 @@ fn refuse_foreign_checksums(project: &Project, request: &Request, original: &Loc
         let is_kept = file.entry(address, &entry.version).is_some();
         ensure!(
             !is_kept || !entry.has_zh() || signed.is_empty() || !signed.is_disjoint(&entry.hashes),
-            "the locked checksums of {} {} are not those of its registry, so nothing was changed; \
+            "the locked checksums of {} {} are not those of its registry, so nothing was changed\n\
              find out why, then remove its block from {}",
             address.short(),
             entry.version,

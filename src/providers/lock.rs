@@ -71,7 +71,9 @@ pub fn run(project: &Project, call: &Call, launch: Launch) -> Result<Outcome> {
     if is_plain && ctx.config.providers.cache == CacheMode::Store {
         if let Some((file, lacking)) = tolerate(project, resolve(project, &request, &original)).flatten() {
             // A platform that was typed may be mistyped, so it fails the command, as in Terraform.
-            if let Some(slot) = lacking.first().filter(|_| !typed.is_empty()) {
+            if let Some(slot) = lacking.first()
+                && !typed.is_empty()
+            {
                 bail!("{} has no package for {}; run this again without that -platform", slot.label(), slot.platform);
             }
             for warning in lacking.iter().filter_map(|slot| platforms::unsupported(ctx, slot)) {
@@ -89,8 +91,10 @@ pub fn run(project: &Project, call: &Call, launch: Launch) -> Result<Outcome> {
     if !adds_platforms && call.switch("upgrade").is_none() {
         return launch(as_typed());
     }
-    let mut args: Vec<OsString> =
-        request.platforms.iter().filter(|_| adds_platforms).map(|p| flag("platform", p)).collect();
+    let mut args: Vec<OsString> = Vec::new();
+    if adds_platforms {
+        args.extend(request.platforms.iter().map(|platform| flag("platform", platform)));
+    }
     for (name, value) in call.flags.iter().filter(|(name, _)| name != "upgrade") {
         args.push(match (name.as_str(), value) {
             ("fs-mirror" | "var-file", Some(path)) => flag(name, ctx.dir.join(path)),

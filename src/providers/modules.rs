@@ -32,9 +32,7 @@ impl std::error::Error for DownloadFailed {}
 
 /// Returns whether the modules are now as `init` would leave them.
 pub fn install(project: &Project) -> Result<bool> {
-    let Some(flags) = project.module_flags.as_ref().filter(|_| project.may_get_modules) else {
-        return Ok(false);
-    };
+    let (true, Some(flags)) = (project.may_get_modules, &project.module_flags) else { return Ok(false) };
     // Terraform empties a module's directory and rewrites its list, through any link.
     let dir = project.data_dir.join(datadir::MODULES);
     if dir.is_symlink() || dir.join("modules.json").is_symlink() {

@@ -93,9 +93,10 @@ impl Package {
 
     /// Hashes the files, and stamps them anew if they are intact.
     pub fn verify(&mut self) -> bool {
-        let Some(stamps) = stamps(&self.files()).ok().filter(|_| self.is_plausible()) else {
+        if !self.is_plausible() {
             return false;
-        };
+        }
+        let Ok(stamps) = stamps(&self.files()) else { return false };
         let is_intact = hash(&self.files()).is_ok_and(|h1| h1 == self.manifest.h1);
         if is_intact {
             self.manifest.files = stamps;
@@ -192,7 +193,8 @@ fn names(dir: &Path) -> Result<Vec<String>> {
         if path.is_dir() {
             pending.extend(fs::list(&path).into_iter().map(|child| (child, depth + 1)));
         } else {
-            let name = path.strip_prefix(dir).ok().and_then(Path::to_str).filter(|_| depth > 0 && path.is_file());
+            ensure!(depth > 0 && path.is_file(), not_a_package());
+            let name = path.strip_prefix(dir).ok().and_then(Path::to_str);
             names.push(name.with_context(not_a_package)?.to_owned());
         }
     }

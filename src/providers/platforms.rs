@@ -94,7 +94,7 @@ fn contradicts(flavor: Flavor, entry: &Entry, recorded: &BTreeSet<String>, zip: 
 
 fn altered(slot: &Slot) -> Refused {
     Refused(format!(
-        "the mirror's package of {} for {} is not the one whose signed checksum is in {}, so it was not locked; \
+        "the mirror's package of {} for {} is not the one whose signed checksum is in {}, so it was not locked\n\
          ask whoever keeps the mirror",
         slot.label(),
         slot.platform,
@@ -114,7 +114,7 @@ pub fn unsupported(ctx: &Context, slot: &Slot) -> Option<String> {
     let place = if slot.route.may_be_signed() { "" } else { " in the mirror" };
     (!is_excused(ctx, slot)).then(|| {
         format!(
-            "{label} has no package for {platform}{place}, so that platform is not locked; to accept that, add \
+            "{label} has no package for {platform}{place}, so that platform is not locked\nto accept that, add \
              \"{}:{platform}\" to providers.unsupported in {PROJECT_FILE}",
             ui::inline(&name),
         )

@@ -39,8 +39,9 @@ pub fn decide<'a>(unsaved: &'a Unsaved, state: &Summary) -> Remedies<'a> {
         let mut is_taken = state.instances.contains_key(address) && !is_stale;
         // What was created last is what other resources refer to.
         for id in ids.iter().rev() {
-            match id.as_deref().filter(|_| is_safe_in_hcl(address)) {
+            match id.as_deref() {
                 None => remedies.unnamed.push(address),
+                Some(_) if !is_safe_in_hcl(address) => remedies.unnamed.push(address),
                 Some(id) if is_taken => remedies.duplicates.push(Import { address, id }),
                 Some(id) => {
                     remedies.imports.push(Import { address, id });

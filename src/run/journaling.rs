@@ -51,7 +51,9 @@ impl<'a> Journaling<'a> {
     /// Notes what others have changed, and then that this run may change it too.
     fn take_over_states(&mut self) -> anyhow::Result<()> {
         let facts = self.facts;
-        if let Some(before) = facts.before.summary_or_nothing().filter(|_| !facts.is_shared) {
+        if !facts.is_shared
+            && let Some(before) = facts.before.summary_or_nothing()
+        {
             self.run.changed_elsewhere = facts.journal().changed_elsewhere(before);
         }
         facts.states().try_for_each(|(state, _)| Journal::of(&facts.ctx.paths, &state.key).note_state(None))
@@ -130,7 +132,7 @@ impl Observer for Journaling<'_> {
         let has_events = facts.call.applies() && ending.outcome.is_watched;
         let are_changes_ours = !facts.is_shared || (ending.succeeded(facts) && !has_events);
         let was_locked_out = ending.progress.lock_error.is_some();
-        let states = ending.summaries().filter(|_| are_changes_ours && !was_locked_out);
+        let states = if are_changes_ours && !was_locked_out { ending.summaries() } else { None };
         run.changes = match states {
             // The lock may have been held on another machine.
             Some((before, after)) if has_events && self.has_planned && facts.call.waits_for_lock() => {

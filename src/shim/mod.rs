@@ -43,7 +43,7 @@ fn run(flavor: Flavor, env: Env, args: Vec<OsString>) -> Result<ExitStatus> {
         ui::forbid_color();
     }
     let is_completing = ctx.env.get("COMP_LINE").is_some();
-    if let Some(install) = call.autocomplete.filter(|_| !is_completing) {
+    if !is_completing && let Some(install) = call.autocomplete {
         shell::autocomplete(&ctx, flavor, install)?.into_iter().for_each(Notice::print);
         return Ok(ExitStatus::default());
     }

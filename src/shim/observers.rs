@@ -18,7 +18,7 @@ use crate::terraform::args::Kind;
 use crate::terraform::output::{Event, Format};
 
 const PIPE_CLOSED: &str =
-    "the output's reader has gone, so the run is stopping cleanly; wait, as Ctrl-C now would cut that short";
+    "the output's reader has gone, so the run is stopping cleanly\nwait, as Ctrl-C now would cut that short";
 
 pub struct Observers<'a> {
     /// `None` for a call that touches no state.

@@ -27,7 +27,9 @@ impl Output {
         destination: &Destination,
         hear: impl Fn(&Event) -> Notices,
     ) {
-        if let Some((columns, rows)) = destination.size().filter(|_| stream == Stream::Stdout) {
+        if stream == Stream::Stdout
+            && let Some((columns, rows)) = destination.size()
+        {
             self.parser.resize(columns, rows);
         }
         // Every event is heard first, because a write may block or be the last thing that this process does.

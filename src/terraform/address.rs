@@ -86,7 +86,10 @@ fn steps(mut text: &str) -> Option<Vec<Step<'_>>> {
         let is_name = |c: char| c.is_alphanumeric() || c == '_' || c == '-';
         let (name, rest) = text.split_at(text.find(|c| !is_name(c)).unwrap_or(text.len()));
         let (key, rest) = rest.split_at(key_length(rest)?);
-        steps.push(Some(Step { name, key }).filter(|_| !name.is_empty())?);
+        if name.is_empty() {
+            return None;
+        }
+        steps.push(Step { name, key });
         if rest.is_empty() {
             return Some(steps);
         }

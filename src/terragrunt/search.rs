@@ -1,12 +1,13 @@
 //! Finds a unit from the hash of its path, which is all that Terragrunt passes on to Terraform.
 
 use std::collections::VecDeque;
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 
 use crate::env::Env;
 use crate::fs;
+use crate::process::identity::Process;
 
 /// One walk gives up after this many directories.
 const DIR_LIMIT: usize = 50_000;
@@ -69,20 +70,16 @@ struct Caller {
     working_dir: Option<PathBuf>,
 }
 
-/// The nearest ancestor process that stands outside a working copy. Only `/proc` tells.
+/// The nearest calling process that stands outside a working copy.
 fn caller() -> Option<Caller> {
-    let parent = |pid: &u32| {
-        let status = std::fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
-        status.lines().find_map(|line| line.strip_prefix("PPid:"))?.trim().parse().ok()
-    };
-    let callers = std::iter::successors(Some(std::os::unix::process::parent_id()), parent).take(CALLER_LIMIT);
-    let mut dirs = callers.filter_map(|pid| Some((pid, std::fs::read_link(format!("/proc/{pid}/cwd")).ok()?)));
-    let (pid, dir) = dirs.find(|(_, dir)| !super::is_working_copy(dir))?;
-    Some(Caller { dir, working_dir: working_dir_in(&std::fs::read(format!("/proc/{pid}/cmdline")).ok()?) })
+    Process::callers().take(CALLER_LIMIT).find_map(|process| {
+        let dir = process.dir().filter(|dir| !super::is_working_copy(dir))?;
+        Some(Caller { dir, working_dir: working_dir_in(&process.arguments()) })
+    })
 }
 
-fn working_dir_in(command_line: &[u8]) -> Option<PathBuf> {
-    let mut words = command_line.split(|byte| *byte == 0);
+fn working_dir_in(arguments: &[OsString]) -> Option<PathBuf> {
+    let mut words = arguments.iter().map(|word| word.as_bytes());
     while let Some(word) = words.next() {
         let mut parts = word.splitn(2, |byte| *byte == b'=');
         if parts.next().is_some_and(|name| name.starts_with(b"-") && name.ends_with(b"-working-dir")) {
@@ -117,7 +114,8 @@ mod tests {
             ("terragrunt plan --terragrunt-working-dir a", Some("a")),
             ("terragrunt plan -var my-working-dir=a", None),
         ] {
-            assert_eq!(working_dir_in(line.replace(' ', "\0").as_bytes()), dir.map(PathBuf::from), "{line}");
+            let arguments: Vec<OsString> = line.split(' ').skip(1).map(OsString::from).collect();
+            assert_eq!(working_dir_in(&arguments), dir.map(PathBuf::from), "{line}");
         }
         assert_eq!(cleaned(Path::new("/a/b/../c/./")).as_os_str(), "/a/c");
     }

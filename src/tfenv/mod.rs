@@ -110,7 +110,7 @@ impl Tfenv<'_> {
     fn run_plugin(&self, name: &str, args: &[OsString]) -> Result<()> {
         let ctx = self.resolver.ctx;
         let found = which::which_in(format!("tfenv-{name}"), ctx.env.get("PATH"), &ctx.dir);
-        let Some(program) = found.ok().filter(|_| !name.contains('/')) else {
+        let (Ok(program), false) = (found, name.contains('/')) else {
             log::to_stderr(&format!("No such command '{}'\n{HELP}", ui::inline(name)));
             bail!(Reported)
         };

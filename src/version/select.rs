@@ -25,7 +25,7 @@ pub struct Selected {
 pub fn select(ctx: &Context, flavor: Flavor, tell: &dyn Fn(Notice)) -> Result<Selected> {
     let resolver = Resolver::new(ctx, flavor, tell);
     let has_come_back = resolver.handoff.has_come_back();
-    if let Some(copy) = ctx.working_copy.as_ref().filter(|_| !has_come_back) {
+    if !has_come_back && let Some(copy) = &ctx.working_copy {
         copy.remember(&ctx.paths);
         if copy.unit.is_none() {
             tell(unit_not_found(ctx));

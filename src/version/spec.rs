@@ -56,5 +56,5 @@ impl Spec {
 fn prefix(text: &str) -> Option<Constraints> {
     let numbers = text.strip_prefix('v').unwrap_or(text);
     let is_prefix = numbers.split('.').count() <= 2 && numbers.bytes().all(|b| b.is_ascii_digit() || b == b'.');
-    Constraints::parse(&format!("~> {numbers}.0")).filter(|_| is_prefix)
+    if is_prefix { Constraints::parse(&format!("~> {numbers}.0")) } else { None }
 }

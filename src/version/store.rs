@@ -59,7 +59,7 @@ impl Store {
             Flavor::Tofu => (None, vec![ctx.env.path("TOFUENV_ROOT").or_else(|| in_home(".tofuenv"))]),
         };
         let is_shared = shared.is_some();
-        let inherited = inherited.into_iter().flatten().filter(|_| !is_shared).collect();
+        let inherited = if is_shared { Vec::new() } else { inherited.into_iter().flatten().collect() };
         Self { flavor, root: shared.unwrap_or(own), is_shared, inherited, listing }
     }
 
@@ -193,7 +193,10 @@ impl Store {
 impl Installed {
     /// When it last ran through the shim, or was installed. Unknown for an inherited release.
     pub fn last_used(&self) -> Option<SystemTime> {
-        self.use_marker.metadata().and_then(|marker| marker.modified()).ok().filter(|_| !self.is_inherited)
+        if self.is_inherited {
+            return None;
+        }
+        self.use_marker.metadata().and_then(|marker| marker.modified()).ok()
     }
 
     pub fn record_use(&self) {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 
-use crate::backup::Crashes;
+use crate::backup::{Crashes, Unfinished};
 use crate::context::Context;
 use crate::process;
 use crate::project::StateRef;
@@ -40,8 +40,10 @@ impl<'a> DamageCheck<'a> {
             Some(damage) if self.refuses_damage() => bail!("{damage}\n{WAY_PAST}"),
             Some(damage) => notices.push(Notice::warning(damage)),
             None => {
-                let unfinished = Crashes::of(self.facts.ctx, state).notice();
-                notices.extend(unfinished.map(|(text, command)| Notice::warning(format!("{text}; see: {command}"))));
+                if let Some(Unfinished { text, advice }) = Crashes::of(self.facts.ctx, state).unfinished() {
+                    let remedies = advice.iter().map(|(purpose, command)| format!("{purpose}, run: {command}"));
+                    notices.push(remedies.fold(Notice::warning(text), Notice::with_remedy));
+                }
             }
         }
         Ok(())

@@ -1,8 +1,8 @@
 //! This project's lock file, and what earlier runs have left behind.
 
 use super::{Level, Report};
-use crate::backup::Crashes;
 use crate::backup::errored::Errored;
+use crate::backup::{Crashes, Unfinished};
 use crate::cli::Session;
 use crate::project::backend::NotInitialised;
 use crate::project::{StateRef, advice};
@@ -42,9 +42,10 @@ pub fn runs(session: &Session, report: &mut Report) {
         state.path().filter(|path| crashes.any() && local_lock::holder(path).is_ok_and(|holder| holder.is_none()));
     let content = at_rest.and_then(|path| Content::of_file(path).ok());
     if let Some(damage) = content.and_then(|content| crashes.damage(&content)) {
-        report.add(Level::Problem, format!("{}; {} the command below", damage.text, damage.remedy), damage.command);
-    } else if let Some((notice, command)) = crashes.notice() {
-        report.add(Level::Problem, notice, format!("{command}; a plan that succeeds then clears this"));
+        report.add(Level::Problem, format!("{}\n{} the command below", damage.text, damage.remedy), damage.command);
+    } else if let Some(Unfinished { text, advice }) = crashes.unfinished() {
+        let commands: Vec<String> = advice.into_iter().map(|(_, command)| command).collect();
+        report.add(Level::Problem, format!("{text}\nthe next plan that succeeds clears this"), commands.join("; "));
     }
     let whole = state.path().and_then(|path| Content::of_file(path).ok());
     let held = whole.as_ref().and_then(Content::summary).filter(|held| !held.is_encrypted);

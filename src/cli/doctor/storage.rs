@@ -40,8 +40,10 @@ fn first_exposed(path: &Path) -> Option<PathBuf> {
         return Some(path.to_owned());
     }
     // Terraform writes in there with its own modes, behind a private directory.
-    let is_scratch = fs::file_name(path) == "scratch";
-    fs::list(path).iter().filter(|_| !is_scratch).find_map(|entry| first_exposed(entry))
+    if fs::file_name(path) == "scratch" {
+        return None;
+    }
+    fs::list(path).iter().find_map(|entry| first_exposed(entry))
 }
 
 pub fn integrity(session: &Session, report: &mut Report) {

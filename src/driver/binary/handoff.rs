@@ -17,6 +17,7 @@ use serde::{Deserialize, Serialize};
 use super::Nature;
 use crate::context::Context;
 use crate::fs;
+use crate::process::identity::Process;
 
 const VARIABLE: &str = "TFSHIM_HANDOFF";
 /// Ends a loop through a wrapper that rewrites its arguments beyond recognition.
@@ -100,15 +101,20 @@ impl Note {
     }
 }
 
-/// Whether one of our ancestors, up to and including `origin`, is a real Terraform. Without
-/// `/proc` this is never seen, and the directory and arguments decide alone.
+/// Whether one of our callers, up to and including `origin`, is a real Terraform.
 fn is_under_terraform(origin: u32) -> bool {
-    let parent = |pid: &u32| {
-        let status = std::fs::read_to_string(format!("/proc/{pid}/status")).ok().filter(|_| *pid != origin)?;
-        status.lines().find_map(|line| line.strip_prefix("PPid:"))?.trim().parse().ok()
-    };
-    let mut ancestors = std::iter::successors(Some(std::process::id()), parent).skip(1).take(256);
-    ancestors.any(|pid| Nature::of(format!("/proc/{pid}/exe").as_ref()) == Nature::Real)
+    if origin == std::process::id() {
+        return false;
+    }
+    for caller in Process::callers() {
+        if caller.executable().is_some_and(|program| Nature::of(&program) == Nature::Real) {
+            return true;
+        }
+        if caller.id.pid == origin {
+            break;
+        }
+    }
+    false
 }
 
 fn identity(path: &Path) -> Option<(u64, u64)> {

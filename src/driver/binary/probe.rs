@@ -27,7 +27,7 @@ pub fn version(binary: &Binary, ctx: &Context, may_write: bool) -> Option<Versio
         return Some(version);
     }
     let version = ask(binary, ctx)?;
-    if let Some(memo) = memo.filter(|_| may_write) {
+    if may_write && let Some(memo) = memo {
         memo.write(&version);
     }
     Some(version)

@@ -171,7 +171,9 @@ impl<'a> Rehearsal<'a> {
     fn init(&self, binary: &Binary, preparation: &Preparation) -> Result<Option<Trial>> {
         let ctx = self.ctx();
         self.shadow.detach()?;
-        if let Some(mut lock) = LockFile::read(&ctx.dir)?.filter(|_| !preparation.unlocks.is_empty()) {
+        if !preparation.unlocks.is_empty()
+            && let Some(mut lock) = LockFile::read(&ctx.dir)?
+        {
             lock.providers.retain(|address, _| !preparation.unlocks.contains(address));
             lock.write(&ctx.dir, binary.flavor)?;
         }
@@ -182,13 +184,13 @@ impl<'a> Rehearsal<'a> {
             Install::Newest => options.push("-upgrade".into()),
             Install::Nothing | Install::Locked => {}
         }
-        match self.backend.filter(|_| preparation.reconfigures) {
-            Some(backend) => {
+        match self.backend {
+            Some(backend) if preparation.reconfigures => {
                 let settings = self.shadow.backend_settings(backend, binary)?;
                 options.extend(["-reconfigure".into(), flag("-backend-config=", &settings)]);
                 self.shadow.without_local_states(|| self.run_init(ctx, binary, options))
             }
-            None => self.run_init(ctx, binary, [options, vec!["-backend=false".into()]].concat()),
+            _ => self.run_init(ctx, binary, [options, vec!["-backend=false".into()]].concat()),
         }
     }
 

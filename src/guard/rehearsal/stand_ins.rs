@@ -54,7 +54,9 @@ impl<'a> StandIns<'a> {
 
         let are_at_hand = self.earlier.iter().all(|(address, it)| provider_dir(project, address).join(it).is_dir());
         let mut options = vec!["-backend=false".into()];
-        options.extend(self.rehearsal.borrowing(binary).filter(|_| are_at_hand));
+        if are_at_hand {
+            options.extend(self.rehearsal.borrowing(binary));
+        }
         self.rehearsal.run_init(&self.site, binary, options)
     }
 

@@ -226,7 +226,7 @@ impl Subject<'_> {
     }
 
     fn size(&self, inventory: &Inventory) -> usize {
-        let refreshed = self.refreshed.filter(|_| self.refreshes_all).map(BTreeMap::len);
+        let refreshed = if self.refreshes_all { self.refreshed.map(BTreeMap::len) } else { None };
         self.instances().map(BTreeMap::len).or(refreshed).unwrap_or(inventory.resources.len())
     }
 

@@ -80,7 +80,10 @@ impl<'a> Deletions<'a> {
             }
             let is_alike = |at: &&usize| new.change.fingerprint.could_be(&self.sides[**at].change.fingerprint);
             let mut alike = candidates.iter().filter(is_alike);
-            alike.next().copied().filter(|_| alike.next().is_none())
+            match (alike.next(), alike.next()) {
+                (Some(only), None) => Some(*only),
+                _ => None,
+            }
         };
         let by_address = || only(sharing(new.name())).or_else(|| only(sharing(new.path())));
         match new.marks().map(sharing).min_by_key(|candidates| candidates.len()) {

@@ -17,7 +17,7 @@ use crate::ui;
 /// A killed run may have lived this much longer than its last heartbeat shows.
 const HEARTBEAT_SLACK: SignedDuration = SignedDuration::from_millis(300);
 
-const PG_FIX: &str = "wait for it to finish; to see the session, run in psql: \
+const PG_FIX: &str = "wait for it to finish; to see the session, run in psql:\n  \
     SELECT a.* FROM pg_locks l JOIN pg_stat_activity a USING (pid) WHERE locktype = 'advisory'";
 
 pub struct Evidence {

@@ -182,7 +182,8 @@ mod tests {
     /// The entries and the names placed, when `a` 1 is selected under the constraint `new`.
     fn planned(request: &Request, locked: &str, is_installed: bool, offer: &Offer) -> (Entries, String) {
         let locked = entries(locked);
-        let start = Start { installed: locked.keys().filter(|_| is_installed).cloned().collect(), locked };
+        let installed = if is_installed { locked.keys().cloned().collect() } else { Default::default() };
+        let start = Start { installed, locked };
         let offers = ["a", "b"].map(|name| (address(name), offer.clone())).into();
         let plan = plan(request, &start, &start.locked, &entries("a|1|new|"), &offers);
         (plan.entries, plan.place.iter().map(|address| address.name.as_str()).collect())

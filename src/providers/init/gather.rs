@@ -177,7 +177,7 @@ impl<'a> Gatherer<'a> {
             return Ok(Some(package));
         }
         let (is_known, in_project) = (slot.hashes().is_some(), self.in_project(slot));
-        let in_old_cache = self.in_old_cache(&slot.address, &slot.version).filter(|_| is_known || vouches);
+        let in_old_cache = if is_known || vouches { self.in_old_cache(&slot.address, &slot.version) } else { None };
         for copy in in_old_cache.into_iter().chain(is_known.then(|| in_project.clone())) {
             if copy.is_dir() && locked.take(&copy, None, is_wanted).unwrap_or(false) {
                 return Ok(stored());
@@ -201,7 +201,7 @@ impl<'a> Gatherer<'a> {
         let needed: BTreeSet<&Address> =
             (selection.providers.keys().chain(&selection.left_out)).chain(self.start.locked.keys()).collect();
         let unserved = needed.difference(placed).map(|address| {
-            let pinned = self.start.locked.get(address).filter(|_| !self.request.is_upgrade);
+            let pinned = if self.request.is_upgrade { None } else { self.start.locked.get(address) };
             let has_other_copy = |entry: &Entry| {
                 let copy = self.in_old_cache(address, &entry.version).filter(|copy| copy.exists());
                 copy.is_some_and(|copy| !package::hash(&copy).is_ok_and(|h1| entry.hashes.contains(&h1)))

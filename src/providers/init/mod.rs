@@ -193,9 +193,10 @@ impl<'a> Init<'a> {
 
     fn finish(&mut self) -> Result<()> {
         let project = self.project;
-        let Some(left) = LockFile::read(&project.ctx.dir)?.filter(|_| self.has_part()) else {
+        if !self.has_part() {
             return Ok(());
-        };
+        }
+        let Some(left) = LockFile::read(&project.ctx.dir)? else { return Ok(()) };
         for slot in &self.placed {
             let target = project.installed_path(&slot.address, &slot.version);
             if left.entry(&slot.address, &slot.version).is_none() {

@@ -80,7 +80,9 @@ impl LastState {
             lineage: now.lineage.clone(),
             ..Default::default()
         };
-        if let Some(then) = self.addresses.as_ref().filter(|_| !now.is_encrypted) {
+        if !now.is_encrypted
+            && let Some(then) = &self.addresses
+        {
             change.added = now.instances.keys().filter(|address| !then.contains(*address)).collect();
             change.removed = then.iter().filter(|address| !now.instances.contains_key(*address)).collect();
         }

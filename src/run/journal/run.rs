@@ -108,7 +108,7 @@ impl Run {
         match &self.machine {
             Some(machine) if machine.shares_pids_with(&here) && self.shim.is_some() => {
                 // After its end a run holds nothing, although its shim is still reporting.
-                let shim = self.shim.filter(|_| self.finished.is_none());
+                let shim = if self.finished.is_none() { self.shim } else { None };
                 let running = [shim, self.terraform].into_iter().flatten().find(|process| process.is_running());
                 running.map_or(Liveness::Gone, |process| Liveness::Running { pid: process.pid })
             }

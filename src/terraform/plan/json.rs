@@ -68,10 +68,10 @@ impl Plan {
                 forced_by: paths.filter_map(|path| path[0].as_str()).map(str::to_owned).collect(),
                 is_requested: ["replace_because_tainted", "replace_by_request"].contains(&reason),
                 is_triggered: reason == "replace_by_triggers",
-                vanished: gone
-                    .get(entry.address.as_str())
-                    .filter(|_| action == Action::Create)
-                    .map(|gone| gone.vanished()),
+                vanished: match gone.get(entry.address.as_str()) {
+                    Some(gone) if action == Action::Create => Some(gone.vanished()),
+                    _ => None,
+                },
                 updated: if action == Action::Update { entry.change.updated() } else { BTreeSet::new() },
                 fingerprint: entry.change.fingerprint(action),
                 ..Change::new(entry.address.clone(), action)
@@ -109,7 +109,7 @@ impl Detail {
 
     fn vanished(&self) -> Vanished {
         let is_sensitive = self.before_sensitive == true || self.before_sensitive["id"] == true;
-        Vanished { id: self.before["id"].as_str().filter(|_| !is_sensitive).map(str::to_owned) }
+        Vanished { id: if is_sensitive { None } else { self.before["id"].as_str().map(str::to_owned) } }
     }
 
     fn updated(&self) -> BTreeSet<String> {

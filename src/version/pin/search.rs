@@ -46,7 +46,11 @@ pub fn nearest_file(ctx: &Context, flavor: Flavor) -> Option<Found> {
     let tfenvs = |dir: &Path| found(dir.join(file_name(flavor)), read_plain);
     let is_home = |dir: &Path| home.as_deref().is_some_and(|home| fs::resolve(home) == fs::resolve(dir));
     let in_dir = |dir: &Path| match tfenvs(dir) {
-        None if home.as_deref() != Some(dir) => search.other_managers_in(dir).next().filter(|_| !is_home(dir)),
+        None if home.as_deref() != Some(dir) => {
+            let pin = search.other_managers_in(dir).next()?;
+            // Asked last, because it resolves links.
+            (!is_home(dir)).then_some(pin)
+        }
         pin => pin,
     };
     // tfenv walks up the path that the shell shows, which differs behind a symbolic link.

@@ -34,7 +34,8 @@ pub fn default(env: &Env, dir: &Path, flavor: Flavor) -> Result<Option<Request>>
         return Ok(Some(request));
     }
     let Some(home) = env.home() else { return Ok(None) };
-    Ok(setting(&home.join(SETTINGS_FILE), "default-version")?.filter(|_| product(env, Some(dir)) == flavor))
+    let Some(request) = setting(&home.join(SETTINGS_FILE), "default-version")? else { return Ok(None) };
+    Ok((product(env, Some(dir)) == flavor).then_some(request))
 }
 
 pub fn setting(path: &Path, key: &str) -> Result<Option<Request>> {
