@@ -78,7 +78,7 @@ impl Doubt {
             ),
             Self::OtherAddress if origin != target => format!(
                 "snapshot {id} is of {origin}, not of {target}\n\
-                 check the directory and workspace; to copy it here all the same, add --force"
+                 go to its directory and select that workspace; to copy it here all the same, add --force"
             ),
             Self::OtherAddress | Self::Unproven => format!(
                 "{target} holds nothing that shows snapshot {id} to be its own\n\

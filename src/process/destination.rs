@@ -13,8 +13,8 @@ use super::signals;
 
 /// How long a pipe's reader gets to catch up, so that a pager cannot hold up a warning.
 const READER_LIMIT: Duration = Duration::from_millis(200);
-/// How long a reader such as `tee` takes to show what it has read.
-const READER_DELAY: Duration = Duration::from_millis(10);
+/// How long a reader such as Terragrunt takes to show what it has read.
+const READER_DELAY: Duration = Duration::from_millis(50);
 
 pub struct Destination {
     pub(super) file: File,
@@ -44,6 +44,10 @@ impl Destination {
         Some(Self { file, kind, identity: (metadata.dev(), metadata.ino()) })
     }
 
+    pub fn stderr() -> Option<Self> {
+        Self::of(io::stderr().as_fd())
+    }
+
     /// Only a closed pipe would have ended Terraform. It goes on after a full disk or a lost terminal,
     /// so then the bytes are dropped. Async-signal-safe.
     pub fn write(&self, mut bytes: &[u8]) {
@@ -68,9 +72,18 @@ impl Destination {
         Some((size.ws_col.into(), size.ws_row.into()))
     }
 
-    /// Lets a pipe's reader show what was written, so that a message on stderr comes after it.
+    /// The same of the terminal that is stdin.
+    pub fn size_at_keyboard() -> Option<(usize, usize)> {
+        Self::of(io::stdin().as_fd())?.size()
+    }
+
+    pub fn is_pipe(&self) -> bool {
+        self.kind == Kind::Pipe
+    }
+
+    /// Lets a pipe's reader show what was written, so that what goes to the other stream comes after it.
     pub fn let_reader_catch_up(&self) {
-        if self.kind != Kind::Pipe {
+        if !self.is_pipe() {
             return;
         }
         let started = Instant::now();

@@ -47,7 +47,7 @@ pub struct Relay {
 pub fn attach(command: &mut Command, coverage: Coverage) -> io::Result<Vec<Relay>> {
     let is_covered = |it: &Destination| coverage == Coverage::Everything || it.kind == Kind::Pipe;
     let stdout = Destination::of(io::stdout().as_fd()).filter(is_covered);
-    let stderr = Destination::of(io::stderr().as_fd()).filter(is_covered);
+    let stderr = Destination::stderr().filter(is_covered);
     let wanted = match (stdout, stderr) {
         (Some(stdout), Some(stderr)) if stdout.identity == stderr.identity => {
             [(Stream::Both, Some(stdout)), (Stream::Stderr, None)]

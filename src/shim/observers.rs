@@ -67,7 +67,8 @@ impl<'a> Observers<'a> {
     pub fn launch(&self, command: Command) -> Result<Outcome> {
         let Some(facts) = self.facts else { return process::supervise(command, Protection::None, |_| ()) };
         let format = if facts.call.is_on("json") { Format::Json } else { Format::Text };
-        let [stdout, stderr] = [format, format].map(|format| Mutex::new(Output::new(format)));
+        let will_ask = facts.call.applies() && facts.saved_plan.is_none() && !facts.call.is_on("auto-approve");
+        let [stdout, stderr] = [(); 2].map(|()| Mutex::new(Output::new(format, will_ask)));
         let hear = |event: &Event| self.audience().hear(event);
 
         self.follow(Stage::Starting);

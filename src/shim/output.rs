@@ -1,8 +1,6 @@
 //! One stream of Terraform's output on its way to the user: its bytes become events, and what the
 //! observers say of those is set in between its lines.
 
-use std::io::{self, IsTerminal};
-
 use crate::process::{Destination, Stream};
 use crate::run::Notices;
 use crate::terraform::output::{Event, Format, Parser};
@@ -13,11 +11,13 @@ pub struct Output {
     /// Notices that wait for the end of a line that has been shown in part.
     held: Notices,
     is_mid_line: bool,
+    /// Terraform will ask for approval.
+    will_ask: bool,
 }
 
 impl Output {
-    pub fn new(format: Format) -> Self {
-        Self { parser: Parser::new(format), held: Notices::default(), is_mid_line: false }
+    pub fn new(format: Format, will_ask: bool) -> Self {
+        Self { parser: Parser::new(format), held: Notices::default(), is_mid_line: false, will_ask }
     }
 
     pub fn pass_on(
@@ -27,10 +27,8 @@ impl Output {
         destination: &Destination,
         hear: impl Fn(&Event) -> Notices,
     ) {
-        if stream == Stream::Stdout
-            && let Some((columns, rows)) = destination.size()
-        {
-            self.parser.resize(columns, rows);
+        if stream != Stream::Stderr {
+            self.measure_screen(destination);
         }
         // Every event is heard first, because a write may block or be the last thing that this process does.
         let mut due = vec![(0, std::mem::take(&mut self.held))];
@@ -44,10 +42,16 @@ impl Output {
                 let Some(line_end) = memchr::memchr(b'\n', &bytes[shown..]) else { continue };
                 shown = self.show(bytes, shown, shown + line_end + 1, destination);
             }
-            if stream == Stream::Stdout && io::stderr().is_terminal() {
+            // Terragrunt and `tee` put the two streams on one screen, in the order in which they get to them.
+            if stream == Stream::Stdout {
                 destination.let_reader_catch_up();
             }
             self.print_held();
+            if stream == Stream::Stdout
+                && let Some(stderr) = Destination::stderr()
+            {
+                stderr.let_reader_catch_up();
+            }
         }
         self.show(bytes, shown, bytes.len(), destination);
     }
@@ -57,6 +61,20 @@ impl Output {
             self.held.extend(hear(&event));
         }
         self.print_held();
+    }
+
+    /// Someone who answers at a terminal reads the plan there too, also through Terragrunt or `tee`.
+    fn measure_screen(&mut self, destination: &Destination) {
+        if let Some((columns, rows)) = destination.size() {
+            self.parser.resize(columns, rows);
+        } else if self.will_ask
+            && destination.is_pipe()
+            && let Some((columns, rows)) = Destination::size_at_keyboard()
+        {
+            self.parser.resize(columns, rows);
+            // Terragrunt drops them, and what is still on the screen must not be called scrolled off.
+            self.parser.count_no_blank_rows();
+        }
     }
 
     /// Writes `bytes[from..to]`, if there is any, and returns how far the chunk has been shown.

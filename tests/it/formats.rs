@@ -130,6 +130,7 @@ fn a_format_1_history_that_mixes_two_states_opens_whole_for_each() {
         let first = store_released_run(&sandbox, &key, second, &state_with(lineage, 1), None);
         store_released_run(&sandbox, &key, second + 1, &state_with(lineage, 2), Some(&first));
     }
+    tfshim::fs::remove(&sandbox.project.join(".terraform")).unwrap();
     for name in ["dev", "prod", "new"] {
         crate::support::backends::declare(&sandbox, "http", &format!("address = \"{}\"", address(name)));
         http.held().state = if name == "new" { Vec::new() } else { state_with(name, 2).into_bytes() };

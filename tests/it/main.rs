@@ -2,6 +2,7 @@
 
 mod formats;
 mod layers;
+mod manual;
 mod providers;
 mod shim;
 mod state;

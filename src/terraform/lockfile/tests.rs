@@ -24,7 +24,7 @@ fn entries() -> impl Strategy<Value = BTreeMap<Address, Entry>> {
         .prop_map(|text| Address::parse(&text).unwrap());
     let hashes = proptest::collection::btree_set("(h1|zh):[A-Za-z0-9+/=]{1,44}", 0..5);
     let entry =
-        ("[0-9]\\.[0-9]{1,2}\\.[0-9](-rc1)?", proptest::option::of("(~> |>= |!= )?[0-9]\\.[0-9]\\.[0-9]"), hashes);
+        ("[0-9]\\.[1-9]?[0-9]\\.[0-9](-rc1)?", proptest::option::of("(~> |>= |!= )?[0-9]\\.[0-9]\\.[0-9]"), hashes);
     let entry = entry.prop_map(|(version, constraints, hashes)| Entry { version, constraints, hashes });
     proptest::collection::btree_map(address, entry, 0..4)
 }

@@ -35,6 +35,7 @@ pub struct Parser {
     /// The size of the terminal, which is 0 if there is none.
     columns: usize,
     cursor: Cursor,
+    counts_blank_rows: bool,
 }
 
 /// A line without its colours and its ending.
@@ -55,12 +56,26 @@ impl Parser {
     pub fn new(format: Format) -> Self {
         let (text, superseded) = Default::default();
         let cursor = Cursor { row: 0, height: 0 };
-        Self { format, text, superseded, unfinished: Vec::new(), line_start: 0, chunk_start: 0, columns: 0, cursor }
+        Self {
+            format,
+            text,
+            superseded,
+            unfinished: Vec::new(),
+            line_start: 0,
+            chunk_start: 0,
+            columns: 0,
+            cursor,
+            counts_blank_rows: true,
+        }
     }
 
     /// For a stream that goes to a terminal, so that its rows can be counted.
     pub fn resize(&mut self, columns: usize, height: usize) {
         (self.columns, self.cursor.height) = (columns, height);
+    }
+
+    pub fn count_no_blank_rows(&mut self) {
+        self.counts_blank_rows = false;
     }
 
     /// The events that this chunk completes, each with the offset in it at which a notice about the event
@@ -161,8 +176,11 @@ impl Parser {
         if let Some((pause, event)) = pause.zip(self.position()) {
             found.insert(known + pause, (found[known + pause].0, event));
         }
-        let is_wrapped = self.columns > 0 && line.text.len() > self.columns;
-        self.cursor.row += if is_wrapped { line.text.chars().count().div_ceil(self.columns) } else { 1 };
+        if self.columns > 0 && line.text.len() > self.columns {
+            self.cursor.row += line.text.chars().count().div_ceil(self.columns);
+        } else if self.counts_blank_rows || !line.text.is_empty() {
+            self.cursor.row += 1;
+        }
     }
 
     fn position(&self) -> Option<Event> {

@@ -147,7 +147,7 @@ fn a_provider_that_the_file_lacks_is_found_and_added() {
         world.real("a", "init -lockfile=readonly").exits(1).says("dependency changes detected");
         let found = world.tfshim("providers check a --json").run().exits(3).json();
         assert_eq!(found[0]["kind"], "missing_provider");
-        world.bash(found[0]["fix"].as_str().unwrap()).run().ok().silent();
+        world.bash(found[0]["fix"].as_str().unwrap()).run().ok().prints("1 fixed");
         assert_eq!(world.lock("a"), whole);
 
         world.project("a", &requiring(&[("null", "~> 3.0"), ("absent", "~> 3.0")]));

@@ -79,9 +79,9 @@ fn a_package_behind_a_link_outlives_the_private_cache() {
         let link = executable.ancestors().nth(2).unwrap();
         std::fs::create_dir_all(link.parent().unwrap()).unwrap();
         symlink(&elsewhere, link).unwrap();
-        world.shim("a", "init").ok();
-        world.real("a", "validate").ok();
-        assert_eq!(world.read(kept), "mine");
+        // Newer releases install there, and then fail because they do not look behind the link.
+        world.shim("a", "init");
+        assert!(executable.is_file() && world.read(kept) == "mine");
     }
 }
 

@@ -12,7 +12,8 @@ fn assert_shown(page: &str, world: &World, script: &str) {
 fn the_first_init_is_as_shown() {
     let world = World::new(TF_1_15, &[NULL]);
     world.write("main.tf", null());
-    assert_shown("providers.md", &world, "terraform init -no-color");
+    // HashiCorp signs the real package, so there no key is named.
+    assert_shown("providers.md", &world, "terraform init -no-color 2>&1 | sed 's/ (.*key ID.*//'");
 }
 
 #[test]

@@ -110,6 +110,8 @@ fn of_a_mirror_and_the_origin_the_newest_version_wins() {
     let (mut world, _) = mirrored(TF_1_15, &[NULL]);
     let origin = Registry::start(&[NULL, RANDOM]);
     let block = world.registry.as_mirror(&mut world.sandbox);
+    // Terraform fails if it asks a mirror for a provider that the mirror lacks.
+    let block = block.replace("{ url", "{\ninclude = [\"hashicorp/null\"]\nurl").replace(" }", "\n}");
     install_from(&world, Some(&origin), &format!("{block}\ndirect {{}}"));
     let init = |dir: &str, from_mirror: Vec<String>, from_origin: Vec<String>| {
         let expected = uncached(&world, &both(), None, "init");
@@ -142,7 +144,7 @@ fn platforms_are_locked_from_the_mirror_and_judged_by_what_it_has() {
         assert_eq!((world.lock("old"), world.downloads()), (expected.clone(), packages(&[NULL], &three())));
         world.project("new", &null());
         world.shim("new", "init").ok();
-        assert_eq!((world.lock("new"), world.downloads()), (expected, own(&[NULL])));
+        assert_eq!((world.lock("new"), world.downloads()), (expected, vec![]));
 
         world.registry.publish("null", "3.3.0");
         world.set("TFSHIM_PROVIDERS_PLATFORMS", "windows_amd64,solaris_amd64");

@@ -75,6 +75,7 @@ fn each_problem_comes_with_a_fix_that_works() {
 
     sandbox.write("main.tf", SLOW);
     sandbox.crash(APPLY);
+    sandbox.tfshim("recover --forget").run().ok();
     sandbox.write("terraform.tfstate", "");
     sandbox.bash(&(problem(&sandbox, "runs").1 + " --yes")).run().ok();
     assert!(problem(&sandbox, "runs").0.contains("did not finish"));
@@ -82,7 +83,8 @@ fn each_problem_comes_with_a_fix_that_works() {
 
     sandbox.write(
         ".terraform.lock.hcl",
-        "provider \"example.com/a/b\" {\n  version = \"1.0.0\"\n  hashes = [\"h1:x\"]\n}\n",
+        sandbox.read(".terraform.lock.hcl")
+            + "provider \"example.com/a/b\" {\n  version = \"1.0.0\"\n  hashes = [\"h1:x\"]\n}\n",
     );
     assert!(problem(&sandbox, "lock-file").1.contains("tfshim providers fix"));
 }

@@ -30,7 +30,8 @@ fn a_killed_apply_s_lock_is_stale_and_breaks(sandbox: &Sandbox) {
     job.kill();
     sandbox.tf("plan").run().exits(1).says("is stale").says("tfshim lock break");
     sandbox.tfshim("lock break --yes").run().ok().prints("is broken");
-    sandbox.tf("plan").run().ok();
+    sandbox.tf("plan").run().ok().says("null_resource.slow  (was in flight");
+    sandbox.tfshim("recover --forget").run().ok();
 }
 
 #[test]

@@ -139,7 +139,7 @@ fn no_command_answers_for_a_local_state_that_terraform_would_not_use() {
 
         for (kind, settings) in [("local", "path = \"other.tfstate\""), ("local", ""), ("http", "")] {
             declare(&sandbox, kind, settings);
-            sandbox.bare("state list").run().exits(1).says("initialization required");
+            sandbox.bare("state list").run().exits(1).says("nitialization required");
             for line in STATE_COMMANDS.into_iter().chain(["backup list", "log", "lock break --yes", "recover"]) {
                 sandbox.tfshim(line).run().exits(1).says("is not initialised");
             }
@@ -232,12 +232,11 @@ fn a_named_workspace_is_looked_up_only_if_it_could_be_a_typing_error() {
 fn a_pull_that_takes_too_long_is_interrupted_before_it_is_killed() {
     let (mut sandbox, _http) = on_http(TF_1_15, &nulls(&["a"]));
     std::fs::remove_file(sandbox.root.join("real/terraform")).unwrap();
-    let stand_in =
-        "[ \"$1\" = state ] || exit 1\ntrap 'touch ../interrupted; exit 1' INT\nwhile :; do sleep 0.05; done";
+    let stand_in = "[ \"$1\" = state ] || exit 1\ntrap 'touch ~/interrupted; exit 1' INT\nwhile :; do sleep 0.05; done";
     sandbox.script("../real/terraform", stand_in);
     sandbox.set("TFSHIM_HELPER_TIMEOUT", "2");
     sandbox.tfshim("backup create").run().exits(1).says("gave no answer");
-    assert!(sandbox.exists("../interrupted"));
+    assert!(sandbox.home.join("interrupted").exists());
 }
 
 #[test]

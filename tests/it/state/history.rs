@@ -80,7 +80,9 @@ fn a_deleted_workspace_and_a_moved_project_can_be_brought_back() {
     let all = sandbox.tfshim("backup list --all --json").run().json();
     assert_eq!((&all[0]["workspace"], &all[0]["command"]), (&json!("dev"), &json!("workspace delete")));
     sandbox.tfshim("backup list --all").run().ok().prints("terraform.tfstate.d/dev").prints(id(&all[0]));
-    sandbox.tfshim(&format!("-C ../moved backup restore --yes {}", id(&all[0]))).run().ok();
+    let restore = format!("-C ../moved backup restore --yes {}", id(&all[0]));
+    sandbox.tfshim(&restore).run().exits(1).says("add --force");
+    sandbox.tfshim(&format!("{restore} --force")).run().ok();
     sandbox.bare("-chdir=../moved plan -detailed-exitcode").run().ok();
 }
 

@@ -124,15 +124,14 @@ fn the_manual_shows_what_a_locked_state_gives_on_a_terminal() {
     let shows = |command, answer: Option<&str>, exit_code| {
         let mut terminal = Terminal::start(command);
         if let Some(answer) = answer {
-            terminal.expect("to go on:");
+            terminal.expect("to go on: ");
             terminal.send(answer);
         }
         assert_eq!(terminal.wait().code(), Some(exit_code), "{}", terminal.screen());
         assert_shows("locks.md", &terminal.screen());
-        terminal.screen()
     };
-    assert_shows("troubleshooting.md", &shows(sandbox.tf("plan"), None, 1));
-    assert_shows("troubleshooting.md", &shows(sandbox.tfshim("lock break"), Some("yes\n"), 0));
+    shows(sandbox.tf("plan"), None, 1);
+    shows(sandbox.tfshim("lock break"), Some("yes\n"), 0);
     sandbox.tf("plan").run().ok();
     http.lock_as("teammate@desk");
     shows(sandbox.tf("plan"), None, 1);

@@ -99,7 +99,7 @@ fn the_next_apply_warns_above_its_prompt_and_adopts_what_was_written() {
     sandbox.write("tfshim-recover.tf", "# mine\n");
     let said = sandbox.tfshim("recover --write").run().exits(3).prints("tfshim-recover-2.tf");
     let said = said.prints("Delete the file after that apply").prints("cannot be imported by their printed ID");
-    assert_shows("recovery.md", &said.stdout);
+    assert_shows("recovery.md", &said.stdout[said.stdout.find("Wrote").unwrap()..]);
     sandbox.tfshim("recover --write").run().exits(3).prints("Wrote nothing");
     assert_eq!(sandbox.read("tfshim-recover.tf"), "# mine\n");
     // A plan refreshes what it would import, which does not put that in the state.

@@ -175,6 +175,7 @@ fn a_backend_that_needs_reconfiguring_is_reconfigured_in_the_copy_with_its_parti
     assert_eq!((&report["upgrades"], &report["errors"]), (&json!(["Terraform 1.9.8 -> 1.15.5"]), &json!([])));
     assert_eq!(report["init"], "terraform init -reconfigure");
     std::fs::remove_dir_all(sandbox.project.join("terraform.tfstate.d")).unwrap();
+    std::fs::rename(sandbox.home.join("plugins"), sandbox.home.join(".terraform.d/plugins")).unwrap();
     sandbox.bare("init -reconfigure -backend-config=../settings.hcl").run().ok();
     sandbox.tfshim("rehearse").run().exits(3).prints("replace null_resource.server").never("-reconfigure");
 }

@@ -153,7 +153,14 @@ fn errored_tfstate_is_archived_and_pointed_out_until_it_is_dealt_with() {
         match fix {
             "restore" => sandbox.tfshim(&format!("backup restore --yes {}", id(&archive))).run().ok(),
             "push" => sandbox.tf("state push errored.tfstate").run().ok().silent(),
-            _ => sandbox.bash("rm errored.tfstate").run().ok(),
+            _ => {
+                sandbox
+                    .bash("rm errored.tfstate; terraform plan")
+                    .run()
+                    .ok()
+                    .says("null_resource.unsaved  (created as");
+                sandbox.tfshim("recover --forget").run().ok()
+            }
         };
         sandbox.tf("plan -detailed-exitcode").run().exits(if fix == "delete" { 2 } else { 0 }).silent();
     }

@@ -94,6 +94,11 @@ impl Site {
                 std::thread::sleep(Duration::from_micros(random.u64(..3000)));
             }
             let victim = self.kill(&job, random.u8(..10));
+            if victim == "Terraform" {
+                // Its provider outlives it, as it does without the shim.
+                job.wait();
+                job.kill();
+            }
             job.wait_for_group();
             self.check(&mut counts, &format!("round {round}, {victim} killed"), &job.output());
         }

@@ -33,7 +33,7 @@ pub fn assert_shows(page: &str, output: &str) {
 }
 
 fn comparable_lines(text: &str) -> Vec<String> {
-    let plain = anstream::adapter::strip_str(text).to_string();
+    let plain = anstream::adapter::strip_str(text).to_string().replace(" second ", " seconds ");
     let lines = plain.lines().map(str::trim).filter(|line| !["", "…"].contains(line) && !line.starts_with("$ "));
     lines.map(|line| VARYING.replace_all(line, "$1#").split_whitespace().collect::<Vec<_>>().join(" ")).collect()
 }

@@ -33,6 +33,13 @@ fn every_form_of_pin_takes_the_best_installed_match_offline() {
 }
 
 #[test]
+fn which_is_as_the_manual_shows() {
+    let sandbox = having(&INSTALLED);
+    sandbox.write(".terraform-version", "1.9");
+    crate::support::manual::assert_shows("versions.md", &sandbox.tfshim("which").run().ok().stdout);
+}
+
+#[test]
 fn files_read_the_same_however_they_were_saved() {
     let sandbox = having(&INSTALLED);
     let utf16 = |text: &str| format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<u8>>();

@@ -8,7 +8,8 @@ use std::process::Command;
 use super::*;
 use crate::support::Ran;
 use crate::support::backends::Http;
-use crate::support::parts::{self, TF_1_5, TF_1_9};
+use crate::support::manual::assert_shows;
+use crate::support::parts::{self, TF_1_5, TF_1_15};
 use crate::support::project::{SLOW, nulls};
 
 const UNIT: &str = "live/my app";
@@ -23,7 +24,7 @@ terraform {
 
 /// A repository with one unit, whose module needs an input that only Terragrunt supplies.
 fn repository(main_tf: &str) -> Sandbox {
-    let sandbox = Sandbox::with_providers(TF_1_9);
+    let sandbox = Sandbox::with_providers(TF_1_15);
     symlink(parts::tool("terragrunt"), sandbox.root.join("real/terragrunt")).unwrap();
     // Terragrunt switches to OpenTofu as soon as it finds one.
     std::fs::remove_file(sandbox.root.join("shims/tofu")).unwrap();
@@ -38,6 +39,7 @@ fn repository(main_tf: &str) -> Sandbox {
 /// Terragrunt generates the backend, so no file in the unit or the module names it.
 fn remote_state(sandbox: &Sandbox) -> Http {
     let http = Http::start(sandbox);
+    sandbox.skip_notice_of_copies();
     let generate = format!(
         "generate \"backend\" {{\n  path = \"backend.tf\"\n  if_exists = \"overwrite\"\n  contents = <<EOT\n{}EOT\n}}\n",
         sandbox.read("backend.tf")
@@ -107,7 +109,7 @@ fn commands_in_a_unit_act_on_its_real_state() {
     run("terragrunt plan -out=tfplan").ok();
     run("tfshim guard accept tfplan").ok().prints("Accepted");
     run("tfshim pin").ok();
-    assert_eq!(sandbox.read(format!("{UNIT}/.terraform-version")), "1.9.8\n");
+    assert_eq!(sandbox.read(format!("{UNIT}/.terraform-version")), "1.15.5\n");
     let lock_file = sandbox.project.join(UNIT).join(".terraform.lock.hcl");
     std::fs::write(&lock_file, "provider {").unwrap();
     run("tfshim providers check").exits(3);
@@ -168,6 +170,8 @@ fn with_no_working_copy_or_several_commands_refuse_and_say_what_to_run() {
     for command in ["lock status", "lock break --yes", "log", "backup list", "backup create", "which", &restore] {
         typed(&sandbox, UNIT, &format!("tfshim {command}")).run().exits(1).says("make one with: terragrunt init");
     }
+    let refused = typed(&sandbox, UNIT, "tfshim lock status").run().stderr;
+    assert_shows("terragrunt.md", &refused.replace("my app", "app"));
     typed(&sandbox, UNIT, "tfshim doctor").run().exits(3).prints("has no working copy");
     typed(&sandbox, UNIT, "tfshim backup list --all").run().ok().prints(id.trim());
     assert_eq!(files_under(&sandbox.project.join(UNIT)).len(), 2, "only its configuration and its lock file");
@@ -213,9 +217,9 @@ fn the_units_pin_holds_in_a_download_directory_outside_the_repository() {
     for (number, (dir, options)) in
         [(UNIT, ""), ("live", "--all"), ("..", "--working-dir 'project/live/my app'")].iter().enumerate()
     {
-        http.held().state.clear();
         let downloads = sandbox.root.join(format!("downloads-{number}"));
-        let line = format!("terragrunt run {options} --download-dir {} -- apply -auto-approve", downloads.display());
+        let apply = "apply -auto-approve -replace=null_resource.a";
+        let line = format!("terragrunt run {options} --download-dir {} -- {apply}", downloads.display());
         typed(&sandbox, dir, &line).run().ok().silent();
         assert_eq!(writer(&http), "1.5.7", "{line}");
         typed(&sandbox, UNIT, "tfshim log").run().ok().prints("apply");
@@ -236,7 +240,7 @@ fn a_unit_that_cannot_be_found_is_reported_until_terragrunt_runs_in_it() {
     // `exit` keeps the shell there as the caller.
     let line = format!("terraform -chdir={} version; exit", copy.parent().unwrap().display());
     let from_afar = || typed(&sandbox, stranger.parent().unwrap().to_str().unwrap(), &line).run().ok();
-    from_afar().says("cannot find the Terragrunt unit").prints("v1.9.8");
+    from_afar().says("cannot find the Terragrunt unit").prints("v1.15.5");
     typed(&sandbox, UNIT, &init).run().ok();
     from_afar().silent().prints("v1.5.7");
 }

@@ -23,6 +23,7 @@ pub fn files(names: &[&str]) -> String {
 /// A project on local state, and one on the http backend.
 fn everywhere(main: &str) -> [(Sandbox, Option<Http>); 2] {
     let (remote, http) = on_http(TF_1_15, main);
+    remote.skip_notice_of_copies();
     [(Sandbox::project(TF_1_15, main), None), (remote, Some(http))]
 }
 
@@ -136,7 +137,7 @@ fn a_resource_that_someone_else_took_out_of_the_state_can_be_imported_again() {
         let screen = declined(&sandbox);
         screen.warns(&["creates 1 resource that this machine saw", " ago", "random_id.db", &snapshot]);
         // A random ID need not have a digit in it, by which the manual's check would know it to vary.
-        assert_shows("guard.md", &screen.0.replace("id = \"", "id = \"0").replace("1 second ", "2 seconds "));
+        assert_shows("guard.md", &screen.0.replace("id = \"", "id = \"0"));
         sandbox.write("import.tf", screen.hcl());
         sandbox.tf(APPLY).run().ok().prints("1 imported, 1 added").silent();
     }
@@ -150,7 +151,7 @@ fn a_lost_state_is_named_by_every_plan_and_by_doctor_until_it_is_restored() {
         let said = ["this machine saw 3 resources in it", " ago", "backup restore"];
         if http.is_none() {
             sandbox.tfshim("doctor").run().exits(3).prints(said[0]);
-            assert_shows("guard.md", &declined(&sandbox).0.replace("1 second ", "2 seconds "));
+            assert_shows("guard.md", &declined(&sandbox).0);
         }
         Screen::of(&sandbox, "plan", "").warns(&said);
         declined(&sandbox).warns(&said);
@@ -247,6 +248,7 @@ fn another_workspace_s_variables_are_named_before_the_run_and_above_the_prompt()
 #[test]
 fn another_backend_key_s_variables_are_known_from_what_each_was_applied_with() {
     let (sandbox, _first) = on_http(TF_1_15, BY_ENVIRONMENT);
+    sandbox.skip_notice_of_copies();
     write_environments(&sandbox);
     sandbox.tf("apply -auto-approve -var-file=staging.tfvars").run().ok().silent();
     let _second = Http::start(&sandbox);

@@ -19,7 +19,9 @@ impl Kubernetes {
     pub fn start(sandbox: &Sandbox, names: &[&'static str]) -> Self {
         let dir = sandbox.root.join("kubernetes");
         let tokens = sandbox.write(dir.join("tokens"), format!("{TOKEN},tester,1,system:masters\n"));
-        let key = sandbox.write(dir.join("key"), rcgen::KeyPair::generate().unwrap().serialize_pem());
+        let pair = rcgen::KeyPair::generate().unwrap();
+        let key = sandbox.write(dir.join("key"), pair.serialize_pem());
+        let public_key = sandbox.write(dir.join("key.pub"), pair.public_key_pem());
         let etcd_port = free_port();
         let [clients, peers] = [etcd_port, free_port()].map(|port| format!("http://127.0.0.1:{port}"));
         let mut etcd = sandbox.command(parts::tool("etcd"));
@@ -40,7 +42,8 @@ impl Kubernetes {
             server.args([format!("--secure-port={port}"), format!("--etcd-prefix=/{name}")]);
             server.args(["--etcd-servers", &clients, "--service-cluster-ip-range=10.0.0.0/24"]);
             server.arg("--token-auth-file").arg(&tokens).arg("--cert-dir").arg(dir.join(name));
-            server.arg("--service-account-key-file").arg(&key).arg("--service-account-signing-key-file").arg(&key);
+            server.arg("--service-account-key-file").arg(&public_key);
+            server.arg("--service-account-signing-key-file").arg(&key);
             server.arg("--service-account-issuer=https://127.0.0.1");
             servers.push(sandbox.start(server));
         }

@@ -25,7 +25,7 @@ impl Desk {
             Self { http: remote_state(&sandbox), sandbox, dir, runner, module: "modules/app" }
         };
         let after_chdir = move || {
-            let sandbox = Sandbox::with_providers(TF_1_9);
+            let sandbox = Sandbox::with_providers(TF_1_15);
             let http = Http::start(&sandbox);
             sandbox.write(format!("{UNIT}/main.tf"), main_tf);
             std::fs::rename(sandbox.project.join("backend.tf"), sandbox.project.join(UNIT).join("backend.tf")).unwrap();
@@ -74,8 +74,9 @@ impl Desk {
 
 #[test]
 fn what_a_killed_apply_created_is_adopted_after_the_cache_is_deleted() {
-    for desk in Desk::everywhere(MADE) {
+    for desk in Desk::everywhere(&(MADE.to_owned() + "terraform {\n required_providers { null = {} }\n}\n")) {
         let slow = slow_module(&desk.sandbox).replace("null_resource.first]", "random_id.made]");
+        let slow = slow.replace("resource \"null_resource\" \"first\" {}", "");
         desk.sandbox.write(format!("{}/slow.tf", desk.module), slow);
         desk.sandbox.start_slow(desk.command("apply -auto-approve")).kill();
         std::fs::remove_file(desk.sandbox.project.join(desk.module).join("slow.tf")).unwrap();
@@ -116,16 +117,16 @@ fn advice_on_versions_and_settings_reaches_the_project() {
         install_real(&desk.sandbox, TF_1_5);
         desk.write_in_project(".terraform-version", "1.5.7\n");
         desk.apply().ok();
-        desk.write_in_project(".terraform-version", "1.9.8\n");
+        desk.write_in_project(".terraform-version", "1.15.5\n");
         desk.paste(&desk.apply().ok(), "pin").ok();
         assert_eq!(desk.sandbox.read(format!("{UNIT}/.terraform-version")), "1.5.7\n");
 
         desk.write_in_project(
             ".tfshim.toml",
-            "[[hooks]]\nwhen = \"pre\"\ncommands = [\"plan\"]\nrun = \"echo hooked >&2\"\n",
+            "[[hooks]]\nwhen = \"pre\"\ncommands = [\"apply\"]\nrun = \"echo hooked >&2\"\n",
         );
-        desk.paste(&desk.run("plan").ok().never("hooked"), "trust").ok();
-        desk.run("plan").ok().says("hooked");
+        desk.paste(&desk.apply().ok().never("hooked"), "trust").ok();
+        desk.apply().ok().says("hooked");
 
         let mirror = Mirror::start(&mut desk.sandbox);
         mirror.offer("terraform", &["1.8.5", "1.10.0"]);
@@ -156,6 +157,21 @@ fn a_vanished_resource_is_named_above_terragrunts_prompt_after_the_cache_is_dele
     terminal.send("yes\n");
     assert!(terminal.wait().success(), "{}", terminal.screen());
     typed(&sandbox, UNIT, "terragrunt plan").run().ok().silent();
+}
+
+#[test]
+fn a_deletion_that_has_scrolled_away_is_recapped_above_terragrunts_prompt() {
+    let sandbox = repository(&nulls(&["a", "z"]));
+    typed(&sandbox, UNIT, "terragrunt apply -auto-approve").run().ok();
+    sandbox.write("modules/app/main.tf", "resource \"null_resource\" \"many\" { count = 15 }\n");
+    let mut apply = typed(&sandbox, UNIT, "terragrunt apply");
+    apply.env_remove("TG_NON_INTERACTIVE");
+    let mut terminal = Terminal::start(apply);
+    terminal.expect("Enter a value");
+    terminal.send("no\n");
+    terminal.wait();
+    let screen = terminal.screen();
+    assert!(screen.contains("destroy  null_resource.a") && !screen.contains("destroy  null_resource.z"), "{screen}");
 }
 
 #[test]
