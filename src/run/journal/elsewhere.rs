@@ -118,8 +118,8 @@ impl Elsewhere {
 
 /// A line for each resource whose change the restore reverses; `None` if it reverses no change at all.
 fn undone(changes: &[Elsewhere], snapshot: &Summary, now: &Summary) -> Option<Vec<String>> {
-    // Putting back a state that is gone undoes nobody's work.
-    if now.lineage.is_empty() && now.instances.is_empty() {
+    // Putting back a state that is gone undoes nobody's work. Some backends put a new, empty one in its place.
+if now.instances.is_empty() && (now.lineage.is_empty() || now.lineage != snapshot.lineage) {
         return None;
     }
     let is_later = |change: &&Elsewhere| {
@@ -185,6 +185,7 @@ mod tests {
             ("L 3 a", "L 1 a", "L 4 a c", Some(0)),
             ("M 1 a b", "L 1 a", "M 1 a b", Some(1)),
             ("", "L 1 a", "", None),
+            ("M 1", "L 1 a", "M 1", None),
         ] {
             let changes = [change("L 1 a", found).unwrap()];
             let lines = undone(&changes, &state(snapshot), &state(now));
