@@ -119,7 +119,7 @@ impl Elsewhere {
 /// A line for each resource whose change the restore reverses; `None` if it reverses no change at all.
 fn undone(changes: &[Elsewhere], snapshot: &Summary, now: &Summary) -> Option<Vec<String>> {
     // Putting back a state that is gone undoes nobody's work. Some backends put a new, empty one in its place.
-if now.instances.is_empty() && (now.lineage.is_empty() || now.lineage != snapshot.lineage) {
+    if now.instances.is_empty() && (now.lineage.is_empty() || now.lineage != snapshot.lineage) {
         return None;
     }
     let is_later = |change: &&Elsewhere| {
