@@ -174,6 +174,8 @@ install() {
   if is_taken bin/tfshim; then
     die "$binary was not written by this script; remove it, or choose another place with --prefix"
   fi
+  # Piped into a shell, this script has no directory of its own, and must not take the current one for it.
+  [ -n "$url" ] || [ -f "$0" ] || die "there is nothing to install from; name a release with --from URL"
   [ -z "$url" ] || download
   built=$here/bin/tfshim
   [ -x "$built" ] || build

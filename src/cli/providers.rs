@@ -92,7 +92,11 @@ impl Scope {
             match fs::file_name(&path) {
                 _ if path.is_dir() => dirs.extend(self.search(&fs::resolve(&path))),
                 lockfile::FILE_NAME if path.exists() => dirs.push(parent),
-                PROJECT_FILE if path.exists() => dirs.extend(self.search(&parent)),
+                PROJECT_FILE if path.exists() => {
+                    // This is how the pre-commit hook calls, and what git ignores is in no commit.
+                    let ignored = search::ignored_by_git(&parent);
+                    dirs.extend(self.search(&parent).into_iter().filter(|dir| !ignored.contains(&LockFile::path(dir))));
+                }
                 _ => bail!("{} is not a directory; name the one that holds the lock file", ui::path(&path)),
             }
         }

@@ -148,6 +148,12 @@ fn remedy(ctx: &Context, state: &StateRef, flavor: Flavor, options: &Options, fa
     };
     let version = options.version.iter().map(|version| format!(" {}", ui::quote(version)));
     let own: String = version.chain(options.upgrade_providers.then(|| " --upgrade-providers".to_owned())).collect();
+    if let Some(exec) = advice::with_inputs(ctx).filter(|_| options.plan_args.is_empty()) {
+        let names = ui::inline(&missing.join(", ")).into_owned();
+        return format!(
+            ".\nIt needs a value for: {names}\nTo give it the unit's inputs, run: {exec} tfshim rehearse{own}"
+        );
+    }
     let given: String = given.flags.iter().map(strict::spell).collect();
     format!(
         ".\nIt needs a value for: {}\nGive the variables after `--`, as you would to a plan: {} --{given}{more}",

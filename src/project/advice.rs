@@ -24,11 +24,17 @@ pub fn terraform(ctx: &Context, flavor: Flavor, arguments: &str) -> String {
     format!("{variables}{}{chdir} {arguments}", flavor.command())
 }
 
+/// In a unit, what to put before a command so that it gets the unit's inputs as variables.
+pub fn with_inputs(ctx: &Context) -> Option<String> {
+    let options = unit_options(ctx, unit_run_by_terragrunt(ctx)?);
+    Some(format!("terragrunt exec{options} --"))
+}
+
 fn unit_run_by_terragrunt(ctx: &Context) -> Option<&Path> {
     if terragrunt::is_unit(&ctx.dir) && !terragrunt::has_run_in_place(&ctx.dir) { Some(&ctx.dir) } else { ctx.unit() }
 }
 
-fn through_terragrunt(ctx: &Context, unit: &Path, flavor: Flavor, arguments: &str) -> String {
+fn unit_options(ctx: &Context, unit: &Path) -> String {
     let mut options = String::new();
     if !ctx.user_stands_in(unit) {
         options += &format!(" --working-dir {}", ui::quote(unit));
@@ -36,6 +42,11 @@ fn through_terragrunt(ctx: &Context, unit: &Path, flavor: Flavor, arguments: &st
     if let Some(dir) = ctx.working_copy.as_ref().and_then(|copy| copy.download_dir()) {
         options += &format!(" --download-dir {}", ui::quote(dir));
     }
+    options
+}
+
+fn through_terragrunt(ctx: &Context, unit: &Path, flavor: Flavor, arguments: &str) -> String {
+    let mut options = unit_options(ctx, unit);
     // Left to itself, Terragrunt prefers OpenTofu. Before its first run nothing tells which the user means.
     let has_tofu = || which::which_in("tofu", ctx.env.get("PATH"), unit).is_ok();
     if ctx.working_copy.is_some() && flavor == Flavor::Terraform && has_tofu() {

@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::Result;
 use serde::Serialize;
 
-use super::needs::needs;
+use super::needs::{Needs, needs};
 use super::project::Project;
 use super::store::{FetchSettings, Record, Slot, Store};
 use super::{SayNow, fetch, platforms};
@@ -15,6 +15,7 @@ use crate::run::Notices;
 use crate::terraform::cli_config::{CliConfig, Route, Source};
 use crate::terraform::lockfile::{Address, Entry, LockFile};
 use crate::terraform::{Flavor, platform};
+use crate::terragrunt::{self, Site};
 use crate::ui;
 
 #[derive(Clone, Debug, Serialize)]
@@ -135,9 +136,18 @@ fn judge(ctx: &Context, flavor: Flavor, file: &LockFile, cli: &CliConfig, slot: 
 /// Providers that the configuration needs and the file lacks, and locked versions that it no longer allows.
 pub(super) fn against_configuration(ctx: &Context, flavor: Flavor, file: &LockFile, cli: &CliConfig) -> Vec<Finding> {
     let mut findings = Vec::new();
-    for (address, constraints) in needs(ctx, flavor).unwrap_or_default().local {
+    // Terragrunt adds a module and generated files to those of a unit.
+    if terragrunt::site(&ctx.dir, &ctx.paths) != Site::Itself {
+        return findings;
+    }
+    let Needs { local, has_remote_modules, .. } = needs(ctx, flavor).unwrap_or_default();
+    for (address, constraints) in local {
+        // A downloaded module could be the one that names it.
+        let is_forbidden = |version: &str| {
+            constraints.allows(version) == Some(false) || (!has_remote_modules && constraints.passes_over(version))
+        };
         match file.providers.get(&address) {
-            Some(entry) if constraints.allows(&entry.version) == Some(false) => {
+            Some(entry) if is_forbidden(&entry.version) => {
                 let asked = constraints.normal_form().unwrap_or_default();
                 let finding =
                     Finding::of_entry(ctx, &address, entry, &format!("does not fit the configuration's \"{asked}\""));

@@ -18,6 +18,7 @@ use crate::run::Notices;
 use crate::terraform::cli_config::{CliConfig, Route};
 use crate::terraform::lockfile::{self, Address, Entries, LockFile};
 use crate::terraform::module;
+use crate::terragrunt;
 
 /// What `fix` did.
 pub struct Fixed {
@@ -44,6 +45,11 @@ fn fix_in(project: &Project, cli: &CliConfig, original: &LockFile, upgrade: bool
         route: &|address| cli.locking_route(address),
     };
     let (file, lacking) = if upgrade {
+        ensure!(
+            !terragrunt::names_a_source(&ctx.dir),
+            "this unit's constraints are in the module that Terragrunt downloads; run: {}",
+            advice::terraform(ctx, flavor, "init -upgrade")
+        );
         let has_configuration = !module::config_files(&ctx.dir, flavor).is_empty();
         ensure!(has_configuration, "there is no configuration to take constraints from; run this without --upgrade");
         let Some(resolved) = resolve(project, &request, original)? else {

@@ -14,7 +14,7 @@ use crate::terraform::lockfile;
 /// At or under `root`, in name order. Passed over are hidden directories, such as `.terraform` and
 /// `.terragrunt-cache`, those that git ignores, and links.
 pub fn lock_file_dirs(root: &Path, recursive: bool) -> Vec<PathBuf> {
-    let ignored = if recursive { ignored_dirs(root) } else { BTreeSet::new() };
+    let ignored = if recursive { ignored_by_git(root) } else { BTreeSet::new() };
     let (mut found, mut pending) = (Vec::new(), vec![root.to_owned()]);
     while let Some(dir) = pending.pop() {
         for entry in std::fs::read_dir(&dir).into_iter().flatten().flatten() {
@@ -32,8 +32,8 @@ pub fn lock_file_dirs(root: &Path, recursive: bool) -> Vec<PathBuf> {
     found
 }
 
-/// Those in which git tracks nothing and ignores everything. None without git or a repository.
-fn ignored_dirs(root: &Path) -> BTreeSet<PathBuf> {
+/// Files, and directories in which git tracks nothing and ignores everything. None without git or a repository.
+pub fn ignored_by_git(root: &Path) -> BTreeSet<PathBuf> {
     let mut git = Command::new("git");
     git.current_dir(root).args(["-c", "core.fsmonitor=false", "ls-files", "-z"]);
     git.args(["--others", "--ignored", "--exclude-standard", "--directory"]);
@@ -42,6 +42,6 @@ fn ignored_dirs(root: &Path) -> BTreeSet<PathBuf> {
         git.env_remove(name);
     }
     let listed = helper::run(&mut git, Duration::from_secs(30)).map(|output| output.stdout).unwrap_or_default();
-    let dirs = listed.split(|byte| *byte == 0).filter_map(|path| path.strip_suffix(b"/"));
-    dirs.map(|dir| root.join(OsStr::from_bytes(dir))).collect()
+    let paths = listed.split(|byte| *byte == 0).filter(|path| !path.is_empty());
+    paths.map(|path| root.join(OsStr::from_bytes(path))).collect()
 }

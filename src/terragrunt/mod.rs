@@ -19,7 +19,7 @@ use std::path::{Path, PathBuf};
 use base64::Engine;
 use sha1::{Digest, Sha1};
 
-pub use config::version_constraint;
+pub use config::{names_a_source, version_constraint};
 
 use crate::env::Env;
 use crate::fs;

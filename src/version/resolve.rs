@@ -92,8 +92,18 @@ impl<'a> Resolver<'a> {
             return Ok(Resolution { choice: Choice::Other(binary), reason: Reason::NextOnPath, requirements: vec![] });
         }
         match self.pin()? {
-            Some(pin) => self.resolve_pin(pin),
-            None => self.resolve_unpinned(),
+            Some(pin) if !self.yields_to_requirements(&pin)? => self.resolve_pin(pin),
+            _ => self.resolve_unpinned(),
+        }
+    }
+
+    /// tfswitch ranks `required_version` above its own files.
+    fn yields_to_requirements(&self, pin: &Pin) -> Result<bool> {
+        match &pin.spec {
+            Spec::Exact(version) if pin.source.is_tfswitchs_file() => {
+                Ok(self.requirements()?.iter().any(|it| !it.allows(version)))
+            }
+            _ => Ok(false),
         }
     }
 

@@ -188,6 +188,10 @@ impl<'a> Gatherer<'a> {
         if !is_known && adds_no_platform && in_project.is_dir() && !entry.hashes.is_empty() {
             return Ok(None);
         }
+        // Only a zip file can be checked against `zh` hashes, so Terraform would download this again.
+        if self.request.is_readonly && entry.h1_count() == 0 && entry.has_zh() {
+            return Ok(None);
+        }
         fetch::fetch(project, slot, &locked)?;
         Ok(stored())
     }

@@ -102,6 +102,13 @@ impl Constraints {
         is_plain.then(|| self.0.iter().all(|term| term.allows(&release)))
     }
 
+    /// Whether the version is a prerelease that no `=` term names, which Terraform never selects.
+    pub fn passes_over(&self, version: &str) -> bool {
+        let is_named =
+            |release: &Release| self.0.iter().any(|term| term.operator == Operator::Equal && term.bound == *release);
+        Release::parse(version).is_some_and(|release| !release.is_final && !is_named(&release))
+    }
+
     /// The version that an `=` term leaves as the only choice.
     pub fn only(&self) -> Option<String> {
         let version = self.0.iter().find(|term| term.operator == Operator::Equal)?.bound.to_string();

@@ -41,6 +41,12 @@ pub enum Source {
     File(PathBuf),
 }
 
+impl Source {
+    pub fn is_tfswitchs_file(&self) -> bool {
+        matches!(self, Self::File(path) if tfswitch::FILES.contains(&fs::file_name(path)))
+    }
+}
+
 impl fmt::Display for Source {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
@@ -83,7 +89,7 @@ pub fn read(path: &Path, flavor: Flavor) -> Result<Option<Pin>> {
     let request = match fs::file_name(path) {
         tool_versions::FILE => tool_versions::read(path, flavor),
         tfswitch::SETTINGS_FILE => tfswitch::setting(path, "version"),
-        name if name.ends_with(".toml") => mise::read(path, flavor, true),
+        name if name.ends_with(".toml") => mise::read(path, flavor, &|| true),
         _ => read_plain(path),
     };
     request?.map(|request| request.understood(Spec::parse)).transpose()

@@ -33,6 +33,10 @@ pub fn from_variables(env: &Env, flavor: Flavor) -> Option<Request> {
 
 /// A plugin's name, also as mise writes it with a backend and options: `github:opentofu/opentofu[bin=tofu]`.
 pub fn is_tool(name: &str, flavor: Flavor) -> bool {
+    // A language's own packages are never the program.
+    if ["npm:", "pipx:", "cargo:", "gem:", "dotnet:", "spm:"].iter().any(|backend| name.starts_with(backend)) {
+        return false;
+    }
     let name = name.split('[').next().unwrap_or(name);
     let name = name.rsplit([':', '/']).next().unwrap_or(name);
     name == flavor.command() || (flavor == Flavor::Tofu && name == "opentofu")

@@ -82,7 +82,9 @@ fn the_pre_commit_hook_stops_what_fix_would_change_and_nothing_else() {
     let config = format!("repos:\n- repo: {hooks}\n  rev: '{revision}'\n  hooks:\n  - id: tfshim-providers-check\n");
     world.write(".pre-commit-config.yaml", config);
     world.write(".tfshim.toml", format!("providers.platforms = {:?}\n", three()));
-    world.write(".gitignore", "build/\n");
+    world.write(".gitignore", "build/\n/scratch/.terraform.lock.hcl\n");
+    world.project("scratch", &null());
+    world.set_lock("scratch", &without(&complete, "zh"));
     world.set_lock("build/copy", &without(&complete, "zh"));
     world.bash("git init -q").run().ok();
     world.command(parts::tool("pre-commit")).arg("install").run().ok();
@@ -90,8 +92,8 @@ fn the_pre_commit_hook_stops_what_fix_would_change_and_nothing_else() {
 
     // It has as many hashes as there are platforms, and the store is empty.
     world.set_lock("live/a b", &three_others);
-    world.tfshim("providers check --recursive").run().ok().prints("1 lock file checked");
-    let refused = commit().exits(1).says("has no h1: hash for freebsd_amd64").never("build/copy");
+    world.tfshim("providers check --recursive live").run().ok().prints("1 lock file checked");
+    let refused = commit().exits(1).says("has no h1: hash for freebsd_amd64").never("build/copy").never("scratch");
     let (_, advice) = refused.stderr.trim_end().rsplit_once("fix: ").unwrap();
     world.bash(advice).run().ok().prints("1 fixed");
     commit().ok();

@@ -135,6 +135,28 @@ fn a_version_that_the_configuration_refuses_is_found() {
 }
 
 #[test]
+fn a_prerelease_that_nothing_asks_for_is_found() {
+    let world = World::new(TF_1_15, &[NULL]);
+    world.set_lock("a", &world.reference(&null(), None, "init").replace("3.2.4", "3.2.4-beta1"));
+    world.project("a", &null());
+    world.real("a", "init").exits(1).says("does not match");
+    world.tfshim("providers check a").run().exits(3).prints("3.2.4-beta1 does not fit the configuration's");
+}
+
+#[test]
+fn a_terragrunt_unit_s_own_files_are_not_taken_for_its_whole_configuration() {
+    let world = World::new(TF_1_15, &[NULL, RANDOM]);
+    let lock = world.reference(&requiring(&[("null", "~> 3.0"), ("random", "~> 3.0")]), None, "init");
+    world.set_lock("unit", &lock);
+    world.write("unit/terragrunt.hcl", "terraform { source = \"../module\" }\n");
+    // The module's `required_providers` says which provider this is.
+    world.project("unit", "resource \"alias_thing\" \"extra\" {}\n");
+    world.tfshim("providers check unit").run().ok();
+    world.tfshim("providers fix --upgrade unit").run().exits(1).says("the module that Terragrunt downloads");
+    assert_eq!(world.lock("unit"), lock);
+}
+
+#[test]
 fn a_provider_that_the_file_lacks_is_found_and_added() {
     for real in [TF_1_5, TOFU] {
         let world = World::new(real, &[NULL, RANDOM]);

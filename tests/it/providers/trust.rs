@@ -61,6 +61,15 @@ fn a_lock_file_that_disagrees_with_the_origin_fails_untouched() {
 }
 
 #[test]
+fn a_read_only_lock_file_with_signed_hashes_alone_costs_one_download() {
+    let world = World::new(TF_1_15, &[NULL]);
+    world.set_lock("a", &without(&world.reference(&null(), None, "init"), "h1"));
+    world.project("a", &null());
+    world.shim("a", "init -lockfile=readonly").ok();
+    assert_eq!(world.downloads(), own(&[NULL]));
+}
+
+#[test]
 fn a_read_only_lock_file_is_never_written() {
     for real in KINDS {
         let (mut world, complete) = warm(real);

@@ -75,6 +75,13 @@ fn it_overwrites_nothing_that_it_did_not_write() {
     install(&sandbox, "--prefix").run().exits(2);
 }
 
+#[test]
+fn piped_into_a_shell_it_installs_nothing_from_the_current_directory() {
+    let sandbox = unpacked("");
+    sandbox.bash("cd ../archive && sh < install.sh").run().exits(1).says("--from URL");
+    assert!(!sandbox.home.join(".local/bin/tfshim").exists());
+}
+
 const TARGETS: [&str; 4] =
     ["aarch64-apple-darwin", "x86_64-apple-darwin", "aarch64-unknown-linux-gnu", "x86_64-unknown-linux-gnu"];
 

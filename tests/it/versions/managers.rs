@@ -106,6 +106,7 @@ fn mises_lock_files_aliases_and_lists_apply() {
     let lock = |version: &str| {
         format!("[[tools.terraform]]\nversion = \"{version}\"\nbackend = \"aqua:hashicorp/terraform\"\n")
     };
+    let (alias, no_locks) = ("[tool_alias.terraform.versions]\nold = \"1.9.2\"\n", "[settings]\nlockfile = false\n");
     for (files, version) in [
         (vec![("mise.toml", tools("1.9"))], "1.9.8"),
         (vec![("mise.toml", tools("1.9")), ("mise.lock", lock("1.9.2"))], "1.9.2"),
@@ -118,6 +119,17 @@ fn mises_lock_files_aliases_and_lists_apply() {
         (vec![("mise.toml", "[tools.terraform]\nversion = \"1.9.2\"\n".to_owned())], "1.9.2"),
         (vec![("mise.toml", "tools.terraform = [\"1.9.2\", \"1.10.3\"]\n".to_owned())], "1.9.2"),
         (vec![("mise.toml", "tools.terraform = []\n".to_owned())], "1.5.7"),
+        (vec![("mise.toml", tools("old")), ("../mise.local.toml", alias.to_owned())], "1.9.2"),
+        (vec![(".tool-versions", "terraform old\n".to_owned()), ("mise.toml", alias.to_owned())], "1.9.2"),
+        (
+            vec![
+                ("mise.toml", tools("1.9")),
+                ("mise.lock", lock("1.9.2")),
+                ("../mise.local.toml", no_locks.to_owned()),
+            ],
+            "1.9.8",
+        ),
+        (vec![("mise.toml", "[tools]\n\"npm:terraform\" = \"1.9.2\"\n".to_owned())], "1.5.7"),
     ] {
         let written: Vec<PathBuf> = files.iter().map(|(file, text)| sandbox.write(file, text)).collect();
         assert_eq!(agreed(&sandbox, &[]), version, "{files:?}");

@@ -293,3 +293,13 @@ fn a_downloaded_module_that_no_release_satisfies_does_not_block_its_upgrade() {
     let offline = sandbox.tf("version").env("TFSHIM_INSTALL_AUTO", "false").run().ok().prints("1.9.8");
     offline.says("tfshim install").says("terraform init -upgrade");
 }
+
+#[test]
+fn tfswitchs_files_yield_to_required_version_as_they_do_in_tfswitch() {
+    let sandbox = having(&["1.5.7", "1.9.8"]);
+    sandbox.write(".tfswitchrc", "1.5.7\n");
+    for (constraint, version) in [(">= 1.5", "1.5.7"), (">= 1.9", "1.9.8")] {
+        require(&sandbox, "main.tf", constraint);
+        assert_eq!(running(&sandbox), version);
+    }
+}

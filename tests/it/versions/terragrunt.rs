@@ -117,6 +117,18 @@ fn commands_in_a_unit_act_on_its_real_state() {
 }
 
 #[test]
+fn a_rehearsal_says_how_to_get_the_units_inputs() {
+    let sandbox = repository(&nulls(&["a"]));
+    let _http = remote_state(&sandbox);
+    install_real(&sandbox, TF_1_15);
+    typed(&sandbox, UNIT, "terragrunt apply -auto-approve").run().ok();
+    for (dir, options) in [(UNIT, String::new()), (".", format!("-C '{UNIT}'"))] {
+        let failed = typed(&sandbox, dir, &format!("tfshim {options} rehearse 1.15.5")).run().exits(1);
+        typed(&sandbox, dir, &after(&failed, "inputs, run: ")).run().ok().prints("would add nothing");
+    }
+}
+
+#[test]
 fn the_advice_after_a_kill_clears_the_lock_wherever_the_user_stands() {
     let sandbox = repository("");
     sandbox.write("modules/app/main.tf", slow_module(&sandbox));

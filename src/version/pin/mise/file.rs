@@ -12,21 +12,28 @@ use crate::version::pin::tool_versions::{is_tool, translated};
 use crate::version::pin::{Request, parse_toml, read_text};
 
 /// One of mise's TOML files, or the lock file that narrows what it says.
-pub fn read(path: &Path, flavor: Flavor, may_be_locked: bool) -> Result<Option<Request>> {
+pub fn read(path: &Path, flavor: Flavor, may_be_locked: &dyn Fn() -> bool) -> Result<Option<Request>> {
     let Some(text) = read_text(path)?.filter(|text| text.contains(flavor.command())) else { return Ok(None) };
     let document = parse_toml(&text, path)?;
     let Some(written) = tool(&document, "tools", flavor).and_then(first_version) else { return Ok(None) };
-    let alias = |table| tool(&document, table, flavor)?.get("versions")?.get_ref().get(written)?.get_ref().as_str();
-    let version = translated(alias("tool_alias").or_else(|| alias("alias")).unwrap_or(written));
-    let uses_lock_file = document.get("settings").and_then(|it| it.get_ref().get("lockfile")?.get_ref().as_bool());
-    if may_be_locked
-        && uses_lock_file != Some(false)
-        && Version::parse(version).is_none()
+    let version = translated(alias(&document, flavor, written).unwrap_or(written));
+    if Version::parse(version).is_none()
+        && lock_file(path).exists()
+        && uses_lock_file(&document).unwrap_or_else(may_be_locked)
         && let Some(locked) = locked(&lock_file(path), flavor, version)?
     {
         return Ok(Some(locked));
     }
     Ok(Some(Request::in_file(version, path)))
+}
+
+pub fn alias<'a>(document: &'a DeTable, flavor: Flavor, name: &str) -> Option<&'a str> {
+    let in_table = |table| tool(document, table, flavor)?.get("versions")?.get_ref().get(name)?.get_ref().as_str();
+    in_table("tool_alias").or_else(|| in_table("alias"))
+}
+
+pub fn uses_lock_file(document: &DeTable) -> Option<bool> {
+    document.get("settings")?.get_ref().get("lockfile")?.get_ref().as_bool()
 }
 
 fn tool<'a>(document: &'a DeTable, table: &str, flavor: Flavor) -> Option<&'a DeValue<'a>> {

@@ -18,6 +18,7 @@ use crate::env::{Env, parse_switch};
 use crate::fs;
 use crate::paths::xdg_config_home;
 use crate::terraform::{Flavor, platform};
+use crate::version::spec::Spec;
 
 /// Without `.toml` or `.local.toml`. In this and the next list the strongest comes first.
 const STEMS: [&str; 8] = [
@@ -47,6 +48,7 @@ const NAMING_VARIABLES: [&str; 6] = [
 /// The settings that decide which files count.
 pub struct Mise<'a> {
     env: &'a Env,
+    dir: &'a Path,
     environments: Vec<String>,
     /// Relative to a directory, the strongest first. Drop-ins are named by `*` and their ending.
     names: Vec<String>,
@@ -70,7 +72,7 @@ pub fn may_have_global_files(env: &Env) -> bool {
 }
 
 impl<'a> Mise<'a> {
-    pub fn load(env: &'a Env, dir: &Path) -> Self {
+    pub fn load(env: &'a Env, dir: &'a Path) -> Self {
         let early = EarlySettings::find(env, dir);
         let list = |variables: &[&str], separator: char, key: &str| -> Option<Vec<String>> {
             match variables.iter().find_map(|name| env.text(name)) {
@@ -105,6 +107,7 @@ impl<'a> Mise<'a> {
         }
         Self {
             env,
+            dir,
             environments,
             names,
             has_environment_drop_ins,
@@ -157,11 +160,33 @@ impl<'a> Mise<'a> {
         if self.env.is_on("MISE_NO_CONFIG") || self.ignored.iter().any(|ignored| path.starts_with(ignored)) {
             return Ok(None);
         }
-        if fs::file_name(path).ends_with(".toml") {
-            read(path, flavor, self.env.text("MISE_LOCKFILE").and_then(parse_switch) != Some(false))
+        let may_be_locked = || {
+            self.env.text("MISE_LOCKFILE").and_then(parse_switch).or_else(|| self.in_any_file(file::uses_lock_file))
+                != Some(false)
+        };
+        let request = if fs::file_name(path).ends_with(".toml") {
+            read(path, flavor, &may_be_locked)?
         } else {
-            tool_versions::read(path, flavor)
+            tool_versions::read(path, flavor)?
+        };
+        Ok(request.map(|request| self.without_alias(request, flavor)))
+    }
+
+    /// An alias can be defined in any of mise's files.
+    fn without_alias(&self, request: Request, flavor: Flavor) -> Request {
+        if Spec::parse(&request.text).is_some() {
+            return request;
         }
+        match self.in_any_file(|document| file::alias(document, flavor, &request.text).map(str::to_owned)) {
+            Some(version) => Request::new(tool_versions::translated(&version), request.source),
+            None => request,
+        }
+    }
+
+    /// What the strongest TOML file that says anything of it says.
+    fn in_any_file<T>(&self, find: impl Fn(&DeTable) -> Option<T>) -> Option<T> {
+        let own = self.dir.ancestors().flat_map(|dir| self.files_in(dir, &Entries::of(dir)));
+        own.chain(self.global_files()).find_map(|file| find(DeTable::parse(&read_text(&file).ok()??).ok()?.get_ref()))
     }
 
     /// The drop-ins that a name with `*` stands for, the strongest first. Any other name stands for itself.
