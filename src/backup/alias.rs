@@ -68,8 +68,27 @@ impl Alias {
             let doubt = format!("This history holds several lineages, and which one {} had is unknown.", state.label);
             notices.push(Notice::warning(problem).with_remedy(format!("{doubt} See: {list}")));
         }
+        if self == Self::Latest
+            && let Some(full) = last_before_replacement(ctx, state, &facts, &id)
+        {
+            let restore = state.tfshim(ctx, &format!("backup restore {full}"));
+            let warning = Notice::warning(format_args!("`latest` is snapshot {id}, which holds no resources"));
+            notices.push(warning.with_remedy(format_args!("To put back the state that it replaced, run: {restore}")));
+        }
         Ok(id)
     }
+}
+
+/// Where an empty state has taken the place of a lost one: the last snapshot of that one.
+fn last_before_replacement(ctx: &Context, state: &StateRef, facts: &Facts, id: &SnapshotId) -> Option<SnapshotId> {
+    if !facts.is_mixed() {
+        return None;
+    }
+    let history = History::of(&ctx.paths, &state.key);
+    let reader = history.reader(&ctx.config);
+    let full =
+        facts.snapshots.range(..=id).rev().map(|(id, _)| id).find(|id| reader.describe(id).resources != Some(0))?;
+    (facts.lineage_of(full) != facts.lineage_of(id)).then(|| full.clone())
 }
 
 fn gather(ctx: &Context, state: &StateRef, read_lineage: impl FnOnce() -> Option<String>) -> Result<Facts> {

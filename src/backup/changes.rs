@@ -68,7 +68,8 @@ pub fn report_missing(backup: &StateBackup, command: &Subcommand, before: &Backu
     let may_replace = [Subcommand::Init, Subcommand::WorkspaceDelete, Subcommand::StatePush].contains(command);
     let then = before.summary().filter(|then| !may_replace && !is_bare(then))?;
     let is_missing = match after.content()? {
-        Content::Absent => true,
+        // Without a lineage, a state that was emptied reads just as a missing one does.
+        Content::Absent => !then.lineage.is_empty(),
         // Where a pull creates the state that it misses.
         Content::Whole(now) => is_bare(now) && lineage::differ(&then.lineage, &now.lineage),
         _ => false,
@@ -107,7 +108,9 @@ pub fn note_previous(backup: &StateBackup, start: &Start, after: &Backup, may_ha
     let history = backup.history();
     let previous = last_before_a_loss(backup, &history, start, after).or(start.id.clone());
     // A run that came later in a queue may have been quicker to get here.
-    if previous.is_some() && history.previous().ok().flatten() > previous {
+    let is_later =
+        |noted: SnapshotId| previous.as_ref().is_some_and(|own| noted > *own) && history.ids().contains(&noted);
+    if history.previous().ok().flatten().is_some_and(is_later) {
         return Ok(());
     }
     history.set_previous(previous.as_ref())

@@ -28,6 +28,11 @@ pub fn is_misdated(time: Timestamp, now: Timestamp) -> bool {
     now >= EARLIEST && time.duration_since(now) > LONGEST_PLAIN_STEP
 }
 
+/// Whether the time lies in the last so many days.
+pub fn is_within(time: Timestamp, days: u64, now: Timestamp) -> bool {
+    u64::try_from(now.duration_since(time).as_secs()).is_ok_and(|seconds| seconds / 86_400 < days)
+}
+
 /// New times for misdated snapshots, in the same order, from what the clock said when each was taken. Each is as
 /// late as it can have been, so that none expires early, and all come after the snapshot before them.
 pub fn corrected(said: &[Timestamp], before: Option<Timestamp>, now: Timestamp) -> Vec<Timestamp> {

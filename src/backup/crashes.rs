@@ -86,8 +86,11 @@ impl<'a> Crashes<'a> {
         let of_file = || fs::sha256_of(std::fs::File::open(self.state.path()?).ok()?).ok().map(hex::encode);
         let sha256 = LazyCell::new(|| now.map(|now| now.sha256.clone()).or_else(of_file));
         let is_unchanged = |id: &SnapshotId| sha256.as_ref().is_some_and(|sha256| id.holds(sha256));
-        let before_a_crash =
-            self.runs.iter().filter_map(|open| open.run.before.clone()).filter(|id| !is_unchanged(id)).max();
+        // One that was misdated has been renamed, and has kept the end of its ID.
+        let ids = LazyCell::new(|| self.history().ids());
+        let by_its_name_now = |id: &SnapshotId| ids.iter().rfind(|it| *it <= id && it.hash() == id.hash()).cloned();
+        let befores = self.runs.iter().filter_map(|open| by_its_name_now(open.run.before.as_ref()?));
+        let before_a_crash = befores.filter(|id| !is_unchanged(id)).max();
         // IDs only go forward, so the greater is from before the later command.
         Ok(self.history().previous()?.max(before_a_crash))
     }

@@ -39,6 +39,9 @@ pub struct History {
 pub struct Snapshot {
     pub id: SnapshotId,
     pub created: Timestamp,
+    /// Set if `created` was corrected. The clock that did so may have been the wrong one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub first_dated: Option<Timestamp>,
     pub command: String,
     pub phase: Phase,
     pub serial: Option<u64>,
@@ -196,7 +199,8 @@ impl History {
         let times = clock::corrected(&said, ids.last().and_then(SnapshotId::time), now);
         for ((old, snapshot), created) in misdated.iter().zip(snapshots).zip(times) {
             let id = SnapshotId::new(created, old.hash());
-            fs::write_json(&self.description(&id), &Snapshot { id: id.clone(), created, ..snapshot })?;
+            let first_dated = snapshot.first_dated.or(Some(snapshot.created));
+            fs::write_json(&self.description(&id), &Snapshot { id: id.clone(), created, first_dated, ..snapshot })?;
             if self.previous().is_ok_and(|previous| previous.as_ref() == Some(old)) {
                 self.set_previous(Some(&id))?;
             }

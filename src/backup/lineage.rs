@@ -41,10 +41,14 @@ impl<'a> Lineages<'a> {
         self.fingerprint().is_none_or(|fingerprint| self.seen().get(lineage) == Some(&fingerprint))
     }
 
-    /// Whether this state is known by some lineage, and the snapshot's is not among them.
-    pub fn is_of_another_state(&self, id: &SnapshotId) -> bool {
+    /// Whether this state is known by some lineage, and this one is not among them.
+    pub fn is_foreign(&self, lineage: &str) -> bool {
         self.fingerprint().is_some_and(|fingerprint| self.seen().values().any(|seen| *seen == fingerprint))
-            && self.of_snapshot(id).is_some_and(|lineage| !self.is_own(&lineage))
+            && !self.is_own(lineage)
+    }
+
+    pub fn is_of_another_state(&self, id: &SnapshotId) -> bool {
+        self.of_snapshot(id).is_some_and(|lineage| self.is_foreign(&lineage))
     }
 
     /// `None` if the snapshot cannot be read, or is of a state too old to have one.
@@ -56,7 +60,8 @@ impl<'a> Lineages<'a> {
         self.history().ids().iter().filter_map(|id| self.of_snapshot(id)).collect()
     }
 
-    fn fingerprint(&self) -> Option<String> {
+    /// Of the settings and credentials by which a remote state is reached.
+    pub fn fingerprint(&self) -> Option<String> {
         Some(self.state.backend()?.resolved(self.ctx).fingerprint())
     }
 

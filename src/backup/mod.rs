@@ -35,7 +35,9 @@ pub use reader::Damaged;
 use crate::context::Context;
 use crate::driver::Binary;
 use crate::project::{StateRef, advice};
+use crate::run::journal::{Journal, Liveness, OpenRun};
 use crate::run::{Backup, Facts, Notice, Notices, Reading, SnapshotId};
+use crate::terraform::local_lock;
 use crate::terraform::state::{Content, Flaw, SIZE_LIMIT};
 use crate::{fs, ui};
 use capture::Capture;
@@ -90,6 +92,9 @@ impl<'a> StateBackup<'a> {
                 None => Backup::NotRead,
             });
         }
+        if is_required && self.is_in_other_hands() {
+            return Err(refuse("another Terraform holds its lock, and may change it; wait until that ends".to_owned()));
+        }
         if let Backup::Stored(_, reading) = earlier
             && source::is_unchanged(self.state, reading)
         {
@@ -123,6 +128,14 @@ impl<'a> StateBackup<'a> {
         }
         notices.push(Notice::failed(&format!("no backup of {}", self.state.label), &error));
         Ok(backup)
+    }
+
+    /// Whether a local state is locked by a run that will leave no snapshot of its result.
+    fn is_in_other_hands(&self) -> bool {
+        let is_locked =
+            self.state.path().is_some_and(|path| local_lock::holder(path).is_ok_and(|holder| holder.is_some()));
+        let is_running = |open: &OpenRun| matches!(open.liveness, Liveness::Running { .. });
+        is_locked && !Journal::of(&self.ctx.paths, &self.state.key).open_runs().iter().any(is_running)
     }
 
     /// Reads the state and stores it if it is whole.

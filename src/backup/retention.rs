@@ -63,7 +63,13 @@ fn prune_for(occasion: Occasion, ctx: &Context, due: &[History]) -> Result<Prune
     let sharing =
         if ctx.config.is_set_by_project("backups.max_size") { due.to_vec() } else { History::all(&ctx.paths) };
     let inventories = gather(&sharing, due, ctx.config.backups.max_size);
-    for (history, ids) in sharing.iter().zip(decide(&inventories, &ctx.config.backups, Timestamp::now(), occasion)) {
+    let now = Timestamp::now();
+    for (history, mut ids) in sharing.iter().zip(decide(&inventories, &ctx.config.backups, now, occasion)) {
+        // A clock that was behind has made these look older than they are.
+        let first_dated = |id: &SnapshotId| history.stored_description(id)?.first_dated;
+        ids.retain(|id| {
+            !first_dated(id).is_some_and(|time| clock::is_within(time, ctx.config.backups.keep_days.into(), now))
+        });
         pruned.remove(history, &ids)?;
     }
     Ok(pruned)

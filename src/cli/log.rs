@@ -89,7 +89,7 @@ pub fn run(session: &Session, options: &Options) -> Result<Status> {
 }
 
 fn read(ctx: &Context, journal: &Journal, needs_all_addresses: bool, notices: &mut Notices) -> Vec<Entry> {
-    notices.tolerate("what killed runs did is left out", Records::of(&ctx.paths, journal.key()).settle(None));
+    notices.tolerate("what killed runs did is left out", Records::at(&ctx.paths, journal.key()).settle(None));
     let (mut entries, mut left_by_last) = (Vec::new(), None);
     for mut run in journal.runs() {
         if needs_all_addresses && run.changes.is_cut() {
@@ -249,6 +249,9 @@ fn print_elsewhere(entries: &[Entry]) {
         let Some(change) = &run.changed_elsewhere else { continue };
         let (when, from, to) = (ui::local_time(run.started), change.from_serial, change.to_serial);
         ui::print(format_args!("\nChanged elsewhere before {when}, from serial {from} to {to}"));
+        if change.added.count + change.removed.count == 0 {
+            ui::print("  no address came or went; resources or outputs were changed in place, or replaced");
+        }
         for (list, effect) in [(&change.added, Effect::Added), (&change.removed, Effect::Removed)] {
             for address in list.addresses.iter().take(LIST_LIMIT) {
                 ui::print(format_args!("  {} {}", effect.word(), ui::inline(address)));

@@ -15,7 +15,7 @@ use crate::recorder::Records;
 use crate::recorder::imports::{self, Import, Remedies};
 use crate::run::journal::Journal;
 use crate::run::{Notice, Notices, Unsaved};
-use crate::terraform::state::{Content, Summary};
+use crate::terraform::state::{Content, Summary, is_real_id};
 use crate::ui;
 
 #[derive(Debug, clap::Args)]
@@ -45,7 +45,7 @@ struct Written {
 
 pub fn run(session: &Session, options: &Options) -> Result<Status> {
     let state = session.state()?;
-    let records = Records::of(&session.ctx.paths, &state.key);
+    let records = Records::of(&session.ctx, &state);
     if options.forget {
         return forget(session, &records);
     }
@@ -180,7 +180,9 @@ impl<'a> Comparison<'a> {
     /// Paragraphs: the three lists, and then what to do.
     fn report(&self, remedies: &Remedies, written: Option<&Written>) -> Vec<String> {
         let recover = |option: &str| self.state.tfshim(&self.session.ctx, &format!("recover {option}"));
-        let with_id = |address: &str, id: Option<&str>| format!("{address}  {}", id.unwrap_or("(no ID was printed)"));
+        let with_id = |address: &str, id: Option<&str>| {
+            format!("{address}  {}", id.filter(|id| is_real_id(id)).unwrap_or("(no ID was printed)"))
+        };
         let Unsaved { in_flight, destroyed, .. } = &self.unsaved;
         let mut paragraphs = Vec::new();
         paragraphs.extend(listing(
@@ -202,7 +204,7 @@ impl<'a> Comparison<'a> {
             Some(written) => paragraphs.extend(written.instructions()),
         }
         paragraphs.extend(listing(
-            "Another object has taken the address of each of these. Delete the one that you do not need:",
+            "The state has another object at each of these addresses. Delete the one that you do not need:",
             remedies.duplicates.iter().map(|import| with_id(import.address, Some(import.id))),
         ));
         if !in_flight.is_empty() || !remedies.unnamed.is_empty() {

@@ -60,7 +60,7 @@ pub fn untrusted_parts(file: &ProjectFile) -> Option<String> {
 
 pub fn trust(session: &Session) -> Result<Status> {
     let (ctx, path) = (&session.ctx, project_file(&session.ctx)?);
-    trust::grant(&ctx.paths, &path, &fs::read(&path, config::SIZE_LIMIT)?.unwrap_or_default())?;
+    trust::grant(&ctx.env, &ctx.paths, &path, &fs::read(&path, config::SIZE_LIMIT)?.unwrap_or_default())?;
     report(session, &path, true)?;
     if !session.json {
         let hooks = Config::load(&ctx.env, &ctx.paths, ctx.project_dir()).hooks;

@@ -32,6 +32,15 @@ impl Config {
             Ok(bytes) => reader.read(&fs::decode(bytes)),
             Err(problem) => reader.complain(problem.clone(), doubt::AT_STAKE),
         }
+        if let Standing::Edited { secrecy } = &layer.standing {
+            for key in secrecy {
+                let (file, trust) = (ui::path(&layer.path), &layer.trust_command);
+                reader.doubt(
+                    key,
+                    &format!("{file} set {key} when it was trusted, and has changed; read it, then run: {trust}"),
+                );
+            }
+        }
         let Reader { problems, doubts, skipped_keys, skipped_hooks, .. } = reader;
         self.problems.extend(problems);
         self.doubts.extend(doubts);
@@ -44,6 +53,14 @@ impl Config {
                 skipped_hooks,
             });
         }
+    }
+
+    /// The settings by which this content of a project file keeps secrets off the disk.
+    pub(super) fn secrecy_asked_by(env: &Env, path: &Path, content: &[u8]) -> Vec<&'static str> {
+        let mut alone = Self::default();
+        let (path, content) = (path.to_owned(), Ok(content.to_vec()));
+        alone.apply_file(env, &Layer { path, content, standing: Standing::Untrusted, trust_command: String::new() });
+        alone.doubts.into_keys().collect()
     }
 
     /// Nothing in a replaced file applies, but its wish to keep secrets off the disk is still a wish.
@@ -156,7 +173,11 @@ impl Reader<'_> {
             _ => key,
         };
         let Layer { path, standing, trust_command, .. } = self.layer;
-        let fault = if *standing == Standing::Edited { "has changed since it was trusted" } else { "is not trusted" };
+        let fault = if matches!(standing, Standing::Edited { .. }) {
+            "has changed since it was trusted"
+        } else {
+            "is not trusted"
+        };
         let reason = format!("{} sets {key}, but {fault}; read it, then run: {trust_command}", ui::path(path));
         self.doubt(in_doubt, &reason);
     }
@@ -173,7 +194,7 @@ impl Reader<'_> {
 
     fn doubt(&mut self, key: &'static str, reason: &str) {
         let doubt = match self.layer.standing {
-            Standing::User | Standing::Trusted | Standing::Edited => Doubt::of_user(reason),
+            Standing::User | Standing::Trusted | Standing::Edited { .. } => Doubt::of_user(reason),
             _ if key == RECIPIENTS || key == REMOTE => Doubt::of_stranger(reason),
             _ => return,
         };

@@ -20,8 +20,10 @@ pub struct Layer {
 pub enum Standing {
     User,
     Trusted,
-    /// It has changed since it was trusted.
-    Edited,
+    /// It has changed since it was trusted, when it had these settings for secrecy.
+    Edited {
+        secrecy: Vec<&'static str>,
+    },
     Untrusted,
     /// A trusted file below it takes its place.
     Replaced {
@@ -48,7 +50,9 @@ pub fn all(env: &Env, paths: &Paths, dir: &Path) -> Vec<Layer> {
         let standing = match (&trusted, &content) {
             (Some(by), _) => Standing::Replaced { by: by.clone() },
             (None, Ok(bytes)) if trust::is_trusted(paths, &path, bytes) => Standing::Trusted,
-            (None, _) if trust::was_trusted(paths, &path) => Standing::Edited,
+            (None, _) if trust::was_trusted(paths, &path) => {
+                Standing::Edited { secrecy: trust::secrecy_once_trusted(paths, &path) }
+            }
             (None, _) => Standing::Untrusted,
         };
         if standing == Standing::Trusted {

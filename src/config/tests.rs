@@ -57,7 +57,9 @@ fn any_sign_of_a_wish_for_secrecy_stops_clear_copies_whoever_wrote_it() {
         ("[guard]\nmode = off\n# recipients = ['x']", "none"),
         ("[[hooks]]\nwhen = 'before'\nrun = 'git remote update'", "none"),
     ] {
-        for standing in [Standing::User, Standing::Trusted, Standing::Edited, Standing::Untrusted] {
+        for standing in
+            [Standing::User, Standing::Trusted, Standing::Edited { secrecy: Vec::new() }, Standing::Untrusted]
+        {
             let config = load(&[layer("/file", standing.clone(), text)]);
             let is_encrypting = !config.backups.recipients.is_empty();
             assert!(stopped(&config) == expected || (is_encrypting && expected == "all"), "{standing:?}: {text}");
@@ -83,7 +85,7 @@ fn a_wish_stands_until_a_layer_that_the_user_vouches_for_settles_it() {
         (vec![user(off), untrusted(keys)], "all"),
         (vec![user(keys), untrusted(keys), untrusted(local)], "none"),
         (vec![user("backups = { recipients = ['x'], remot = false }"), untrusted(local)], "remote"),
-        (vec![user(keys), layer("/file", Standing::Edited, local)], "remote"),
+        (vec![user(keys), layer("/file", Standing::Edited { secrecy: Vec::new() }, local)], "remote"),
         (vec![replaced(keys), trusted("")], "all"),
         (vec![replaced(keys), trusted(off)], "none"),
         (vec![unreadable()], "all"),

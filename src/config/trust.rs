@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
+use super::{Config, RECIPIENTS, REMOTE};
+use crate::env::Env;
 use crate::fs;
 use crate::paths::Paths;
 
@@ -13,6 +15,9 @@ use crate::paths::Paths;
 struct Record {
     path: String,
     sha256: String,
+    /// The settings by which that content kept secrets off the disk.
+    #[serde(default)]
+    secrecy: Vec<String>,
 }
 
 pub fn is_trusted(paths: &Paths, file: &Path, content: &[u8]) -> bool {
@@ -25,8 +30,19 @@ pub fn was_trusted(paths: &Paths, file: &Path) -> bool {
     record_path(paths, file).exists()
 }
 
-pub fn grant(paths: &Paths, file: &Path, content: &[u8]) -> Result<()> {
-    let record = Record { path: file.to_string_lossy().into_owned(), sha256: fs::sha256_hex(content) };
+/// An edit that nobody has trusted must not end what the trusted content asked for.
+pub fn secrecy_once_trusted(paths: &Paths, file: &Path) -> Vec<&'static str> {
+    let asked = fs::read_json::<Record>(&record_path(paths, file))
+        .ok()
+        .flatten()
+        .map(|record| record.secrecy)
+        .unwrap_or_default();
+    [RECIPIENTS, REMOTE].into_iter().filter(|key| asked.iter().any(|it| it == key)).collect()
+}
+
+pub fn grant(env: &Env, paths: &Paths, file: &Path, content: &[u8]) -> Result<()> {
+    let secrecy = Config::secrecy_asked_by(env, file, content).into_iter().map(str::to_owned).collect();
+    let record = Record { path: file.to_string_lossy().into_owned(), sha256: fs::sha256_hex(content), secrecy };
     fs::write_json(&record_path(paths, file), &record)
 }
 

@@ -12,6 +12,7 @@ use crate::context::Context;
 use crate::project::StateRef;
 use crate::run::SnapshotId;
 use crate::run::journal::Journal;
+use crate::terraform::plan::{Action, Plan};
 use crate::terraform::state::{Content, Summary};
 
 const FACT: &str = "inventory";
@@ -58,12 +59,15 @@ impl Inventory {
         let mut described = newer.map(|id| history.describe(&id, &ctx.config));
         if let Some(written) = described.find(|it| it.phase == Phase::After || (is_first && it.phase == Phase::Manual))
         {
-            inventory = Self { updated: written.created, ..Self::default() };
+            // After a loss, what the restored snapshot lacks is missing still.
+            let resources = if inventory.loss.is_some() { inventory.resources } else { BTreeMap::new() };
+            inventory = Self { updated: written.created, resources, ..Self::default() };
             if let Some(summary) = read_snapshot(ctx, state, &written.id) {
                 inventory.see(summary.instances.keys(), written.created, Some(&written.id));
                 inventory.lineage = summary.lineage;
             }
         }
+        // One that got as far as `allow_removals` is older than the inventory. Of any other, nothing is known.
         if journal.open_runs().iter().any(|open| open.run.writes_state && open.run.started > inventory.updated) {
             inventory.resources.values_mut().for_each(|sighting| sighting.may_go = true);
         }
@@ -81,6 +85,16 @@ impl Inventory {
 
     pub fn expects_any(&self) -> bool {
         self.resources.values().any(|sighting| !sighting.may_go)
+    }
+
+    /// Notes that what the plan moves, or does one of these to, may leave the state.
+    pub fn allow_removals(&mut self, plan: &Plan, actions: &[Action]) {
+        let removals = plan.changes.iter().filter(|change| actions.contains(&change.action));
+        for address in removals.map(|change| &change.address).chain(&plan.moved) {
+            if let Some(sighting) = self.resources.get_mut(address) {
+                sighting.may_go = true;
+            }
+        }
     }
 
     /// Without a snapshot, each keeps the one that it had.

@@ -143,14 +143,8 @@ impl InventoryUpdate<'_> {
             inventory.resources.retain(|address, sighting| sighting.time == self.now || is_planned(address));
         }
         // Such a plan is often applied elsewhere, unless it was a mistake.
-        if !has_applied && findings.iter().all(|finding| matches!(finding, Finding::Recap { .. })) {
-            let removals =
-                plan.changes.iter().filter(|change| matches!(change.action, Action::Delete | Action::Forget));
-            for address in removals.map(|change| &change.address).chain(&plan.moved) {
-                if let Some(sighting) = inventory.resources.get_mut(address) {
-                    sighting.may_go = true;
-                }
-            }
+        if !self.call.applies() && findings.iter().all(|finding| matches!(finding, Finding::Recap { .. })) {
+            inventory.allow_removals(plan, &[Action::Delete, Action::Forget]);
         }
     }
 

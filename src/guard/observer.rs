@@ -59,10 +59,16 @@ impl<'a> Guard<'a> {
             Some(path) if facts.before.content().is_none() && plans(facts) => Content::of_file(path).ok(),
             _ => None,
         };
+        let mut reviewer = Reviewer::gather(ctx, binary, state, content(facts, &file), &versions, &var_files);
+        let has_variables =
+            ["var", "var-file"].iter().any(|flag| call.value(flag).is_some()) || facts.saved_plan.is_some();
+        if plans(facts) && !has_variables && !call.destroys() && !call.is_on("destroy") {
+            reviewer.known.wrong_var_files = VarFiles::forgotten(ctx, state);
+        }
         Self {
             facts,
             started: Timestamp::now(),
-            reviewer: Reviewer::gather(ctx, binary, state, content(facts, &file), &versions, &var_files),
+            reviewer,
             aftermath: Aftermath::new(facts),
             versions,
             var_files,
@@ -194,9 +200,25 @@ impl<'a> Guard<'a> {
         let is_partial = facts.call.is_targeted() || facts.plan().is_some_and(|plan| plan.is_targeted);
         if facts.call.applies() && !only_refreshes && !is_partial && ending.outcome.interrupts == 0 {
             self.versions.record_apply(&journal)?;
-            self.var_files.record_apply(facts.ctx, &facts.state)?;
+            // The files of a plan that was saved on another machine are not known.
+            if facts.saved_plan.is_none() || self.var_files != VarFiles::default() {
+                self.var_files.record_apply(facts.ctx, &facts.state)?;
+            }
         }
         if facts.writes_state() { self.versions.record_write(&journal) } else { Ok(()) }
+    }
+
+    /// For the sake of an apply that is killed: what it was to remove may be gone, and nothing else.
+    fn note_removals(&self) -> Result<()> {
+        let facts = self.facts;
+        let printed = (self.transcript.has_plan && self.transcript.adds_up()).then_some(&self.transcript.plan);
+        let Some(plan) = facts.plan().or(printed) else { return Ok(()) };
+        let mut inventory = Inventory { updated: Timestamp::now(), ..self.reviewer.known.inventory.clone() };
+        if let Some(before) = facts.before.summary() {
+            inventory.see(before.instances.keys(), inventory.updated, facts.before.id());
+        }
+        inventory.allow_removals(plan, &[Action::Delete, Action::Forget, Action::Replace]);
+        if inventory.resources.is_empty() { Ok(()) } else { inventory.keep(&facts.journal()) }
     }
 
     fn update_inventory(&mut self, ending: &Ending, lost: &[String]) -> Result<()> {
@@ -267,6 +289,9 @@ impl Observer for Guard<'_> {
     }
 
     fn observe(&mut self, event: &Event, notices: &mut Notices) {
+        if matches!(event, Event::Began(_)) && !self.transcript.has_begun && !self.facts.is_shared {
+            notices.tolerate(NOT_RECORDED, self.note_removals());
+        }
         self.transcript.add(event);
         let call = self.facts.call;
         if self.findings.is_some() || !call.applies() || self.facts.saved_plan.is_some() {
@@ -285,6 +310,11 @@ impl Observer for Guard<'_> {
         let succeeded = ending.succeeded(facts);
         if succeeded && facts.surely_uses_state() {
             notices.tolerate(NOT_RECORDED, self.record_success(ending));
+        }
+        // After a migration the old place would pass for another environment of this project.
+        if succeeded && facts.call.command == Subcommand::Init && !facts.others.is_empty() {
+            let forget = |(state, _)| VarFiles::default().record_apply(facts.ctx, state);
+            notices.tolerate(NOT_RECORDED, facts.states().try_for_each(forget));
         }
         if !succeeded && ending.progress.lock_error.is_some() {
             return;

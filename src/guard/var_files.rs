@@ -61,6 +61,7 @@ pub struct Mismatch {
 struct Environment {
     project: PathBuf,
     label: String,
+    is_default_workspace: bool,
     /// What the state goes by: its workspace, or else the parts of its key.
     names: Vec<String>,
     files: VarFiles,
@@ -98,7 +99,7 @@ impl VarFiles {
 
     pub fn record_apply(&self, ctx: &Context, state: &StateRef) -> Result<()> {
         if self.0.is_empty() {
-            return Ok(());
+            return Journal::of(&ctx.paths, &state.key).drop_fact(APPLIED);
         }
         let environment = Environment { files: self.clone(), ..Environment::of(ctx, state) };
         Journal::of(&ctx.paths, &state.key).keep_fact(APPLIED, &environment)
@@ -112,15 +113,25 @@ impl VarFiles {
             return last.files.0.into_iter().collect();
         }
         let mut files: Vec<String> = fs::list(&ctx.dir).iter().map(|file| fs::file_name(file).to_owned()).collect();
-        files.retain(|file| {
-            let stem = file.trim_end_matches(".json").strip_suffix(".tfvars");
-            stem.is_some_and(|stem| stem != "terraform" && !stem.ends_with(".auto"))
-        });
+        files.retain(|file| file.trim_end_matches(".json").ends_with(".tfvars") && !is_loaded_unasked(file));
         if files.len() > 1 {
             let own = Environment::of(ctx, state);
             files.retain(|file| own.is_named_in(file));
         }
         files
+    }
+
+    /// For a run that is given no variables at all, where the last apply had a file.
+    pub fn forgotten(ctx: &Context, state: &StateRef) -> Option<Mismatch> {
+        let last: Environment = Journal::of(&ctx.paths, &state.key).fact(APPLIED)?;
+        let is_needed = |file: &&String| !is_loaded_unasked(file) && ctx.dir.join(file).is_file();
+        let expected = last.files.0.iter().filter(is_needed).max_by_key(|file| is_telling(file))?;
+        Some(Mismatch {
+            given: "no -var-file".to_owned(),
+            expected: Some(expected.clone()),
+            is_from_history: true,
+            owner: None,
+        })
     }
 
     pub fn mismatch(&self, ctx: &Context, state: &StateRef, has_resources: bool) -> Option<Mismatch> {
@@ -151,6 +162,7 @@ impl Environment {
         Self {
             project: fs::resolve(ctx.project_dir()),
             label: state.label.clone(),
+            is_default_workspace: state.workspace == datadir::DEFAULT_WORKSPACE,
             names: names.into_iter().filter(|name| is_telling(name)).collect(),
             files: VarFiles::default(),
         }
@@ -183,8 +195,9 @@ fn compare(
             _ if !own.files.0.is_empty() || given.0.iter().any(|file| own.is_named_in(file)) => return None,
             _ => own.names.iter().find_map(|name| renamed(file, name).find(|other| exists(other))),
         };
-        // A new workspace often starts from another's file.
-        let is_borrowed = has_resources && owner.is_some_and(|owner| owner.is_named_in(file));
+        // A new workspace often starts from another's file. On the default one, `workspace select` was forgotten.
+        let is_unselected = own.is_default_workspace && owner.is_some_and(|owner| !owner.is_default_workspace);
+        let is_borrowed = (has_resources || is_unselected) && owner.is_some_and(|owner| owner.is_named_in(file));
         (expected.is_some() || is_borrowed).then(|| Mismatch {
             given: (*file).clone(),
             expected,
@@ -223,6 +236,11 @@ fn phrases(text: &str) -> impl Iterator<Item = (usize, usize)> {
     let words = words.split_off(words.len().saturating_sub(WORD_LIMIT));
     let runs = words.iter().enumerate().flat_map(|(at, first)| words[at..].iter().map(|last| (first.0, last.1)));
     runs.filter(|(start, end)| !text[*start..*end].contains('/')).collect::<Vec<_>>().into_iter()
+}
+
+fn is_loaded_unasked(file: &str) -> bool {
+    let name = file.trim_end_matches(".json");
+    name == "terraform.tfvars" || (name.ends_with(".auto.tfvars") && !name.contains('/'))
 }
 
 fn is_telling(text: &str) -> bool {

@@ -13,7 +13,7 @@ use crate::driver::Binary;
 use crate::project::{StateRef, advice, datadir};
 use crate::run::{Notice, SnapshotId, Unsaved};
 use crate::terraform::address::{self, Address};
-use crate::terraform::state::Instance;
+use crate::terraform::state::{self, Instance};
 use crate::ui;
 
 /// A block to paste takes four lines, so fewer are shown than of other items.
@@ -57,12 +57,21 @@ impl Wording<'_> {
         let LossReport { problem, restore } = LossReport::new(self.ctx, self.state, loss, resources, last_seen);
         let consequence = match loss {
             Loss::OtherLineage => "This plan is for that other state. Check the backend and the workspace.",
-            _ => "This plan creates them again, and they may still exist.",
+            _ => "This plan creates them again. Unless someone ran destroy, they still exist.",
         };
-        Notice::warning(problem).with_remedy(consequence).with_remedy(match restore {
-            Some(restore) => format!("To put the old state back, run: {restore}"),
-            None => "There is no snapshot of it here. Look for an older version in your backend.".to_owned(),
-        })
+        let mut notice = Notice::warning(problem).with_remedy(consequence);
+        let Some(restore) = restore else {
+            return notice.with_remedy("There is no snapshot of it here. Look for an older version in your backend.");
+        };
+        // A plan sees what teammates have added, and takes no snapshot.
+        let history = History::of(&self.ctx.paths, &self.state.key);
+        let kept = last_seen.snapshot.as_ref().and_then(|id| history.describe(id, &self.ctx.config).resources);
+        if let Some(kept) = kept.filter(|kept| *kept < resources) {
+            notice = notice.with_remedy(format_args!(
+                "The last snapshot here has only {kept}. Your backend may keep a later version."
+            ));
+        }
+        notice.with_remedy(format_args!("To put the old state back, run: {restore}"))
     }
 
     pub fn wrong_var_files(&self, files: &Mismatch, destroyed: &[String]) -> Notice {
@@ -203,9 +212,8 @@ impl LossReport {
     }
 }
 
-/// `random_password` has the ID "none", and importing that would make it the password.
 pub fn import_id(instance: &Instance) -> Option<&str> {
-    instance.id.as_deref().filter(|id| *id != "none")
+    instance.id.as_deref().filter(|id| state::is_real_id(id))
 }
 
 pub fn import_block(address: &str, id: &str) -> String {

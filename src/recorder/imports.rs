@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 
 use crate::run::{Notice, Unsaved};
 use crate::terraform::address::{self, Address};
-use crate::terraform::state::Summary;
+use crate::terraform::state::{self, Summary};
 use crate::terraform::{Flavor, hcl, module};
 use crate::{fs, ui};
 
@@ -41,7 +41,7 @@ pub fn decide<'a>(unsaved: &'a Unsaved, state: &Summary) -> Remedies<'a> {
         for id in ids.iter().rev() {
             match id.as_deref() {
                 None => remedies.unnamed.push(address),
-                Some(_) if !is_safe_in_hcl(address) => remedies.unnamed.push(address),
+                Some(id) if !state::is_real_id(id) || !is_safe_in_hcl(address) => remedies.unnamed.push(address),
                 Some(id) if is_taken => remedies.duplicates.push(Import { address, id }),
                 Some(id) => {
                     remedies.imports.push(Import { address, id });

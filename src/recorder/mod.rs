@@ -19,6 +19,7 @@ use anyhow::{Context as _, Result};
 
 pub use observer::Recorder;
 
+use crate::backup::Lineages;
 use crate::context::Context;
 use crate::paths::Paths;
 use crate::project::StateRef;
@@ -29,6 +30,7 @@ use crate::{fs, ui};
 use ledger::{Entry, Ledger};
 
 const UNSETTLED: &str = "unsettled.jsonl";
+const LINEAGE: &str = "lineage.json";
 
 /// The records of one state.
 pub struct Records {
@@ -39,12 +41,34 @@ pub struct Records {
 /// What was left when the records were last compared with the state. It starts nothing and writes nothing.
 pub fn unsaved(ctx: &Context, state: &StateRef) -> Unsaved {
     // A record that cannot be read is reported by the run's recorder.
-    Records::of(&ctx.paths, &state.key).compare(None).unwrap_or_default()
+    Records::of(ctx, state).compare(None).unwrap_or_default()
 }
 
 impl Records {
-    pub fn of(paths: &Paths, state_key: &str) -> Self {
+    /// Two states can share an address; see `backup::Lineages`. While its records are the other one's, this state
+    /// has a directory of its own.
+    pub fn of(ctx: &Context, state: &StateRef) -> Self {
+        let (shared, lineages) = (Self::at(&ctx.paths, &state.key), Lineages::of(ctx, state));
+        let Some(fingerprint) = lineages.fingerprint() else { return shared };
+        let own = Self { dir: shared.dir.with_added_extension(fingerprint), ..Self::at(&ctx.paths, &state.key) };
+        let is_taken = !shared.is_empty() && shared.lineage().is_some_and(|lineage| lineages.is_foreign(&lineage));
+        if is_taken || !own.is_empty() { own } else { shared }
+    }
+
+    pub fn at(paths: &Paths, state_key: &str) -> Self {
         Self { dir: paths.store("records").join(state_key), journal: Journal::of(paths, state_key) }
+    }
+
+    /// Of the state that the first record was made on. `None` if that had none, or was not read.
+    fn lineage(&self) -> Option<String> {
+        fs::read_json(&self.dir.join(LINEAGE)).ok()??
+    }
+
+    fn note_lineage(&self, lineage: Option<&str>) -> Result<()> {
+        if !self.is_empty() || self.lineage().as_deref() == lineage {
+            return Ok(());
+        }
+        fs::write_json(&self.dir.join(LINEAGE), &lineage)
     }
 
     pub fn is_empty(&self) -> bool {

@@ -35,7 +35,7 @@ impl<'a> Recorder<'a> {
     pub fn new(facts: &'a Facts<'a>) -> Self {
         Self {
             facts,
-            records: Records::of(&facts.ctx.paths, &facts.state.key),
+            records: Records::of(facts.ctx, &facts.state),
             record: None,
             entries: Vec::new(),
             found: BTreeMap::new(),
@@ -149,6 +149,11 @@ impl Observer for Recorder<'_> {
         }
         notices.tolerate(NOT_SETTLED, self.records.settle(readable(&self.facts.before)));
         if self.facts.call.applies() {
+            if self.facts.state.path().is_none() {
+                let lineage =
+                    self.facts.before.summary().map(|state| state.lineage.as_str()).filter(|it| !it.is_empty());
+                notices.tolerate(NOT_SETTLED, self.records.note_lineage(lineage));
+            }
             let path = self.records.dir.join(format!("{}.jsonl", self.facts.id));
             self.record = notices.tolerate(NOT_RECORDED, Record::create(path));
         }

@@ -56,7 +56,9 @@ impl<'a> Journaling<'a> {
         {
             self.run.changed_elsewhere = facts.journal().changed_elsewhere(before);
         }
-        facts.states().try_for_each(|(state, _)| Journal::of(&facts.ctx.paths, &state.key).note_state(None))
+        // Where the state could not be read, Terraform is likely to fail too, and then the record still holds.
+        let mut reached = facts.states().filter(|(_, before)| before.reading().is_some());
+        reached.try_for_each(|(state, _)| Journal::of(&facts.ctx.paths, &state.key).note_state(None))
     }
 
     fn start_heartbeat(&mut self) {
@@ -114,8 +116,9 @@ impl Observer for Journaling<'_> {
     fn observe(&mut self, event: &Event, notices: &mut Notices) {
         self.tally.observe(event);
         self.has_planned |= matches!(event, Event::PlanEnded(_));
-        // The run that this one waited for has noted the state again.
-        if self.facts.is_shared && matches!(event, Event::Began(_)) && !std::mem::replace(&mut self.has_begun, true) {
+        // The record has not been dropped yet, or the run that this one waited for has made it again.
+        let is_on_record = self.facts.is_shared || self.facts.before.reading().is_none();
+        if is_on_record && matches!(event, Event::Began(_)) && !std::mem::replace(&mut self.has_begun, true) {
             notices.tolerate(NOT_RECORDED, self.facts.journal().note_state(None));
         }
     }
@@ -144,9 +147,11 @@ impl Observer for Journaling<'_> {
         };
         notices.tolerate(NOT_RECORDED, if run.is_clean { journal.close(run) } else { journal.open(run) });
 
-        let has_written_nothing = ending.progress.stopped_before_applying(ending.outcome.interrupts > 0);
+        let has_written_nothing = ending.progress.stopped_before_applying(facts.call, ending.outcome);
         let left = if has_written_nothing { &facts.before } else { ending.after };
-        if facts.writes_state() && (!facts.is_shared || ending.succeeded(facts)) {
+        let was_unreachable =
+            facts.before.reading().is_none() && !ending.progress.has_begun && ending.outcome.is_watched;
+        if facts.writes_state() && (ending.succeeded(facts) || !(facts.is_shared || was_unreachable)) {
             notices.tolerate(NOT_RECORDED, journal.note_state(left.summary_or_nothing()));
         }
     }

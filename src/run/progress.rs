@@ -1,5 +1,7 @@
 //! How far a run got, by what Terraform said. All is false if its output was not watched.
 
+use crate::process::Outcome;
+use crate::terraform::Call;
 use crate::terraform::lock_info::LockError;
 use crate::terraform::output::Event;
 
@@ -26,8 +28,10 @@ impl Progress {
     }
 
     /// Whether an apply stopped at the lock or at the prompt, and so wrote nothing.
-    pub fn stopped_before_applying(&self, was_interrupted: bool) -> bool {
-        let stopped = self.lock_error.is_some() || self.was_declined || (self.has_asked && was_interrupted);
+    pub fn stopped_before_applying(&self, call: &Call, outcome: &Outcome) -> bool {
+        // Under `-concise` nothing shows that the answer was yes.
+        let was_interrupted_at_prompt = self.has_asked && outcome.interrupts > 0 && !call.is_on("concise");
+        let stopped = self.lock_error.is_some() || self.was_declined || was_interrupted_at_prompt;
         stopped && !self.has_begun
     }
 }

@@ -13,7 +13,7 @@ use crate::run::journal::Run;
 use crate::run::{Backup, Facts, Notices, SavedPlan};
 use crate::terraform::args::Kind;
 use crate::terraform::plan::Plan;
-use crate::terraform::{Call, lockfile};
+use crate::terraform::{Call, Subcommand, lockfile};
 use crate::{fs, ui};
 
 /// `None` for a call that touches no state. `is_provisional` says that a hook may yet initialise the
@@ -88,6 +88,7 @@ fn is_outdated(ctx: &Context, state: &StateRef, before: &Backup) -> bool {
             let now = if path.is_file() { fs::sha256_of_file(path).unwrap_or_default() } else { String::new() };
             before.reading().is_some_and(|before| before.sha256 != now)
         }
+        (_, None) if ctx.config.backups.required => true,
         // A hook's own call to `terraform` has left a snapshot, so the backend need not be asked again.
         (_, None) => before.id().is_none() || History::of(&ctx.paths, &state.key).ids().last() != before.id(),
     }
@@ -100,6 +101,7 @@ fn find_states(ctx: &Context, call: &Call, binary: &Binary, notices: &mut Notice
         Kind::PassThrough | Kind::ProvidersLock => Ok(Vec::new()),
         Kind::Init if ctx.config.backups.are_off() && ctx.config.guard.mode == GuardMode::Off => Ok(Vec::new()),
         Kind::Init => migration::states_at_risk(ctx, binary, call, notices),
+        Kind::WritesState if lacks_arguments(ctx, call) => Ok(Vec::new()),
         Kind::Plan | Kind::WritesState => of_call(),
         Kind::Unknown => {
             let states = of_call()?;
@@ -107,6 +109,20 @@ fn find_states(ctx: &Context, call: &Call, binary: &Binary, notices: &mut Notice
             let is_local = states.iter().all(|state| state.path().is_some());
             Ok(if is_local || driver::has_command(ctx, binary, &call.command) { states } else { Vec::new() })
         }
+    }
+}
+
+/// Whether Terraform is sure to refuse the command line before it opens a state.
+fn lacks_arguments(ctx: &Context, call: &Call) -> bool {
+    use Subcommand::{Apply, Import, StateMv, StatePush, StateRm};
+    match (&call.command, call.positionals.first()) {
+        (Import | StateMv | StatePush | StateRm, None) => true,
+        // After a flag that we do not know, the word could be that flag's value.
+        (Apply, Some(plan)) => {
+            call.flags.iter().all(|(name, value)| value.is_some() || name == "auto-approve")
+                && !ctx.dir.join(plan).exists()
+        }
+        _ => false,
     }
 }
 

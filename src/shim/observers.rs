@@ -67,7 +67,7 @@ impl<'a> Observers<'a> {
     pub fn launch(&self, command: Command) -> Result<Outcome> {
         let Some(facts) = self.facts else { return process::supervise(command, Protection::None, |_| ()) };
         let format = if facts.call.is_on("json") { Format::Json } else { Format::Text };
-        let will_ask = facts.call.applies() && facts.saved_plan.is_none() && !facts.call.is_on("auto-approve");
+        let will_ask = facts.call.asks_for_approval();
         let [stdout, stderr] = [(); 2].map(|()| Mutex::new(Output::new(format, will_ask)));
         let hear = |event: &Event| self.audience().hear(event);
 

@@ -11,7 +11,7 @@ pub fn after_run(facts: &Facts, outcome: &Outcome, progress: &Progress, notices:
     if !facts.writes_state() {
         return (Start::at(&facts.before), Backup::NotRead);
     }
-    let wrote_nothing = facts.call.applies() && progress.stopped_before_applying(outcome.interrupts > 0);
+    let wrote_nothing = facts.call.applies() && progress.stopped_before_applying(facts.call, outcome);
     if wrote_nothing && facts.state.path().is_none() {
         return (Start::at(&facts.before), facts.before.clone());
     }

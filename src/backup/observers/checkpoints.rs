@@ -3,16 +3,26 @@
 use crate::backup::{StateBackup, checkpoint};
 use crate::run::{Background, Ending, Facts, Notices, Observer, SnapshotId, Stage};
 
+use crate::terraform::output::Event;
+
 pub struct Checkpoints<'a> {
     facts: &'a Facts<'a>,
     follower: Option<Background<(Option<SnapshotId>, Notices)>>,
     /// The last checkpoint, which has replaced all the others.
     kept: Option<SnapshotId>,
+    /// Until its first step shows that the run has the lock, what the file holds is another run's work.
+    waits: bool,
 }
 
 impl<'a> Checkpoints<'a> {
     pub fn new(facts: &'a Facts<'a>) -> Self {
-        Self { facts, follower: None, kept: None }
+        Self { facts, follower: None, kept: None, waits: false }
+    }
+
+    /// False too where no event would tell of the wait's end.
+    fn may_wait_for_lock(&self) -> bool {
+        let Facts { ctx, call, is_shared, .. } = self.facts;
+        (*is_shared || call.waits_for_lock()) && ctx.config.output.watch && !call.is_on("concise")
     }
 
     fn start(&self) -> Option<Background<(Option<SnapshotId>, Notices)>> {
@@ -37,14 +47,26 @@ impl<'a> Checkpoints<'a> {
 impl Observer for Checkpoints<'_> {
     fn follow(&mut self, stage: Stage, notices: &mut Notices) {
         match stage {
-            Stage::Running { .. } => self.follower = self.start(),
+            Stage::Running { .. } => {
+                self.waits = self.may_wait_for_lock();
+                if !self.waits {
+                    self.follower = self.start();
+                }
+            }
             Stage::Exited(_) => {
+                self.waits = false;
                 if let Some((kept, said)) = self.follower.take().and_then(Background::finish) {
                     self.kept = kept;
                     notices.extend(said);
                 }
             }
             Stage::Starting | Stage::CouldNotStart => {}
+        }
+    }
+
+    fn observe(&mut self, event: &Event, _: &mut Notices) {
+        if matches!(event, Event::Began(_)) && std::mem::take(&mut self.waits) {
+            self.follower = self.start();
         }
     }
 

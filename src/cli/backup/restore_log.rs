@@ -65,7 +65,7 @@ impl<'a> RestoreLog<'a> {
     }
 
     fn update_records(&self, notices: &mut Notices) {
-        let records = Records::of(&self.ctx.paths, &self.state.key);
+        let records = Records::of(self.ctx, self.state);
         let follows_failure = !records.is_empty() || Crashes::of(self.ctx, self.state).any();
         let is_later =
             |current: &&Summary| current.lineage == self.snapshot.lineage && current.serial > self.snapshot.serial;

@@ -49,7 +49,7 @@ pub fn runs(session: &Session, report: &mut Report) {
     }
     let whole = state.path().and_then(|path| Content::of_file(path).ok());
     let held = whole.as_ref().and_then(Content::summary).filter(|held| !held.is_encrypted);
-    match Records::of(&ctx.paths, &state.key).compare(held) {
+    match Records::of(ctx, &state).compare(held) {
         Ok(unsaved) if unsaved.is_empty() => {}
         Ok(unsaved) => {
             let message = format!("an apply did work that is not known to be in the state: {}", unsaved.counts());

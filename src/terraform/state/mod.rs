@@ -32,6 +32,11 @@ pub fn with_serial(state: &[u8], serial: u64) -> Result<Vec<u8>> {
     Ok([&state[..start], serial.to_string().as_bytes(), &state[start + old.len()..]].concat())
 }
 
+/// `random_password` has the ID "none", and importing that would make it the password.
+pub fn is_real_id(id: &str) -> bool {
+    id != "none"
+}
+
 /// Where Terraform copies a local state before it first rewrites it.
 pub fn backup_path(state: &Path) -> PathBuf {
     state.with_added_extension("backup")

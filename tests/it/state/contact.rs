@@ -48,8 +48,10 @@ fn a_record_that_the_configuration_does_not_bear_out_is_not_contacted() {
 fn a_mistyped_command_contacts_nothing() {
     let (sandbox, http) = on_http(TF_1_15, &nulls(&["a"]));
     let before = requests(&http);
-    sandbox.tf("aplly").run().exits(1).silent();
-    assert_eq!(requests(&http), before);
+    for line in ["aplly", "state rm", "state mv", "import", "apply missing.tfplan"] {
+        let ran = sandbox.tf(line).run().silent();
+        assert_eq!((ran.status.success(), requests(&http)), (false, before), "{line}");
+    }
 }
 
 #[test]

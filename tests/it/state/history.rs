@@ -323,6 +323,29 @@ fn snapshots_from_a_clock_ten_years_ahead_misdate_no_later_one() {
     let next_year = (year + 2).to_string();
     assert!(listed.iter().all(|it| id(it) < &*next_year && it["created"].as_str() < Some(&next_year)), "{listed:#?}");
     assert!(sandbox.snapshot("previous").contains(r#""serial": 2"#));
+    assert_eq!(listed[1]["first_dated"], ahead(taken[2]["created"].as_str().unwrap()));
+}
+
+#[test]
+fn a_snapshot_that_a_slow_clock_made_old_is_not_pruned() {
+    let sandbox = Sandbox::new(TF_1_15);
+    let taken = [1, 2, 3, 4].map(|serial| {
+        sandbox.write("terraform.tfstate", format!(r#"{{"version": 4, "serial": {serial}, "lineage": "x"}}"#));
+        sandbox.tfshim("backup create --json").run().ok().json()
+    });
+    let history = std::path::Path::new(taken[0]["file"].as_str().unwrap()).ancestors().nth(2).unwrap();
+    let long_ago = |text: &str| format!("2020{}", &text[4..]);
+    // The first is really old. The second is as a run under a clock of 2020 leaves it.
+    for (snapshot, first_dated) in [(&taken[0], json!(null)), (&taken[1], taken[1]["created"].clone())] {
+        let mut moved = snapshot.clone();
+        moved["id"] = long_ago(id(snapshot)).into();
+        moved["created"] = long_ago(snapshot["created"].as_str().unwrap()).into();
+        moved["first_dated"] = first_dated;
+        std::fs::remove_file(history.join(format!("snapshots/{}.json", id(snapshot)))).unwrap();
+        sandbox.write(history.join(format!("snapshots/{}.json", id(&moved))), moved.to_string());
+    }
+    sandbox.tfshim("backup prune").env("TFSHIM_BACKUPS_KEEP_LAST", "2").run().ok();
+    assert_eq!(sandbox.snapshots().iter().map(|snapshot| snapshot["serial"].clone()).collect::<Vec<_>>(), [4, 3, 2]);
 }
 
 #[test]

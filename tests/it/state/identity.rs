@@ -82,6 +82,16 @@ fn states_that_share_an_address_are_still_not_crossed() {
 }
 
 #[test]
+fn where_latest_is_an_empty_state_in_place_of_a_lost_one_the_lost_one_is_named() {
+    let (sandbox, http) = on_http(TF_1_15, &nulls(&["a"]));
+    sandbox.apply(&nulls(&["a"]));
+    let full = sandbox.snapshots().remove(0);
+    http.held().state.clear();
+    sandbox.apply("output \"o\" { value = 1 }");
+    sandbox.tfshim("backup show latest").run().ok().says("holds no resources").says(id(&full));
+}
+
+#[test]
 fn a_state_of_data_sources_alone_can_be_restored_over() {
     let (sandbox, http) = on_http(TF_1_15, &nulls(&["a"]));
     sandbox.apply(&nulls(&["a"]));

@@ -180,6 +180,18 @@ fn a_change_made_elsewhere_is_logged_and_a_restore_over_it_says_so_before_it_ask
 }
 
 #[test]
+fn a_change_made_elsewhere_is_still_seen_after_a_run_that_could_not_reach_the_backend() {
+    let (sandbox, http) = on_http(TF_1_15, &nulls(&["a"]));
+    sandbox.tf(APPLY).run().ok();
+    sandbox.bare("apply -auto-approve -replace=null_resource.a").run().ok();
+    http.held().fails = true;
+    sandbox.tf(APPLY).run().exits(1);
+    http.held().fails = false;
+    sandbox.tf(APPLY).run().ok();
+    sandbox.tfshim("log").run().ok().prints("Changed elsewhere before").prints("no address came or went");
+}
+
+#[test]
 fn what_a_teammate_did_while_an_apply_waited_for_the_lock_was_changed_elsewhere() {
     let (sandbox, http) = on_http(TF_1_15, &nulls(&["a", "b", "old_name"]));
     sandbox.tf(APPLY).run().ok();

@@ -1,8 +1,9 @@
 //! What was true before a run may have changed by the time that Terraform acts.
 
 use super::on_http;
-use crate::support::parts::TF_1_15;
+use crate::support::parts::{TF_1_15, TOFU};
 use crate::support::project::{APPLY, SLOW, nulls};
+use crate::support::terminal::Terminal;
 use crate::support::{Run, Sandbox, wait_until};
 
 fn with_pre_hook(sandbox: &Sandbox, script: &str, is_backup_required: bool) {
@@ -60,6 +61,52 @@ fn an_apply_that_waits_for_a_run_which_dies_does_not_create_everything_again() {
     sandbox.write("go", "");
     waiter.wait().exits(1).says("this run was stopped").says("backup restore").never("Creating...");
     assert_eq!(sandbox.read("terraform.tfstate"), "");
+}
+
+#[test]
+fn a_required_backup_holds_what_a_hook_wrote_with_the_real_binary() {
+    let (sandbox, _http) = on_http(TF_1_15, &nulls(&["a"]));
+    sandbox.bare(APPLY).run().ok();
+    with_pre_hook(&sandbox, "\"$TFSHIM_HOOK_BINARY\" taint null_resource.a", true);
+    sandbox.apply(&nulls(&["b"]));
+    assert!(sandbox.snapshot("previous").contains("tainted"));
+}
+
+#[test]
+fn a_required_backup_is_not_taken_under_a_bare_terraform_that_may_still_write() {
+    let mut sandbox = Sandbox::project(TF_1_15, SLOW);
+    sandbox.set("TFSHIM_BACKUPS_REQUIRED", "true");
+    let mut holder = sandbox.start_slow(sandbox.bare(APPLY));
+    sandbox.tf("destroy -auto-approve -lock-timeout=5s").run().exits(1).says("another Terraform holds its lock");
+    sandbox.write("go", "");
+    holder.wait().ok();
+    sandbox.tf("destroy -auto-approve").run().ok().silent();
+}
+
+#[test]
+fn a_run_in_the_queue_keeps_no_checkpoint_of_the_work_ahead_of_it() {
+    let sandbox = Sandbox::project(TF_1_15, SLOW);
+    let mut holder = sandbox.start_slow(sandbox.bare(APPLY));
+    let mut waiter = sandbox.start(sandbox.tf(&format!("{APPLY} -lock-timeout=2m")));
+    wait_until("it waits for the lock", || waiter.output().contains("Acquiring state lock"));
+    waiter.signal(nix::sys::signal::Signal::SIGSTOP);
+    sandbox.write("go", "");
+    holder.wait().ok();
+    waiter.signal(nix::sys::signal::Signal::SIGCONT);
+    waiter.wait().ok().prints("No changes");
+    assert!(sandbox.snapshots().iter().all(|snapshot| snapshot["phase"] != "checkpoint"));
+}
+
+#[test]
+fn an_interrupted_apply_that_showed_no_step_is_backed_up_afterwards() {
+    let (sandbox, http) = on_http(TOFU, SLOW);
+    let mut terminal = Terminal::start(sandbox.tf("apply -concise"));
+    terminal.expect("Enter a value");
+    terminal.send("yes\n");
+    wait_until("the slow resource is being created", || sandbox.exists("started"));
+    terminal.send("\x03");
+    terminal.wait();
+    assert!(http.state().contains("first") && sandbox.snapshot("latest").contains("first"));
 }
 
 /// Changing the host name needs a namespace, which macOS lacks.

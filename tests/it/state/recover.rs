@@ -7,7 +7,7 @@ use nix::sys::signal::{Signal, kill};
 use serde_json::{Value, json};
 
 use super::on_http;
-use crate::support::backends::Http;
+use crate::support::backends::{Http, declare};
 use crate::support::manual::assert_shows;
 use crate::support::parts::{TF_0_12, TF_1_3, TF_1_15, TOFU};
 use crate::support::project::{APPLY, Job, nulls};
@@ -56,7 +56,8 @@ fn list(sandbox: &Sandbox) -> Value {
 }
 
 fn records(sandbox: &Sandbox) -> Vec<PathBuf> {
-    let is_record = |path: &PathBuf| path.starts_with(sandbox.data().join("records")) && !path.ends_with("lock");
+    let is_bookkeeping = |path: &PathBuf| path.ends_with("lock") || path.ends_with("lineage.json");
+    let is_record = |path: &PathBuf| path.starts_with(sandbox.data().join("records")) && !is_bookkeeping(path);
     sandbox.stored_files().into_iter().filter(is_record).collect()
 }
 
@@ -135,8 +136,44 @@ fn what_was_created_twice_stays_on_the_list_even_without_copies_of_the_state() {
         list(&sandbox),
         json!({ "created": [{ "address": "random_id.made", "id": id }], "in_flight": [], "destroyed": [] })
     );
-    sandbox.tfshim("recover --write").run().exits(3).prints("Another object has taken the address");
+    sandbox.tfshim("recover --write").run().exits(3).prints("The state has another object at each of these addresses");
     assert!(!sandbox.exists("tfshim-recover.tf"));
+}
+
+#[test]
+fn a_password_is_not_imported_by_the_id_none() {
+    let main = "resource \"random_password\" \"db\" { length = 16 }\n".to_owned() + &slow_after("random_password.db");
+    let (sandbox, http) = on_http(TF_1_15, &main);
+    start_until_slow(&sandbox, "terraform apply -auto-approve").kill();
+    http.held().lock = None;
+    sandbox.tfshim("recover --write").run().exits(3).prints("random_password.db  (no ID was printed)");
+    assert!(!sandbox.exists("tfshim-recover.tf"));
+}
+
+#[test]
+fn the_list_of_one_state_is_not_offered_to_another_at_the_same_address() {
+    let (sandbox, http) = on_http(TF_1_15, &nulls(&["a"]));
+    let change_tenant = |token: &str, state: Vec<u8>| {
+        let left = std::mem::replace(&mut http.held().state, state);
+        declare(&sandbox, "http", &format!("address = \"{}/state?token={token}\"", http.server.url()));
+        sandbox.bare("init -reconfigure").run().ok();
+        left
+    };
+    change_tenant("prod", Vec::new());
+    sandbox.apply(&nulls(&["a"]));
+    let prod = change_tenant("dev", Vec::new());
+    sandbox.apply(&nulls(&["a"]));
+    sandbox.write("main.tf", nulls(&["a"]) + MADE + &slow_after("random_id.made"));
+    sandbox.bare("init").run().ok();
+    start_until_slow(&sandbox, "terraform apply -auto-approve").kill();
+    let unsaved = list(&sandbox);
+    sandbox.write("go", "");
+
+    let dev = change_tenant("prod", prod);
+    sandbox.tfshim("recover --write").run().ok().prints("Nothing to recover");
+    sandbox.tf(APPLY).run().ok().never("tfshim recover");
+    change_tenant("dev", dev);
+    assert_eq!(list(&sandbox), unsaved);
 }
 
 #[test]

@@ -177,6 +177,20 @@ fn editing_a_trusted_file_does_not_end_its_encryption() {
     assert!(holding(&sandbox, "planted").is_empty());
 }
 
+#[test]
+fn an_edit_that_drops_the_wish_for_secrecy_counts_only_once_it_is_trusted() {
+    let (sandbox, _http) = on_http(TF_1_15, PLANTED);
+    for wish in ["backups.remote = false".to_owned(), format!("backups.recipients = ['{}']", age_key(&sandbox).1)] {
+        sandbox.write(".tfshim.toml", wish);
+        sandbox.tfshim("trust").run().ok();
+        sandbox.write(".tfshim.toml", "# nothing is left\n");
+        assert_one_line_and_no_copy(&sandbox, "when it was trusted, and has changed");
+    }
+    sandbox.tfshim("trust").run().ok();
+    sandbox.apply(PLANTED).never("no backup");
+    assert!(sandbox.snapshot("latest").contains("planted"));
+}
+
 const PLANTED: &str = "output \"o\" { value = \"planted\" }";
 
 /// Another version of a local state with a secret in it, without running Terraform.

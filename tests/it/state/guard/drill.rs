@@ -1,6 +1,8 @@
 //! Each accident as a person would meet it, with a plain `apply` on a terminal, beside the ordinary runs that
 //! must get no word.
 
+mod sequels;
+
 use super::SERVER;
 use crate::state::{id, on_http};
 use crate::support::backends::Http;
