@@ -40,11 +40,11 @@ fn with_file(name: &str, bytes: &[u8], read: impl FnOnce(&Context)) {
 }
 
 fn pin(ctx: &Context) {
-    drop(Resolver::read_only(ctx, Flavor::Terraform).pin());
+    drop(Resolver::read_only(ctx, Flavor::Terraform, &drop).pin());
 }
 
 fn configuration(ctx: &Context) {
-    drop(Resolver::read_only(ctx, Flavor::Tofu).resolve());
+    drop(Resolver::read_only(ctx, Flavor::Tofu, &drop).resolve());
     drop(module::declared(&ctx.dir, Flavor::Tofu));
     drop(StateRef::initialised(ctx, Flavor::Tofu));
 }

@@ -67,9 +67,7 @@ fn prune_for(occasion: Occasion, ctx: &Context, due: &[History]) -> Result<Prune
     for (history, mut ids) in sharing.iter().zip(decide(&inventories, &ctx.config.backups, now, occasion)) {
         // A clock that was behind has made these look older than they are.
         let first_dated = |id: &SnapshotId| history.stored_description(id)?.first_dated;
-        ids.retain(|id| {
-            !first_dated(id).is_some_and(|time| clock::is_within(time, ctx.config.backups.keep_days.into(), now))
-        });
+        ids.retain(|id| !first_dated(id).is_some_and(|time| clock::is_within(time, ctx.config.backups.keep_days, now)));
         pruned.remove(history, &ids)?;
     }
     Ok(pruned)

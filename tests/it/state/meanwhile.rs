@@ -85,16 +85,20 @@ fn a_required_backup_is_not_taken_under_a_bare_terraform_that_may_still_write() 
 
 #[test]
 fn a_run_in_the_queue_keeps_no_checkpoint_of_the_work_ahead_of_it() {
-    let sandbox = Sandbox::project(TF_1_15, SLOW);
+    let later = r#"resource "null_resource" "later" {
+      depends_on = [null_resource.slow]
+      provisioner "local-exec" { command = "sleep 3; touch late; while [ -e late ]; do sleep 0.1; done" }
+    }"#;
+    let sandbox = Sandbox::project(TF_1_15, &format!("{SLOW}{later}"));
     let mut holder = sandbox.start_slow(sandbox.bare(APPLY));
     let mut waiter = sandbox.start(sandbox.tf(&format!("{APPLY} -lock-timeout=2m")));
     wait_until("it waits for the lock", || waiter.output().contains("Acquiring state lock"));
-    waiter.signal(nix::sys::signal::Signal::SIGSTOP);
     sandbox.write("go", "");
-    holder.wait().ok();
-    waiter.signal(nix::sys::signal::Signal::SIGCONT);
-    waiter.wait().ok().prints("No changes");
+    wait_until("the holder's last write is some seconds old", || sandbox.exists("late"));
     assert!(sandbox.snapshots().iter().all(|snapshot| snapshot["phase"] != "checkpoint"));
+    std::fs::remove_file(sandbox.project.join("late")).unwrap();
+    holder.wait().ok();
+    waiter.wait().ok().prints("No changes");
 }
 
 #[test]

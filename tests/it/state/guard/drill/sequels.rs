@@ -1,6 +1,7 @@
 //! Accidents that only show, or must not show, because of what ran before them.
 
 use super::*;
+use crate::support::backends::declare;
 use crate::support::project::SLOW;
 
 #[test]
@@ -67,6 +68,8 @@ fn the_place_that_a_state_migrated_from_is_not_another_environment() {
     let sandbox = Sandbox::project(TF_1_15, BY_ENVIRONMENT);
     sandbox.skip_notice_of_copies();
     write_environments(&sandbox);
+    declare(&sandbox, "local", "path = \"prod/terraform.tfstate\"");
+    sandbox.bare("init").run().ok();
     sandbox.tf("apply -auto-approve -var-file=prod.tfvars").run().ok().silent();
     let _http = Http::start(&sandbox);
     sandbox.tf("init -force-copy").run().ok();
