@@ -89,7 +89,7 @@ pub fn run(session: &Session, options: &Options) -> Result<Status> {
 }
 
 fn read(ctx: &Context, journal: &Journal, needs_all_addresses: bool, notices: &mut Notices) -> Vec<Entry> {
-    notices.tolerate("what killed runs did is left out", Records::at(&ctx.paths, journal.key()).settle(None));
+    notices.tolerate("what killed runs did is left out", Records::settle_all(&ctx.paths, journal.key()));
     let (mut entries, mut left_by_last) = (Vec::new(), None);
     for mut run in journal.runs() {
         if needs_all_addresses && run.changes.is_cut() {

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{Session, Status};
 use crate::backup::errored::Errored;
-use crate::backup::{Crashes, StateBackup};
+use crate::backup::{Crashes, Lineages, StateBackup};
 use crate::driver::helper_limit;
 use crate::process::helper;
 use crate::project::{StateRef, advice};
@@ -106,6 +106,12 @@ impl<'a> Comparison<'a> {
             let backup = StateBackup { ctx, binary: &binary, state, command: "recover" };
             match read_state(session, &backup) {
                 Ok(Content::Whole(held)) => {
+                    // Under new credentials, only now is it known which of the states at one address this is.
+                    if !held.lineage.is_empty() {
+                        notices
+                            .tolerate("the lineage was not noted", Lineages::of(ctx, state).note_seen(&held.lineage));
+                    }
+                    let records = Records::of(ctx, state);
                     comparison.unsaved = records.compare(Some(&held))?;
                     notices.tolerate("the record was not tidied", records.settle(Some(&held)));
                     comparison.held = held;

@@ -49,7 +49,7 @@ pub fn all(env: &Env, paths: &Paths, dir: &Path) -> Vec<Layer> {
         let content = read(&path).unwrap_or_else(|| Err(leads_nowhere(&path)));
         let standing = match (&trusted, &content) {
             (Some(by), _) => Standing::Replaced { by: by.clone() },
-            (None, Ok(bytes)) if trust::is_trusted(paths, &path, bytes) => Standing::Trusted,
+            (None, Ok(bytes)) if trust::is_trusted(env, paths, &path, bytes) => Standing::Trusted,
             (None, _) if trust::was_trusted(paths, &path) => {
                 Standing::Edited { secrecy: trust::secrecy_once_trusted(paths, &path) }
             }

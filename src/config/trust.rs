@@ -15,14 +15,18 @@ use crate::paths::Paths;
 struct Record {
     path: String,
     sha256: String,
-    /// The settings by which that content kept secrets off the disk.
-    #[serde(default)]
-    secrecy: Vec<String>,
+    /// The settings by which that content kept secrets off the disk. Release 0.1.0 did not note them.
+    secrecy: Option<Vec<String>>,
 }
 
-pub fn is_trusted(paths: &Paths, file: &Path, content: &[u8]) -> bool {
-    let record = fs::read_json::<Record>(&record_path(paths, file));
-    record.is_ok_and(|record| record.is_some_and(|record| record.sha256 == fs::sha256_hex(content)))
+pub fn is_trusted(env: &Env, paths: &Paths, file: &Path, content: &[u8]) -> bool {
+    let Ok(Some(record)) = fs::read_json::<Record>(&record_path(paths, file)) else { return false };
+    let is_trusted = record.sha256 == fs::sha256_hex(content);
+    if is_trusted && record.secrecy.is_none() {
+        // Only the trusted content can complete the record. If this fails, the next call tries again.
+        let _ = grant(env, paths, file, content);
+    }
+    is_trusted
 }
 
 /// Whether some content of this file has been trusted.
@@ -35,13 +39,13 @@ pub fn secrecy_once_trusted(paths: &Paths, file: &Path) -> Vec<&'static str> {
     let asked = fs::read_json::<Record>(&record_path(paths, file))
         .ok()
         .flatten()
-        .map(|record| record.secrecy)
+        .and_then(|record| record.secrecy)
         .unwrap_or_default();
     [RECIPIENTS, REMOTE].into_iter().filter(|key| asked.iter().any(|it| it == key)).collect()
 }
 
 pub fn grant(env: &Env, paths: &Paths, file: &Path, content: &[u8]) -> Result<()> {
-    let secrecy = Config::secrecy_asked_by(env, file, content).into_iter().map(str::to_owned).collect();
+    let secrecy = Some(Config::secrecy_asked_by(env, file, content).into_iter().map(str::to_owned).collect());
     let record = Record { path: file.to_string_lossy().into_owned(), sha256: fs::sha256_hex(content), secrecy };
     fs::write_json(&record_path(paths, file), &record)
 }

@@ -1,5 +1,6 @@
 //! The guard's view of a run: when each of its checks is made.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -16,6 +17,7 @@ use super::versions::{Since, Versions};
 use super::{strict, wording};
 use crate::config::GuardMode;
 use crate::driver;
+use crate::project::StateRef;
 use crate::run::journal::Journal;
 use crate::run::{Ending, Facts, Notice, Notices, Observer};
 use crate::terraform::Subcommand;
@@ -59,12 +61,7 @@ impl<'a> Guard<'a> {
             Some(path) if facts.before.content().is_none() && plans(facts) => Content::of_file(path).ok(),
             _ => None,
         };
-        let mut reviewer = Reviewer::gather(ctx, binary, state, content(facts, &file), &versions, &var_files);
-        let has_variables =
-            ["var", "var-file"].iter().any(|flag| call.value(flag).is_some()) || facts.saved_plan.is_some();
-        if plans(facts) && !has_variables && !call.destroys() && !call.is_on("destroy") {
-            reviewer.known.wrong_var_files = VarFiles::forgotten(ctx, state);
-        }
+        let reviewer = Reviewer::gather(ctx, binary, state, content(facts, &file), &versions, &var_files);
         Self {
             facts,
             started: Timestamp::now(),
@@ -200,10 +197,7 @@ impl<'a> Guard<'a> {
         let is_partial = facts.call.is_targeted() || facts.plan().is_some_and(|plan| plan.is_targeted);
         if facts.call.applies() && !only_refreshes && !is_partial && ending.outcome.interrupts == 0 {
             self.versions.record_apply(&journal)?;
-            // The files of a plan that was saved on another machine are not known.
-            if facts.saved_plan.is_none() || self.var_files != VarFiles::default() {
-                self.var_files.record_apply(facts.ctx, &facts.state)?;
-            }
+            self.var_files.record_apply(facts.ctx, &facts.state)?;
         }
         if facts.writes_state() { self.versions.record_write(&journal) } else { Ok(()) }
     }
@@ -311,10 +305,9 @@ impl Observer for Guard<'_> {
         if succeeded && facts.surely_uses_state() {
             notices.tolerate(NOT_RECORDED, self.record_success(ending));
         }
-        // After a migration the old place would pass for another environment of this project.
-        if succeeded && facts.call.command == Subcommand::Init && !facts.others.is_empty() {
-            let forget = |(state, _)| VarFiles::default().record_apply(facts.ctx, state);
-            notices.tolerate(NOT_RECORDED, facts.states().try_for_each(forget));
+        if succeeded {
+            let forget = |state| VarFiles::forget(facts.ctx, state);
+            notices.tolerate(NOT_RECORDED, abandoned(facts).into_iter().try_for_each(forget));
         }
         if !succeeded && ending.progress.lock_error.is_some() {
             return;
@@ -346,4 +339,17 @@ fn plans(facts: &Facts) -> bool {
 /// The state from before the run, unless another run was at work on it.
 fn content<'a>(facts: &'a Facts, file: &'a Option<Content>) -> Option<&'a Content> {
     if facts.is_shared { None } else { facts.before.content().or(file.as_ref()) }
+}
+
+/// The states that are out of use once this run has succeeded.
+fn abandoned<'a>(facts: &'a Facts) -> Vec<&'a StateRef> {
+    match facts.call.command {
+        Subcommand::WorkspaceDelete => vec![&facts.state],
+        // Of each workspace, a migration lists the destination and then the source.
+        Subcommand::Init => {
+            let mut workspaces = BTreeSet::new();
+            facts.states().map(|(state, _)| state).filter(|state| !workspaces.insert(&state.workspace)).collect()
+        }
+        _ => Vec::new(),
+    }
 }

@@ -99,10 +99,15 @@ impl VarFiles {
 
     pub fn record_apply(&self, ctx: &Context, state: &StateRef) -> Result<()> {
         if self.0.is_empty() {
-            return Journal::of(&ctx.paths, &state.key).drop_fact(APPLIED);
+            return Ok(());
         }
         let environment = Environment { files: self.clone(), ..Environment::of(ctx, state) };
         Journal::of(&ctx.paths, &state.key).keep_fact(APPLIED, &environment)
+    }
+
+    /// For a state that is no longer in use, which would pass for another environment of its project.
+    pub fn forget(ctx: &Context, state: &StateRef) -> Result<()> {
+        Journal::of(&ctx.paths, &state.key).drop_fact(APPLIED)
     }
 
     /// The files that this state is likely to need: those of its last apply, or else those named after it, or
@@ -119,19 +124,6 @@ impl VarFiles {
             files.retain(|file| own.is_named_in(file));
         }
         files
-    }
-
-    /// For a run that is given no variables at all, where the last apply had a file.
-    pub fn forgotten(ctx: &Context, state: &StateRef) -> Option<Mismatch> {
-        let last: Environment = Journal::of(&ctx.paths, &state.key).fact(APPLIED)?;
-        let is_needed = |file: &&String| !is_loaded_unasked(file) && ctx.dir.join(file).is_file();
-        let expected = last.files.0.iter().filter(is_needed).max_by_key(|file| is_telling(file))?;
-        Some(Mismatch {
-            given: "no -var-file".to_owned(),
-            expected: Some(expected.clone()),
-            is_from_history: true,
-            owner: None,
-        })
     }
 
     pub fn mismatch(&self, ctx: &Context, state: &StateRef, has_resources: bool) -> Option<Mismatch> {

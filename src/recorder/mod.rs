@@ -50,13 +50,31 @@ impl Records {
     pub fn of(ctx: &Context, state: &StateRef) -> Self {
         let (shared, lineages) = (Self::at(&ctx.paths, &state.key), Lineages::of(ctx, state));
         let Some(fingerprint) = lineages.fingerprint() else { return shared };
-        let own = Self { dir: shared.dir.with_added_extension(fingerprint), ..Self::at(&ctx.paths, &state.key) };
+        let (own, others): (Vec<Self>, Vec<Self>) = shared.set_aside().partition(|it| it.dir.ends_with(&fingerprint));
+        // Credentials change, and then only the lineage leads to the directory.
+        let by_lineage = others.into_iter().filter(|it| it.lineage().is_some_and(|lineage| lineages.is_own(&lineage)));
         let is_taken = !shared.is_empty() && shared.lineage().is_some_and(|lineage| lineages.is_foreign(&lineage));
-        if is_taken || !own.is_empty() { own } else { shared }
+        match own.into_iter().chain(by_lineage).next() {
+            Some(own) => own,
+            None if is_taken => Self { dir: shared.dir.join(fingerprint), ..shared },
+            None => shared,
+        }
     }
 
-    pub fn at(paths: &Paths, state_key: &str) -> Self {
+    /// Gives the journal what killed runs did, on any state at this address.
+    pub fn settle_all(paths: &Paths, state_key: &str) -> Result<()> {
+        let shared = Self::at(paths, state_key);
+        shared.set_aside().try_for_each(|records| records.settle(None))?;
+        shared.settle(None)
+    }
+
+    fn at(paths: &Paths, state_key: &str) -> Self {
         Self { dir: paths.store("records").join(state_key), journal: Journal::of(paths, state_key) }
+    }
+
+    fn set_aside(&self) -> impl Iterator<Item = Self> {
+        let dirs = fs::list(&self.dir).into_iter().filter(|path| path.is_dir());
+        dirs.map(|dir| Self { dir, journal: self.journal.clone() }).filter(|records| !records.is_empty())
     }
 
     /// Of the state that the first record was made on. `None` if that had none, or was not read.

@@ -117,8 +117,8 @@ fn lacks_arguments(ctx: &Context, call: &Call) -> bool {
     use Subcommand::{Apply, Import, StateMv, StatePush, StateRm};
     match (&call.command, call.positionals.first()) {
         (Import | StateMv | StatePush | StateRm, None) => true,
-        // After a flag that we do not know, the word could be that flag's value.
-        (Apply, Some(plan)) => {
+        // A word could be the value of a flag that we do not know, or part of one that Terraform splits differently.
+        (Apply, Some(plan)) if call.args.contains(plan) => {
             call.flags.iter().all(|(name, value)| value.is_some() || name == "auto-approve")
                 && !ctx.dir.join(plan).exists()
         }

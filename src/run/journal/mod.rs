@@ -29,6 +29,7 @@ pub use tally::{Addresses, Changes, Effect, Tally};
 use crate::paths::Paths;
 use crate::{fs, ui};
 
+#[derive(Clone)]
 pub struct Journal {
     dir: PathBuf,
 }

@@ -55,6 +55,13 @@ fn a_mistyped_command_contacts_nothing() {
 }
 
 #[test]
+fn a_value_in_tf_cli_args_is_not_taken_for_a_missing_plan_file() {
+    let (sandbox, _http) = on_http(TF_1_15, &(nulls(&["a"]) + "variable \"n\" {}"));
+    sandbox.tf("apply -auto-approve").env("TF_CLI_ARGS_apply", "-var n=$(date +%s)").run().ok();
+    assert!(sandbox.snapshot("latest").contains("null_resource"));
+}
+
+#[test]
 fn a_directory_on_the_command_line_vouches_for_a_record_only_where_terraform_reads_it() {
     for real in [TF_0_12, TF_1_15] {
         let (sandbox, http) = on_http(real, &nulls(&["a"]));

@@ -171,9 +171,16 @@ fn the_list_of_one_state_is_not_offered_to_another_at_the_same_address() {
 
     let dev = change_tenant("prod", prod);
     sandbox.tfshim("recover --write").run().ok().prints("Nothing to recover");
-    sandbox.tf(APPLY).run().ok().never("tfshim recover");
-    change_tenant("dev", dev);
+    sandbox.tf("plan").run().ok().never("tfshim recover");
+    std::fs::remove_file(sandbox.project.join("go")).unwrap();
+    start_until_slow(&sandbox, "terraform apply -auto-approve").kill();
+    let unsaved_in_prod = list(&sandbox);
+    assert_ne!(unsaved_in_prod, unsaved);
+
+    let prod = change_tenant("dev", dev);
     assert_eq!(list(&sandbox), unsaved);
+    change_tenant("prod-rotated", prod);
+    assert_eq!(list(&sandbox), unsaved_in_prod);
 }
 
 #[test]

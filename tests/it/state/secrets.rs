@@ -191,6 +191,19 @@ fn an_edit_that_drops_the_wish_for_secrecy_counts_only_once_it_is_trusted() {
     assert!(sandbox.snapshot("latest").contains("planted"));
 }
 
+#[test]
+fn the_same_holds_for_a_file_that_release_0_1_0_trusted() {
+    let (sandbox, _http) = on_http(TF_1_15, PLANTED);
+    let wish = "backups.remote = false";
+    let file = sandbox.write(".tfshim.toml", wish);
+    let [name, sha256] = [file.to_str().unwrap(), wish].map(|text| tfshim::fs::sha256_hex(text.as_bytes()));
+    let record = serde_json::json!({ "path": file, "sha256": sha256 });
+    sandbox.write(sandbox.data().join(format!("trust/v1/{name}.json")), record.to_string());
+    sandbox.apply(PLANTED).silent();
+    sandbox.write(".tfshim.toml", "");
+    assert_one_line_and_no_copy(&sandbox, "when it was trusted, and has changed");
+}
+
 const PLANTED: &str = "output \"o\" { value = \"planted\" }";
 
 /// Another version of a local state with a secret in it, without running Terraform.

@@ -213,7 +213,7 @@ fn the_snapshots_of_an_older_tfshim_are_enough_to_miss_a_state() {
     sandbox.tf("plan").run().ok().says("is gone, but this machine saw 2 resources");
 }
 
-const BY_ENVIRONMENT: &str = r#"variable "names" {}
+const BY_ENVIRONMENT: &str = r#"variable "names" { type = list(string) }
 resource "random_id" "server" {
   for_each    = toset(var.names)
   byte_length = 4

@@ -43,24 +43,38 @@ fn a_declined_deletion_is_no_request_to_remove_it() {
 }
 
 #[test]
-fn a_forgotten_workspace_select_is_named() {
+fn a_forgotten_workspace_select_is_named_until_that_workspace_is_deleted() {
     let sandbox = Sandbox::project(TF_1_15, BY_ENVIRONMENT);
     write_environments(&sandbox);
     for line in ["workspace new prod", "apply -auto-approve -var-file=prod.tfvars", "workspace select default"] {
         sandbox.tf(line).run().ok().silent();
     }
     Screen::of(&sandbox, "apply -var-file=prod.tfvars", "no").warns(&["prod.tfvars was last applied to", "/prod/"]);
+    sandbox.tf("workspace delete -force prod").run().ok();
+    sandbox.tf("plan -var-file=prod.tfvars").run().ok().silent();
 }
 
 #[test]
-fn a_forgotten_var_file_is_named_until_an_apply_does_without_it() {
-    let main = BY_ENVIRONMENT.replace("\"names\" {}", "\"names\" { default = [\"x\", \"y\", \"z\"] }");
-    for (sandbox, _http) in everywhere(&main) {
+fn values_that_come_another_way_get_no_word_and_leave_the_history_alone() {
+    for (sandbox, _http) in everywhere(BY_ENVIRONMENT) {
         write_environments(&sandbox);
         sandbox.tf("apply -auto-approve -var-file=prod.tfvars").run().ok().silent();
-        Screen::of(&sandbox, "apply", "yes").warns(&["uses no -var-file", "prod.tfvars", "destroys or replaces 2"]);
-        Screen::of(&sandbox, "plan", "").silent();
+        sandbox.tf(APPLY).env("TF_VAR_names", r#"["web", "worker"]"#).run().ok().silent();
+        sandbox.tf("init -migrate-state").run().ok();
+        sandbox.tf("plan -var-file=staging.tfvars").run().ok().says("was last applied with prod.tfvars");
     }
+}
+
+#[test]
+fn an_init_that_migrates_nothing_forgets_no_workspace_s_variables() {
+    let sandbox = Sandbox::with_providers(TF_0_13);
+    declare(&sandbox, "local", "");
+    sandbox.write("main.tf", BY_ENVIRONMENT);
+    write_environments(&sandbox);
+    for line in ["init", "workspace new blue", "apply -auto-approve -var-file=prod.tfvars", "init"] {
+        sandbox.tf(line).run().ok();
+    }
+    sandbox.tf("plan -var-file=staging.tfvars").run().ok().says("was last applied with prod.tfvars");
 }
 
 #[test]
