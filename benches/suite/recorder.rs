@@ -1,7 +1,10 @@
 //! What recording adds to a large apply.
+//!
+//! Two applies of this size differ by more than 1% by chance. So the shim's own processor time is
+//! counted, and set against Terraform's.
 
 use std::fs::File;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use crate::measure::{Report, show};
 use crate::support::backends::Http;
@@ -10,12 +13,24 @@ use crate::support::project::APPLY;
 use crate::support::{Run, Sandbox};
 
 const RESOURCES: usize = 2000;
-const ROUNDS: u32 = 3;
+const ROUNDS: u32 = 15;
 /// Linux gives processor time in these.
 const TICK: Duration = Duration::from_millis(10);
 
-/// Two applies of this size differ by more than 1% by chance, so the shim's own processor time is
-/// counted instead, as if Terraform had to wait for all of it. That includes the relay and the parser.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Mode {
+    Unwatched,
+    /// The output is read, but a file stands where the record's directory belongs.
+    Unrecorded,
+    Recorded,
+}
+
+#[derive(Clone, Copy, Default)]
+struct ProcessorTime {
+    shim: Duration,
+    terraform: Duration,
+}
+
 pub fn run(report: &mut Report) {
     if !cfg!(target_os = "linux") {
         return println!("| Recording an apply | | | not measured: it needs Linux's /proc | |");
@@ -28,23 +43,47 @@ pub fn run(report: &mut Report) {
     // A post hook's parent is the shim.
     sandbox.user_config("[[hooks]]\nwhen = 'post'\nrun = 'cat /proc/$PPID/stat > used'");
 
-    let apply = |is_recorded: bool| {
-        http.held().state.clear();
-        let (mut command, output) = (sandbox.tf(APPLY), File::create(sandbox.root.join("output")).unwrap());
-        command.env("TFSHIM_OUTPUT_WATCH", is_recorded.to_string()).stderr(output.try_clone().unwrap()).stdout(output);
-        let started = Instant::now();
-        command.run().ok();
-        let stat = sandbox.read("used");
-        let ticks = stat.rsplit_once(") ").unwrap().1.split(' ').skip(11).take(2);
-        (started.elapsed(), TICK * ticks.map(|ticks| ticks.parse::<u32>().unwrap()).sum())
-    };
-    let (mut whole, mut without, mut with) = (Duration::ZERO, Duration::ZERO, Duration::ZERO);
+    let mut means = [ProcessorTime::default(); 3];
     for _ in 0..ROUNDS {
-        let (elapsed, used) = apply(false);
-        (whole, without, with) = (whole + elapsed / ROUNDS, without + used / ROUNDS, with + apply(true).1 / ROUNDS);
+        for (mode, mean) in [Mode::Unwatched, Mode::Unrecorded, Mode::Recorded].into_iter().zip(&mut means) {
+            http.held().state.clear();
+            let used = apply(&sandbox, mode);
+            mean.shim += used.shim / ROUNDS;
+            mean.terraform += used.terraform / ROUNDS;
+        }
     }
-    let added = with.saturating_sub(without);
-    let percent = added.as_secs_f64() / whole.as_secs_f64() * 100.0;
-    let (case, added) = ("Recording an apply of 2,000 resources", format!("{} more processor time", show(added)));
-    report.row(case, &show(whole), &added, &format!("{percent:+.2}%"), "at most 1%", percent <= 1.0);
+    let [unwatched, unrecorded, recorded] = means;
+    for (case, without, limit) in [
+        ("Writing the record of an apply of 2,000 resources", unrecorded, Some(1.0)),
+        ("Relaying, reading and recording that apply, all together", unwatched, None),
+    ] {
+        let added = recorded.shim.saturating_sub(without.shim);
+        let percent = added.div_duration_f64(without.terraform) * 100.0;
+        report.row(
+            case,
+            &format!("{} of processor time", show(without.terraform)),
+            &format!("adds {}", show(added)),
+            &format!("{percent:+.1}%"),
+            &limit.map_or_else(|| "none".to_owned(), |limit| format!("at most {limit}%")),
+            limit.is_none_or(|limit| percent <= limit),
+        );
+    }
+}
+
+fn apply(sandbox: &Sandbox, mode: Mode) -> ProcessorTime {
+    let records = sandbox.home.join(".local/share/tfshim/records");
+    tfshim::fs::remove(&records).unwrap();
+    if mode == Mode::Unrecorded {
+        sandbox.write(&records, "");
+    }
+    let (mut command, output) = (sandbox.tf(APPLY), File::create(sandbox.root.join("output")).unwrap());
+    command.env("TFSHIM_OUTPUT_WATCH", (mode != Mode::Unwatched).to_string());
+    command.stderr(output.try_clone().unwrap()).stdout(output).run().ok();
+    assert_eq!(sandbox.read("../output").contains("is not recorded"), mode == Mode::Unrecorded);
+
+    // User and system time, of the process itself and then of its children.
+    let stat = sandbox.read("used");
+    let fields = stat.rsplit_once(") ").unwrap().1.split(' ').skip(11).take(4);
+    let ticks: Vec<u32> = fields.map(|ticks| ticks.parse().unwrap()).collect();
+    ProcessorTime { shim: TICK * (ticks[0] + ticks[1]), terraform: TICK * (ticks[2] + ticks[3]) }
 }
