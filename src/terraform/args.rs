@@ -101,9 +101,9 @@ impl Call {
         let typed = command_words(&words).map(|range| join(&words[range])).unwrap_or_default();
         let scoped = format!("TF_CLI_ARGS_{}", typed.replace([' ', '-'], "_"));
         for variable in ["TF_CLI_ARGS", &scoped] {
-            let extra = env.get(variable).and_then(|text| shlex::bytes::split(text.as_bytes()));
+            let extra = env.get(variable).and_then(split_variable);
             let at = if typed.is_empty() { 0 } else { command_words(&words).map_or(0, |range| range.end) };
-            words.splice(at..at, extra.into_iter().flatten().map(OsString::from_vec));
+            words.splice(at..at, extra.into_iter().flatten());
         }
 
         let range = command_words(&words).unwrap_or(words.len()..words.len());
@@ -258,6 +258,24 @@ fn command_words(words: &[OsString]) -> Option<std::ops::Range<usize>> {
     Some(start..start + 1 + usize::from(is_nested))
 }
 
+/// As a shell does, but Terraform also keeps `$(a b)` and the like in one word, without running it.
+fn split_variable(text: &OsStr) -> Option<Vec<OsString>> {
+    let is_open = |word: &[u8]| {
+        let opened = memchr::memmem::rfind(word, b"$(").is_some_and(|at| !word[at..].contains(&b')'));
+        opened || memchr::memchr_iter(b'`', word).count() % 2 == 1
+    };
+    let closes = |piece: &Vec<u8>| piece.contains(&b')') || piece.contains(&b'`');
+    let pieces = shlex::bytes::split(text.as_bytes())?;
+    let (mut words, mut rest) = (Vec::new(), &pieces[..]);
+    while let [first, later @ ..] = rest {
+        // One that is never closed was in quotes.
+        let more = if is_open(first) { later.iter().position(closes).map_or(0, |at| at + 1) } else { 0 };
+        words.push(OsString::from_vec(rest[..=more].join(&b' ')));
+        rest = &later[more..];
+    }
+    Some(words)
+}
+
 fn join(words: &[OsString]) -> String {
     words.join(OsStr::new(" ")).to_string_lossy().into_owned()
 }
@@ -386,5 +404,20 @@ mod tests {
         assert_eq!(call("state rm -state=d x", &vars).values("state").collect::<Vec<_>>(), ["a", "b c", "d"]);
         assert!(!call("destroy", &vars).is_on("x"));
         assert_eq!(call("", &[("TF_CLI_ARGS", "plan -out=x")]).kind(), Kind::Plan);
+    }
+
+    #[test]
+    fn a_command_substitution_in_a_variable_is_one_word() {
+        for (text, value) in [
+            ("-var n=$(date -u +%s)", "n=$(date -u +%s)"),
+            ("-var n=`date +%s`", "n=`date +%s`"),
+            ("-var n=$(id)", "n=$(id)"),
+            ("-var 'n=$('", "n=$("),
+            ("-var 'n=`'", "n=`"),
+        ] {
+            let call = call("apply -state=a", &[("TF_CLI_ARGS", &format!("{text} -destroy"))]);
+            assert_eq!((call.value("var"), call.value("state")), (Some(OsStr::new(value)), Some(OsStr::new("a"))));
+            assert!(call.destroys(), "{text}");
+        }
     }
 }
