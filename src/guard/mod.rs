@@ -1,6 +1,7 @@
 //! Says what Terraform does not: that a plan looks like an accident, or what a failed apply left behind.
 //! It is silent when all is well.
 
+mod abandoned;
 mod aftermath;
 mod failure;
 pub mod inventory;

@@ -1,11 +1,11 @@
 //! The guard's view of a run: when each of its checks is made.
 
-use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use anyhow::Result;
 use jiff::Timestamp;
 
+use super::abandoned::abandoned;
 use super::aftermath::Aftermath;
 use super::inventory::Inventory;
 use super::inventory_update::{InventoryUpdate, StateSeen};
@@ -17,7 +17,6 @@ use super::versions::{Since, Versions};
 use super::{strict, wording};
 use crate::config::GuardMode;
 use crate::driver;
-use crate::project::StateRef;
 use crate::run::journal::Journal;
 use crate::run::{Ending, Facts, Notice, Notices, Observer};
 use crate::terraform::Subcommand;
@@ -307,7 +306,7 @@ impl Observer for Guard<'_> {
         }
         if succeeded {
             let forget = |state| VarFiles::forget(facts.ctx, state);
-            notices.tolerate(NOT_RECORDED, abandoned(facts).into_iter().try_for_each(forget));
+            notices.tolerate(NOT_RECORDED, abandoned(facts, ending).into_iter().try_for_each(forget));
         }
         if !succeeded && ending.progress.lock_error.is_some() {
             return;
@@ -339,17 +338,4 @@ fn plans(facts: &Facts) -> bool {
 /// The state from before the run, unless another run was at work on it.
 fn content<'a>(facts: &'a Facts, file: &'a Option<Content>) -> Option<&'a Content> {
     if facts.is_shared { None } else { facts.before.content().or(file.as_ref()) }
-}
-
-/// The states that are out of use once this run has succeeded.
-fn abandoned<'a>(facts: &'a Facts) -> Vec<&'a StateRef> {
-    match facts.call.command {
-        Subcommand::WorkspaceDelete => vec![&facts.state],
-        // Of each workspace, a migration lists the destination and then the source.
-        Subcommand::Init => {
-            let mut workspaces = BTreeSet::new();
-            facts.states().map(|(state, _)| state).filter(|state| !workspaces.insert(&state.workspace)).collect()
-        }
-        _ => Vec::new(),
-    }
 }

@@ -89,3 +89,15 @@ fn the_place_that_a_state_migrated_from_is_not_another_environment() {
     sandbox.tf("init -force-copy").run().ok();
     sandbox.tf("apply -auto-approve -var-file=prod.tfvars").run().ok().silent();
 }
+
+#[test]
+fn a_migration_that_was_declined_forgets_no_variables() {
+    let sandbox = Sandbox::project(TF_1_15, BY_ENVIRONMENT);
+    write_environments(&sandbox);
+    declare(&sandbox, "local", "");
+    sandbox.tf("init -backend-config=path=one.tfstate").run().ok();
+    sandbox.tf("apply -auto-approve -var-file=prod.tfvars").run().ok();
+    sandbox.bash("echo no | terraform init -migrate-state -backend-config=path=two.tfstate").run().ok();
+    sandbox.tf("init -reconfigure -backend-config=path=one.tfstate").run().ok();
+    sandbox.tf("plan -var-file=staging.tfvars").run().ok().says("was last applied with prod.tfvars");
+}
