@@ -43,8 +43,12 @@ impl<'a> Lineages<'a> {
 
     /// Whether this state is known by some lineage, and this one is not among them.
     pub fn is_foreign(&self, lineage: &str) -> bool {
-        self.fingerprint().is_some_and(|fingerprint| self.seen().values().any(|seen| *seen == fingerprint))
-            && !self.is_own(lineage)
+        self.is_any_known() && !self.is_own(lineage)
+    }
+
+    /// False under credentials with which no lineage has been seen yet.
+    pub fn is_any_known(&self) -> bool {
+        self.fingerprint().is_none_or(|fingerprint| self.seen().values().any(|seen| *seen == fingerprint))
     }
 
     pub fn is_of_another_state(&self, id: &SnapshotId) -> bool {

@@ -45,6 +45,10 @@ struct Written {
 
 pub fn run(session: &Session, options: &Options) -> Result<Status> {
     let state = session.state()?;
+    if Records::need_lineage(&session.ctx, &state) {
+        // The list is shown, or dismissed, even if the backend is gone.
+        let _ = learn_lineage(session, &state);
+    }
     let records = Records::of(&session.ctx, &state);
     if options.forget {
         return forget(session, &records);
@@ -69,7 +73,15 @@ pub fn run(session: &Session, options: &Options) -> Result<Status> {
     Ok(if comparison.unsaved.is_empty() { Status::Fine } else { Status::FoundSomething })
 }
 
-/// Needs no backend, for it may be gone for good.
+/// Under new credentials, only the lineage tells which of the states at one address this is.
+fn learn_lineage(session: &Session, state: &StateRef) -> Result<()> {
+    let (ctx, binary) = (&session.ctx, session.binary_for(state)?);
+    match read_state(session, &StateBackup { ctx, binary: &binary, state, command: "recover" })? {
+        Content::Whole(held) if !held.lineage.is_empty() => Lineages::of(ctx, state).note_seen(&held.lineage),
+        _ => Ok(()),
+    }
+}
+
 fn forget(session: &Session, records: &Records) -> Result<Status> {
     let unsaved = records.compare(None).unwrap_or_default();
     records.forget()?;
@@ -106,12 +118,6 @@ impl<'a> Comparison<'a> {
             let backup = StateBackup { ctx, binary: &binary, state, command: "recover" };
             match read_state(session, &backup) {
                 Ok(Content::Whole(held)) => {
-                    // Under new credentials, only now is it known which of the states at one address this is.
-                    if !held.lineage.is_empty() {
-                        notices
-                            .tolerate("the lineage was not noted", Lineages::of(ctx, state).note_seen(&held.lineage));
-                    }
-                    let records = Records::of(ctx, state);
                     comparison.unsaved = records.compare(Some(&held))?;
                     notices.tolerate("the record was not tidied", records.settle(Some(&held)));
                     comparison.held = held;

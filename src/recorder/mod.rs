@@ -61,6 +61,12 @@ impl Records {
         }
     }
 
+    /// Whether there are records at this state's address, and only reading it can tell whose they are.
+    pub fn need_lineage(ctx: &Context, state: &StateRef) -> bool {
+        let shared = Self::at(&ctx.paths, &state.key);
+        (!shared.is_empty() || shared.set_aside().next().is_some()) && !Lineages::of(ctx, state).is_any_known()
+    }
+
     /// Gives the journal what killed runs did, on any state at this address.
     pub fn settle_all(paths: &Paths, state_key: &str) -> Result<()> {
         let shared = Self::at(paths, state_key);

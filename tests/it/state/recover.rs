@@ -179,7 +179,12 @@ fn the_list_of_one_state_is_not_offered_to_another_at_the_same_address() {
 
     let prod = change_tenant("dev", dev);
     assert_eq!(list(&sandbox), unsaved);
-    change_tenant("prod-rotated", prod);
+    let dev = change_tenant("prod-rotated", prod);
+    assert_eq!(list(&sandbox), unsaved_in_prod);
+
+    let prod = change_tenant("dev-rotated", dev);
+    assert_eq!(sandbox.tfshim("recover --forget --json").run().ok().json(), unsaved);
+    change_tenant("prod-rotated-again", prod);
     assert_eq!(list(&sandbox), unsaved_in_prod);
 }
 
