@@ -258,22 +258,25 @@ fn command_words(words: &[OsString]) -> Option<std::ops::Range<usize>> {
     Some(start..start + 1 + usize::from(is_nested))
 }
 
-/// As a shell does, but Terraform also keeps `$(a b)` and the like in one word, without running it.
+/// As a shell does, but Terraform also keeps `$(a b)` and the like in one word, without running it. So the spaces
+/// and quotes in there are escaped first.
 fn split_variable(text: &OsStr) -> Option<Vec<OsString>> {
-    let is_open = |word: &[u8]| {
-        let opened = memchr::memmem::rfind(word, b"$(").is_some_and(|at| !word[at..].contains(&b')'));
-        opened || memchr::memchr_iter(b'`', word).count() % 2 == 1
-    };
-    let closes = |piece: &Vec<u8>| piece.contains(&b')') || piece.contains(&b'`');
-    let pieces = shlex::bytes::split(text.as_bytes())?;
-    let (mut words, mut rest) = (Vec::new(), &pieces[..]);
-    while let [first, later @ ..] = rest {
-        // One that is never closed was in quotes.
-        let more = if is_open(first) { later.iter().position(closes).map_or(0, |at| at + 1) } else { 0 };
-        words.push(OsString::from_vec(rest[..=more].join(&b' ')));
-        rest = &later[more..];
+    let (mut escaped, mut closer) = (Vec::new(), None);
+    let mut bytes = text.as_bytes().iter().copied();
+    while let Some(byte) = bytes.next() {
+        match (closer, byte) {
+            (Some(awaited), _) if awaited == byte => closer = None,
+            (None, b'\'' | b'"' | b'`') => closer = Some(byte),
+            (None, b'(') => closer = Some(b')'),
+            (Some(b')' | b'`'), b' ' | b'\t' | b'\n' | b'\'' | b'"') => escaped.push(b'\\'),
+            _ => {}
+        }
+        escaped.push(byte);
+        if byte == b'\\' && closer != Some(b'\'') {
+            escaped.extend(bytes.next());
+        }
     }
-    Some(words)
+    Some(shlex::bytes::split(&escaped)?.into_iter().map(OsString::from_vec).collect())
 }
 
 fn join(words: &[OsString]) -> String {
@@ -414,8 +417,13 @@ mod tests {
             ("-var n=$(id)", "n=$(id)"),
             ("-var 'n=$('", "n=$("),
             ("-var 'n=`'", "n=`"),
+            (r#"-var "n=\"`""#, "n=\"`"),
+            (r"-var n=\`", "n=`"),
+            (r"-var 'n=\'", r"n=\"),
+            ("-var n=$(a b)-$(c d)", "n=$(a b)-$(c d)"),
+            ("-var n=`a b`-`c d`", "n=`a b`-`c d`"),
         ] {
-            let call = call("apply -state=a", &[("TF_CLI_ARGS", &format!("{text} -destroy"))]);
+            let call = call("apply -state=a", &[("TF_CLI_ARGS", &format!("{text} -destroy -target='f(`x`)'"))]);
             assert_eq!((call.value("var"), call.value("state")), (Some(OsStr::new(value)), Some(OsStr::new("a"))));
             assert!(call.destroys(), "{text}");
         }
