@@ -22,7 +22,9 @@ pub fn abandoned<'a>(facts: &'a Facts, ending: &Ending) -> Vec<&'a StateRef> {
 fn was_copy_declined(facts: &Facts, ending: &Ending) -> bool {
     let source = facts.others.iter().find(|(state, _)| state.workspace == facts.state.workspace);
     match (source.and_then(|(_, before)| before.summary()), ending.after.summary_or_nothing()) {
-        (Some(source), Some(destination)) => !source.instances.is_empty() && source.instances != destination.instances,
+        (Some(source), Some(destination)) if !destination.is_encrypted => {
+            !source.instances.is_empty() && source.instances != destination.instances
+        }
         _ => false,
     }
 }

@@ -101,3 +101,29 @@ fn a_migration_that_was_declined_forgets_no_variables() {
     sandbox.tf("init -reconfigure -backend-config=path=one.tfstate").run().ok();
     sandbox.tf("plan -var-file=staging.tfvars").run().ok().says("was last applied with prod.tfvars");
 }
+
+#[test]
+fn a_migration_into_an_encrypted_state_was_not_declined() {
+    let sandbox = Sandbox::project(TOFU, BY_ENVIRONMENT);
+    write_environments(&sandbox);
+    declare(&sandbox, "local", "");
+    sandbox.tf("init -backend-config=path=one.tfstate").run().ok();
+    sandbox.tf("apply -auto-approve -var-file=prod.tfvars").run().ok();
+    let remembers = || sandbox.stored_files().iter().any(|path| path.ends_with("applied-var-files.json"));
+    assert!(remembers());
+    let encryption = r#"terraform {
+      encryption {
+        key_provider "pbkdf2" "key" { passphrase = "sixteen letters or more" }
+        method "aes_gcm" "new" { keys = key_provider.pbkdf2.key }
+        method "unencrypted" "old" {}
+        state {
+          method = method.aes_gcm.new
+          fallback { method = method.unencrypted.old }
+        }
+      }
+    }"#;
+    sandbox.write("encryption.tf", encryption);
+    sandbox.tf("init -force-copy -backend-config=path=two.tfstate").run().ok();
+    assert!(sandbox.read("two.tfstate").contains("encrypted_data"));
+    assert!(!remembers());
+}
