@@ -1,6 +1,6 @@
 //! Kills at seeded moments of a fast apply that creates real files.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::{Signal, kill, killpg};
@@ -13,6 +13,7 @@ use crate::support::project::{APPLY, Job};
 use crate::support::{Real, Run, Sandbox};
 
 const KILLS_VARIABLE: &str = "TFSHIM_STRESS_KILLS";
+const WHOLE_GROUP: &str = "the group";
 const FILES: usize = 30;
 /// So many are in the state before each killed apply.
 const OLD_FILES: usize = 3;
@@ -31,15 +32,19 @@ fn kills_lose_nothing() {
         threads.into_iter().map(|thread| thread.join().unwrap()).collect()
     });
     println!(
-        "| State | Kills | Left empty or torn | Files made | In the state | Listed as created | Listed as in flight | Lost |"
+        "| State | Kills | Left empty or torn | Files made | In the state | Listed as created | Listed as in flight | Start not yet read | Lost |"
     );
-    println!("|---|---|---|---|---|---|---|---|");
-    for ((name, ..), Counts { kills, damaged, saved, created, in_flight, lost }) in places.iter().zip(&counts) {
-        let (made, lost) = (saved + created + in_flight + lost.len(), lost.len());
-        println!("| {name} | {kills} | {damaged} | {made} | {saved} | {created} | {in_flight} | {lost} |");
+    println!("|---|---|---|---|---|---|---|---|---|");
+    for ((name, ..), Counts { kills, damaged, saved, created, in_flight, unread, lost }) in places.iter().zip(&counts) {
+        let (unread, lost) = (unread.values().sum::<usize>(), lost.len());
+        let made = saved + created + in_flight + unread + lost;
+        println!("| {name} | {kills} | {damaged} | {made} | {saved} | {created} | {in_flight} | {unread} | {lost} |");
     }
     let lost: Vec<&String> = counts.iter().flat_map(|counts| &counts.lost).collect();
     assert!(lost.is_empty(), "{lost:#?}");
+    // More than this would mean that the shim falls behind.
+    let unread: Vec<&String> = counts.iter().flat_map(|counts| counts.unread.keys()).collect();
+    assert!(unread.len() <= 2 + kills / 100, "{unread:#?}");
 }
 
 #[derive(Default)]
@@ -49,6 +54,9 @@ struct Counts {
     saved: usize,
     created: usize,
     in_flight: usize,
+    /// By round: files whose "Creating..." was still in the pipe when the shim was killed too. Terraform does not
+    /// wait for its output to be read, so nothing can record those.
+    unread: BTreeMap<String, usize>,
     lost: Vec<String>,
 }
 
@@ -100,7 +108,7 @@ impl Site {
                 job.kill();
             }
             job.wait_for_group();
-            self.check(&mut counts, &format!("round {round}, {victim} killed"), &job.output());
+            self.check(&mut counts, &format!("round {round}, {victim} killed"), victim, &job.output());
         }
         counts
     }
@@ -145,12 +153,12 @@ impl Site {
             }
             _ => {
                 let _ = killpg(job.pid(), Signal::SIGKILL);
-                "the group"
+                WHOLE_GROUP
             }
         }
     }
 
-    fn check(&self, counts: &mut Counts, round: &str, screen: &str) {
+    fn check(&self, counts: &mut Counts, round: &str, victim: &str, screen: &str) {
         let (sandbox, left) = (&self.sandbox, self.state());
         counts.kills += 1;
         let snapshots: Vec<String> =
@@ -175,9 +183,10 @@ impl Site {
                 counts.created += 1;
             } else if list["in_flight"].as_array().unwrap().contains(&address.as_str().into()) {
                 counts.in_flight += 1;
+            } else if victim == WHOLE_GROUP && !screen.contains(&format!("{address}: Creating")) {
+                *counts.unread.entry(round.to_owned()).or_default() += 1;
             } else {
-                let shown = if screen.contains(&format!("{address}: Creating")) { "reached" } else { "never reached" };
-                counts.lost.push(format!("{round}: {address}, whose start {shown} the screen"));
+                counts.lost.push(format!("{round}: {address}"));
             }
         }
     }
