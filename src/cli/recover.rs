@@ -45,15 +45,12 @@ struct Written {
 
 pub fn run(session: &Session, options: &Options) -> Result<Status> {
     let state = session.state()?;
-    if Records::need_lineage(&session.ctx, &state) {
-        // The list is shown, or dismissed, even if the backend is gone.
-        let _ = learn_lineage(session, &state);
-    }
+    let read = Records::need_lineage(&session.ctx, &state).then(|| read_and_note_lineage(session, &state));
     let records = Records::of(&session.ctx, &state);
     if options.forget {
-        return forget(session, &records);
+        return forget(session, &state, &records);
     }
-    let comparison = Notices::printing(|notices| Comparison::make(session, &state, &records, notices))?;
+    let comparison = Notices::printing(|notices| Comparison::make(session, &state, &records, read, notices))?;
     let remedies = imports::decide(&comparison.unsaved, &comparison.held);
     let written = if options.write { Some(comparison.write(&remedies)?) } else { None };
     if session.json {
@@ -74,16 +71,28 @@ pub fn run(session: &Session, options: &Options) -> Result<Status> {
 }
 
 /// Under new credentials, only the lineage tells which of the states at one address this is.
-fn learn_lineage(session: &Session, state: &StateRef) -> Result<()> {
+fn read_and_note_lineage(session: &Session, state: &StateRef) -> Result<Content> {
     let (ctx, binary) = (&session.ctx, session.binary_for(state)?);
-    match read_state(session, &StateBackup { ctx, binary: &binary, state, command: "recover" })? {
-        Content::Whole(held) if !held.lineage.is_empty() => Lineages::of(ctx, state).note_seen(&held.lineage),
-        _ => Ok(()),
+    let content = read_state(session, &StateBackup { ctx, binary: &binary, state, command: "recover" })?;
+    if let Some(held) = content.summary().filter(|held| !held.lineage.is_empty()) {
+        let noted = Lineages::of(ctx, state).note_seen(&held.lineage);
+        Notices::printing(|notices| notices.tolerate("the lineage was not noted", noted));
     }
+    Ok(content)
 }
 
-fn forget(session: &Session, records: &Records) -> Result<Status> {
+/// Works even if the backend is gone.
+fn forget(session: &Session, state: &StateRef, records: &Records) -> Result<Status> {
     let unsaved = records.compare(None).unwrap_or_default();
+    if !unsaved.is_empty() && records.may_be_foreign(&session.ctx, state) {
+        // In full, for this is the last copy.
+        Notice::warning("this list was made with other backend settings or credentials, so it may be another state's")
+            .with_remedy("Keep what is printed here until you have checked.")
+            .print();
+        if !session.json {
+            ui::print(lists(&unsaved).join("\n\n") + "\n");
+        }
+    }
     records.forget()?;
     if session.json {
         ui::print_json(&to_json(&unsaved))?;
@@ -102,7 +111,14 @@ fn to_json(unsaved: &Unsaved) -> Value {
 }
 
 impl<'a> Comparison<'a> {
-    fn make(session: &'a Session, state: &'a StateRef, records: &Records, notices: &mut Notices) -> Result<Self> {
+    /// `read` is the outcome, if the state has been read already.
+    fn make(
+        session: &'a Session,
+        state: &'a StateRef,
+        records: &Records,
+        read: Option<Result<Content>>,
+        notices: &mut Notices,
+    ) -> Result<Self> {
         let ctx = &session.ctx;
         let mut comparison = Self { session, state, held: Summary::default(), unsaved: records.compare(None)? };
         if records.has_live_run() {
@@ -116,7 +132,7 @@ impl<'a> Comparison<'a> {
         if !comparison.unsaved.is_empty() {
             let binary = session.binary_for(state)?;
             let backup = StateBackup { ctx, binary: &binary, state, command: "recover" };
-            match read_state(session, &backup) {
+            match read.unwrap_or_else(|| read_state(session, &backup)) {
                 Ok(Content::Whole(held)) => {
                     comparison.unsaved = records.compare(Some(&held))?;
                     notices.tolerate("the record was not tidied", records.settle(Some(&held)));
@@ -192,18 +208,8 @@ impl<'a> Comparison<'a> {
     /// Paragraphs: the three lists, and then what to do.
     fn report(&self, remedies: &Remedies, written: Option<&Written>) -> Vec<String> {
         let recover = |option: &str| self.state.tfshim(&self.session.ctx, &format!("recover {option}"));
-        let with_id = |address: &str, id: Option<&str>| {
-            format!("{address}  {}", id.filter(|id| is_real_id(id)).unwrap_or("(no ID was printed)"))
-        };
         let Unsaved { in_flight, destroyed, .. } = &self.unsaved;
-        let mut paragraphs = Vec::new();
-        paragraphs.extend(listing(
-            "Created, but not in the state:",
-            self.unsaved.objects().map(|(address, id)| with_id(address, id)),
-        ));
-        paragraphs.extend(listing("In flight when the apply stopped, so they may exist:", in_flight.keys()));
-        paragraphs.extend(listing("Destroyed, but still in the state:", destroyed.keys()));
-
+        let mut paragraphs = lists(&self.unsaved);
         if !destroyed.is_empty() {
             let first = if remedies.remove_first.is_empty() { "Take" } else { "Before any import, take" };
             let removal = self.terraform("state rm", &destroyed.keys().map(ui::quote).collect::<Vec<_>>().join(" "));
@@ -248,6 +254,19 @@ impl Written {
                       If an import fails, find the right ID in the provider's documentation, or leave that resource out.";
         [what_to_do, caveat.to_owned()]
     }
+}
+
+fn lists(unsaved: &Unsaved) -> Vec<String> {
+    let lists = [
+        listing("Created, but not in the state:", unsaved.objects().map(|(address, id)| with_id(address, id))),
+        listing("In flight when the apply stopped, so they may exist:", unsaved.in_flight.keys()),
+        listing("Destroyed, but still in the state:", unsaved.destroyed.keys()),
+    ];
+    lists.into_iter().flatten().collect()
+}
+
+fn with_id(address: &str, id: Option<&str>) -> String {
+    format!("{address}  {}", id.filter(|id| is_real_id(id)).unwrap_or("(no ID was printed)"))
 }
 
 /// `None` if there is no item.

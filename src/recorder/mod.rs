@@ -67,6 +67,11 @@ impl Records {
         (!shared.is_empty() || shared.set_aside().next().is_some()) && !Lineages::of(ctx, state).is_any_known()
     }
 
+    /// Whether these were made on a state that the present credentials are not known to reach.
+    pub fn may_be_foreign(&self, ctx: &Context, state: &StateRef) -> bool {
+        self.lineage().is_some_and(|lineage| !Lineages::of(ctx, state).is_own(&lineage))
+    }
+
     /// Gives the journal what killed runs did, on any state at this address.
     pub fn settle_all(paths: &Paths, state_key: &str) -> Result<()> {
         let shared = Self::at(paths, state_key);

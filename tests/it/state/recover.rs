@@ -183,9 +183,31 @@ fn the_list_of_one_state_is_not_offered_to_another_at_the_same_address() {
     assert_eq!(list(&sandbox), unsaved_in_prod);
 
     let prod = change_tenant("dev-rotated", dev);
-    assert_eq!(sandbox.tfshim("recover --forget --json").run().ok().json(), unsaved);
+    assert_eq!(sandbox.tfshim("recover --forget --json").run().ok().silent().json(), unsaved);
     change_tenant("prod-rotated-again", prod);
     assert_eq!(list(&sandbox), unsaved_in_prod);
+}
+
+#[test]
+fn a_list_that_may_be_of_another_state_is_printed_before_it_is_dismissed() {
+    let (sandbox, http) = on_http(TF_1_15, &nulls(&["a"]));
+    sandbox.apply(&nulls(&["a"]));
+    sandbox.write("main.tf", nulls(&["a"]) + MADE + &slow_after("random_id.made"));
+    sandbox.bare("init").run().ok();
+    start_until_slow(&sandbox, "terraform apply -auto-approve").kill();
+    let reads = |command: &str| {
+        let before = http.held().reads;
+        sandbox.bash(command).run();
+        http.held().reads - before
+    };
+    let unsaved = list(&sandbox);
+
+    http.held().state.clear();
+    declare(&sandbox, "http", &format!("address = \"{}/state?token=new\"", http.server.url()));
+    sandbox.bare("init -reconfigure").run().ok();
+    assert_eq!(reads("tfshim recover"), reads("../real/terraform state pull"));
+    let dismissed = sandbox.tfshim("recover --forget").run().ok().says("it may be another state's");
+    dismissed.prints(unsaved["created"][0]["id"].as_str().unwrap()).prints("Dismissed the list");
 }
 
 #[test]
