@@ -22,9 +22,11 @@ pub fn abandoned<'a>(facts: &'a Facts, ending: &Ending) -> Vec<&'a StateRef> {
 fn was_copy_declined(facts: &Facts, ending: &Ending) -> bool {
     let source = facts.others.iter().find(|(state, _)| state.workspace == facts.state.workspace);
     match (source.and_then(|(_, before)| before.summary()), ending.after.summary_or_nothing()) {
-        (Some(source), Some(destination)) if !destination.is_encrypted => {
-            !source.instances.is_empty() && source.instances != destination.instances
+        // What these hold is unknown, but a copy changes the destination's serial or lineage.
+        (Some(source), Some(destination)) if source.is_encrypted || destination.is_encrypted => {
+            ending.before.summary_or_nothing() == Some(destination)
         }
+        (Some(source), Some(destination)) => !source.instances.is_empty() && source.instances != destination.instances,
         _ => false,
     }
 }

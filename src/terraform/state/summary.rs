@@ -24,7 +24,7 @@ pub enum Content {
     Whole(Summary),
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Summary {
     /// Empty where the state has none, as in format 1.
     pub lineage: String,

@@ -103,7 +103,7 @@ fn a_migration_that_was_declined_forgets_no_variables() {
 }
 
 #[test]
-fn a_migration_into_an_encrypted_state_was_not_declined() {
+fn a_migration_into_an_encrypted_state_is_told_from_one_that_was_declined() {
     let sandbox = Sandbox::project(TOFU, BY_ENVIRONMENT);
     write_environments(&sandbox);
     declare(&sandbox, "local", "");
@@ -123,7 +123,14 @@ fn a_migration_into_an_encrypted_state_was_not_declined() {
       }
     }"#;
     sandbox.write("encryption.tf", encryption);
-    sandbox.tf("init -force-copy -backend-config=path=two.tfstate").run().ok();
+    sandbox.bare("init -reconfigure -backend-config=path=two.tfstate").run().ok();
+    sandbox.bare("apply -auto-approve -var-file=staging.tfvars").run().ok();
     assert!(sandbox.read("two.tfstate").contains("encrypted_data"));
+    let back = || drop(sandbox.bare("init -reconfigure -backend-config=path=one.tfstate").run().ok());
+    back();
+    sandbox.bash("echo no | tofu init -migrate-state -backend-config=path=two.tfstate").run().ok();
+    assert!(remembers());
+    back();
+    sandbox.tf("init -force-copy -backend-config=path=two.tfstate").run().ok();
     assert!(!remembers());
 }
