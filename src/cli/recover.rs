@@ -85,13 +85,13 @@ fn read_and_note_lineage(session: &Session, state: &StateRef) -> Result<Content>
 fn forget(session: &Session, state: &StateRef, records: &Records) -> Result<Status> {
     let unsaved = records.compare(None).unwrap_or_default();
     if !unsaved.is_empty() && records.may_be_foreign(&session.ctx, state) {
-        // In full, for this is the last copy.
         Notice::warning("this list was made with other backend settings or credentials, so it may be another state's")
             .with_remedy("Keep what is printed here until you have checked.")
             .print();
-        if !session.json {
-            ui::print(lists(&unsaved).join("\n\n") + "\n");
-        }
+    }
+    if !unsaved.is_empty() && !session.json {
+        // In full, for there is no other copy.
+        ui::print(lists(&unsaved).join("\n\n") + "\n");
     }
     records.forget()?;
     if session.json {
