@@ -44,7 +44,7 @@ fn kills_lose_nothing() {
     assert!(lost.is_empty(), "{lost:#?}");
     // More than this would mean that the shim falls behind.
     let unread: Vec<&String> = counts.iter().flat_map(|counts| counts.unread.keys()).collect();
-    assert!(unread.len() <= 2 + kills / 100, "{unread:#?}");
+    assert!(unread.len() <= 1 + kills / 100, "{unread:#?}");
 }
 
 #[derive(Default)]
