@@ -113,7 +113,8 @@ fn what_was_asked_for_is_not_reported_even_when_the_apply_fails() {
             sandbox.bare(line).run().ok();
         }
         let said = if way == "terminal" {
-            let mut terminal = Terminal::start(sandbox.tf(APPLY));
+            // Tall enough for no deletion to scroll away.
+            let mut terminal = Terminal::with_size(sandbox.tf(APPLY), 160, 100);
             terminal.wait();
             terminal.screen()
         } else {

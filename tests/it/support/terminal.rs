@@ -16,6 +16,8 @@ use nix::unistd::Pid;
 
 use super::wait_until;
 
+const ROWS: u16 = 50;
+
 pub struct Terminal {
     master: Option<File>,
     child: Child,
@@ -29,8 +31,12 @@ impl Terminal {
         Self::with_width(command, 160)
     }
 
-    pub fn with_width(mut command: Command, columns: u16) -> Self {
-        let pty = openpty(&size(columns), None).unwrap();
+    pub fn with_width(command: Command, columns: u16) -> Self {
+        Self::with_size(command, columns, ROWS)
+    }
+
+    pub fn with_size(mut command: Command, columns: u16, rows: u16) -> Self {
+        let pty = openpty(&size(columns, rows), None).unwrap();
         for fd in [&pty.master, &pty.slave] {
             fcntl(fd, FcntlArg::F_SETFD(FdFlag::FD_CLOEXEC)).unwrap();
         }
@@ -89,7 +95,7 @@ impl Terminal {
     pub fn resize(&self, columns: u16) {
         // SAFETY: TIOCSWINSZ reads one `winsize`, which lives until the call returns.
         let result =
-            unsafe { libc::ioctl(self.master.as_ref().unwrap().as_raw_fd(), libc::TIOCSWINSZ, &size(columns)) };
+            unsafe { libc::ioctl(self.master.as_ref().unwrap().as_raw_fd(), libc::TIOCSWINSZ, &size(columns, ROWS)) };
         assert_eq!(result, 0);
     }
 
@@ -131,8 +137,8 @@ impl Terminal {
     }
 }
 
-fn size(columns: u16) -> Winsize {
-    Winsize { ws_row: 50, ws_col: columns, ws_xpixel: 0, ws_ypixel: 0 }
+fn size(columns: u16, rows: u16) -> Winsize {
+    Winsize { ws_row: rows, ws_col: columns, ws_xpixel: 0, ws_ypixel: 0 }
 }
 
 impl Drop for Terminal {
