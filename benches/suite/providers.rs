@@ -1,4 +1,4 @@
-//! The provider store beside Terraform's own ways. Needs `tests/parts.sh aws`.
+//! The provider store beside Terraform's own ways.
 
 use std::collections::BTreeMap;
 use std::os::unix::fs::MetadataExt;
