@@ -1,7 +1,7 @@
 //! Pairs a deletion with the creation of the same thing under another address.
 
-use std::collections::HashMap;
-
+// There is a lookup for each attribute of each change, and the standard hash is slow at that.
+use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 use crate::terraform::address::{Address, Step};
@@ -63,7 +63,7 @@ pub fn find(deletions: &[&Change], creations: &[&Change]) -> Vec<Rename> {
 impl<'a> Deletions<'a> {
     fn index(deletions: &[&'a Change]) -> Self {
         let sides: Vec<Side> = deletions.iter().copied().filter_map(Side::of).collect();
-        let mut by_clue: HashMap<_, Vec<usize>> = HashMap::new();
+        let mut by_clue: HashMap<_, Vec<usize>> = HashMap::default();
         for (at, side) in sides.iter().enumerate() {
             for clue in side.marks().chain([side.name(), side.keys(), side.path()]) {
                 by_clue.entry((side.address.kind, clue)).or_default().push(at);

@@ -1,7 +1,7 @@
 //! Enough of a resource's attributes to tell whether a deleted one and a created one are alike. It holds
 //! hashes only, and compares only with another from the same plan.
 
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
+use std::hash::{BuildHasher, Hash};
 
 /// The attributes beyond these are not compared.
 const ATTRIBUTE_LIMIT: usize = 500;
@@ -82,5 +82,5 @@ impl Fingerprint {
 }
 
 fn hash(value: impl Hash) -> u64 {
-    BuildHasherDefault::<DefaultHasher>::default().hash_one(value)
+    foldhash::quality::FixedState::default().hash_one(value)
 }
