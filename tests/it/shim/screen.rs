@@ -79,6 +79,8 @@ fn ctrl_c_at_the_prompt_gives_terraform_s_own_lines() {
         // Terraform races this note against its own exit: it comes before the error, after it, or not at all.
         let note = "Interrupt received.\r\nPlease wait for Terraform to exit or data loss may occur.\r\n\
             Gracefully shutting down...\r\n";
+        // Its prompt also hears of the one signal in two ways, and names whichever came first.
+        let screen = screen.replace("approval: context canceled", "approval: interrupted");
         screen.replace(note, "").lines().filter(|line| !line.is_empty()).map(str::to_owned).collect::<Vec<_>>()
     });
     assert_eq!(through_shim, bare);
