@@ -1,6 +1,7 @@
 //! Accidents that only show, or must not show, because of what ran before them.
 
 use super::*;
+use crate::support::Real;
 use crate::support::backends::declare;
 use crate::support::project::SLOW;
 
@@ -90,13 +91,18 @@ fn the_place_that_a_state_migrated_from_is_not_another_environment() {
     sandbox.tf("apply -auto-approve -var-file=prod.tfvars").run().ok().silent();
 }
 
-#[test]
-fn a_migration_that_was_declined_forgets_no_variables() {
-    let sandbox = Sandbox::project(TF_1_15, BY_ENVIRONMENT);
+fn with_prod_in_state_one(real: Real) -> Sandbox {
+    let sandbox = Sandbox::project(real, BY_ENVIRONMENT);
     write_environments(&sandbox);
     declare(&sandbox, "local", "");
     sandbox.tf("init -backend-config=path=one.tfstate").run().ok();
     sandbox.tf("apply -auto-approve -var-file=prod.tfvars").run().ok();
+    sandbox
+}
+
+#[test]
+fn a_migration_that_was_declined_forgets_no_variables() {
+    let sandbox = with_prod_in_state_one(TF_1_15);
     sandbox.bash("echo no | terraform init -migrate-state -backend-config=path=two.tfstate").run().ok();
     sandbox.tf("init -reconfigure -backend-config=path=one.tfstate").run().ok();
     sandbox.tf("plan -var-file=staging.tfvars").run().ok().says("was last applied with prod.tfvars");
@@ -104,11 +110,7 @@ fn a_migration_that_was_declined_forgets_no_variables() {
 
 #[test]
 fn a_migration_into_an_encrypted_state_is_told_from_one_that_was_declined() {
-    let sandbox = Sandbox::project(TOFU, BY_ENVIRONMENT);
-    write_environments(&sandbox);
-    declare(&sandbox, "local", "");
-    sandbox.tf("init -backend-config=path=one.tfstate").run().ok();
-    sandbox.tf("apply -auto-approve -var-file=prod.tfvars").run().ok();
+    let sandbox = with_prod_in_state_one(TOFU);
     let remembers = || sandbox.stored_files().iter().any(|path| path.ends_with("applied-var-files.json"));
     assert!(remembers());
     let encryption = r#"terraform {
