@@ -63,10 +63,19 @@ impl Config {
         alone.doubts.into_keys().collect()
     }
 
-    /// Nothing in a replaced file applies, but its wish to keep secrets off the disk is still a wish.
+    /// A replaced file still protects its resources, and its wish to keep secrets off the disk is still a wish.
     pub(super) fn heed_replaced(&mut self, env: &Env, layer: &Layer, by: &Path) {
         let mut alone = Self::default();
         alone.apply_file(env, layer);
+        self.guard.data.append(&mut alone.guard.data);
+        self.guard.protect.append(&mut alone.guard.protect);
+        self.sources.extend(
+            alone
+                .sources
+                .iter()
+                .filter(|(key, _)| ["guard.data", "guard.protect"].contains(key))
+                .map(|(key, source)| (*key, source.clone())),
+        );
         for key in alone.doubts.into_keys() {
             let (file, by) = (ui::path(&layer.path), ui::path(by));
             let reason = format!("{file} asks for {key}, but {by} takes its place; set {key} there too");
@@ -216,7 +225,7 @@ impl Reader<'_> {
 /// Whether a file that nobody has vouched for may set this.
 fn tightens(key: &str, wanted: &Config, so_far: &Config) -> bool {
     match key {
-        "providers.platforms" | "providers.unsupported" => true,
+        "providers.platforms" | "providers.unsupported" | "guard.data" | "guard.protect" => true,
         "guard.mode" => wanted.guard.mode >= so_far.guard.mode,
         "output.watch" => wanted.output.watch,
         "backups.required" => wanted.backups.required >= so_far.backups.required,

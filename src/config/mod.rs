@@ -8,7 +8,7 @@ mod file;
 mod hook;
 mod layer;
 mod settings;
-mod syntax;
+pub mod syntax;
 pub mod trust;
 
 use std::collections::BTreeMap;

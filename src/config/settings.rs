@@ -15,7 +15,7 @@ pub const IDENTITY: &str = "backups.identity";
 /// Go builds for fewer than this, and each costs a download for every provider.
 const PLATFORM_LIMIT: usize = 64;
 
-pub const KEYS: [&str; 18] = [
+pub const KEYS: [&str; 21] = [
     "install.auto",
     "install.terraform_mirror",
     "install.tofu_mirror",
@@ -33,6 +33,9 @@ pub const KEYS: [&str; 18] = [
     RECIPIENTS,
     IDENTITY,
     "guard.mode",
+    "guard.data",
+    "guard.protect",
+    "guard.ignore",
     "output.watch",
 ];
 
@@ -88,9 +91,16 @@ pub struct Backups {
     pub overridden_identities: Vec<PathBuf>,
 }
 
+/// The lists hold patterns of addresses, as they were written. Each layer adds to them.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Guard {
     pub mode: GuardMode,
+    /// What holds data, beyond the types that are known to.
+    pub data: Vec<String>,
+    /// What is never destroyed or replaced without a person's yes.
+    pub protect: Vec<String>,
+    /// What gets no warning.
+    pub ignore: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -216,6 +226,9 @@ impl super::Config {
                     _ => return Err(r#""off", "warn" or "strict""#),
                 }
             }
+            "guard.data" => self.guard.data.extend(value.list()?),
+            "guard.protect" => self.guard.protect.extend(value.list()?),
+            "guard.ignore" => self.guard.ignore.extend(value.list()?),
             "output.watch" => self.output.watch = value.switch()?,
             _ => return Err("a known setting"),
         }

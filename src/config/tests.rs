@@ -132,6 +132,22 @@ fn an_untrusted_file_takes_nothing_from_the_trusted_one_above() {
 }
 
 #[test]
+fn the_guard_s_lists_add_up_and_only_ignoring_needs_trust() {
+    let lists = |name| format!("guard = {{ data = ['{name}'], protect = ['{name}'], ignore = ['{name}'] }}");
+    let layers = [
+        user(&lists("user")),
+        layer("/file", Standing::Replaced { by: "/a/file".into() }, &lists("replaced")),
+        layer("/a/file", Standing::Trusted, &lists("trusted")),
+        layer("/a/b/file", Standing::Untrusted, &lists("untrusted")),
+        layer("/a/b/c/file", Standing::Untrusted, "guard = { data = [], protect = [] }"),
+    ];
+    let guard = Config::of_layers(&Env::new("/", &[("TFSHIM_GUARD_IGNORE", "a.*, b")]), &layers).guard;
+    assert_eq!(guard.data, ["user", "replaced", "trusted", "untrusted"]);
+    assert_eq!(guard.protect, guard.data);
+    assert_eq!(guard.ignore, ["user", "trusted", "a.*", "b"]);
+}
+
+#[test]
 fn characters_that_only_look_right_are_named() {
     for (text, expected) in [
         ("[guard]\nmode\u{a0}= 'off'", ":2: column 5 holds a non-breaking space (U+00A0)"),
