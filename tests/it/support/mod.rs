@@ -3,6 +3,7 @@
 // Each of those binaries uses only a part of it.
 #![allow(dead_code, unused_imports)]
 
+pub mod aws;
 pub mod backends;
 pub mod http;
 pub mod manual;

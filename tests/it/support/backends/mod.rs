@@ -66,8 +66,8 @@ pub fn consul(sandbox: &Sandbox) -> Job {
     job
 }
 
-/// moto, with a bucket `states` and a table `locks`. `locking` is the backend setting that picks one.
-pub fn s3(sandbox: &Sandbox, locking: &str) -> Job {
+/// moto and its port, with a bucket `states` and a table `locks`.
+pub fn moto(sandbox: &Sandbox) -> (Job, u16) {
     let port = free_port();
     let mut server = sandbox.command(parts::tool("moto_server"));
     server.args(["-H", "127.0.0.1", "-p", &port.to_string()]);
@@ -85,6 +85,12 @@ pub fn s3(sandbox: &Sandbox, locking: &str) -> Job {
     let headers = auth("dynamodb")
         + "X-Amz-Target: DynamoDB_20120810.CreateTable\r\nContent-Type: application/x-amz-json-1.0\r\n";
     request(port, "POST /", &headers, table);
+    (job, port)
+}
+
+/// State on moto. `locking` is the backend setting that picks the bucket or the table for the lock.
+pub fn s3(sandbox: &Sandbox, locking: &str) -> Job {
+    let (job, port) = moto(sandbox);
     let settings = format!(
         r#"bucket = "states"
         key = "app/terraform.tfstate"
