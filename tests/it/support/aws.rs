@@ -32,6 +32,9 @@ impl Aws {
     pub fn connect(&self, sandbox: &mut Sandbox) {
         sandbox.mirror_provider("aws", VERSION);
         sandbox.set("AWS_ENDPOINT_URL", &self.url);
+        // S3 Control puts the account's number before the host, which only a proxy can take to moto.
+        sandbox.set("HTTP_PROXY", &self.url);
+        sandbox.set("http_proxy", &self.url);
         sandbox.set("AWS_REGION", "us-east-1");
         sandbox.set("AWS_ACCESS_KEY_ID", "test");
         sandbox.set("AWS_SECRET_ACCESS_KEY", "aws-secret-key");
