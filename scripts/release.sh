@@ -51,8 +51,8 @@ build_for_linux() {
 
 pack() {
   local version name top
-  version=$("${run[@]}" --version)
-  name=tfshim-${version#tfshim }-$target
+  version=$("${run[@]}" --version | cut -d ' ' -f 2)
+  name=tfshim-$version-$target
   top=$stage/$name
   mkdir -p "$top"/{bin,share/{man/man1,bash-completion/completions,zsh/site-functions,fish/vendor_completions.d}}
   cp "$binary" "$top/bin/"

@@ -186,7 +186,7 @@ fetch() { # PART PATH
       ;;
     consul) hashicorp "$path" consul 1.7.3 ;;
     kube-apiserver) executable "$path" kubernetes-server=1.34.3 "https://dl.k8s.io/v1.34.3/bin/$os/$arch/kube-apiserver" ;;
-    zsh | fish | age | zstd | make | etcd | mise | ruby | shellcheck) conda_tool "$part" "$part" ;;
+    zsh | fish | age | zstd | make | etcd | mise | ruby | shellcheck | cargo-nextest) conda_tool "$part" "$part" ;;
     age-keygen) conda_tool "$part" age ;;
     initdb | postgres) conda_tool "$part" postgresql ;;
     moto_server) python_tool "$part" 'moto[s3,dynamodb]==5.2.7' flask flask-cors ;;

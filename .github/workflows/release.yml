@@ -29,6 +29,9 @@ jobs:
           persist-credentials: false
       - run: rustup toolchain install 1.94.0 --profile minimal && rustup default 1.94.0
       - run: scripts/release.sh dist "$TARGET"
+      - name: Run a real apply after installing from the archive and from source
+        if: matrix.target == 'x86_64-unknown-linux-gnu'
+        run: .ci/run release
       - name: Run a real apply through the ARM build, under qemu
         if: matrix.target == 'aarch64-unknown-linux-gnu'
         run: .ci/run arm
@@ -63,9 +66,15 @@ jobs:
           cp install.sh dist/
           cd dist
           sha256sum tfshim-*.tar.gz install.sh >SHA256SUMS
-      - uses: actions/attest-build-provenance@0f67c3f4856b2e3261c31976d6725780e5e4c373 # v4.1.1
+      # GitHub attests a private repository's builds only on its Enterprise plan, and fails the step otherwise.
+      - if: github.event.repository.visibility == 'public'
+        uses: actions/attest-build-provenance@0f67c3f4856b2e3261c31976d6725780e5e4c373 # v4.1.1
         with:
           subject-path: dist/*
-      - run: gh release create "$GITHUB_REF_NAME" --verify-tag --generate-notes dist/*
+      - name: Publish, as a prerelease if the version has a suffix such as -rc.1
+        run: |
+          prerelease=false
+          if [[ ${GITHUB_REF_NAME%%+*} == *-* ]]; then prerelease=true; fi
+          gh release create "$GITHUB_REF_NAME" --verify-tag --generate-notes --prerelease="$prerelease" dist/*
         env:
           GH_TOKEN: ${{ github.token }}

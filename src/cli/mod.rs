@@ -31,7 +31,7 @@ use session::Session;
 
 /// Manage the `terraform` shim: versions, providers, state backups and locks
 #[derive(Debug, Parser)]
-#[command(name = "tfshim", version, max_term_width = 100)]
+#[command(name = "tfshim", version = env!("VERSION_AND_COMMIT"), max_term_width = 100)]
 struct Cli {
     /// Act as if started in DIR
     #[arg(short = 'C', value_name = "DIR", global = true)]

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::{Session, Status};
 use crate::context::Context;
-use crate::driver::{Binary, Workdir};
+use crate::driver::{Binary, Capability, Workdir};
 use crate::env::Env;
 use crate::guard::rehearsal::{Baseline, Difference, Install, Rehearsal, Side, Trial};
 use crate::guard::strict;
@@ -54,7 +54,7 @@ pub fn run(session: &Session, options: &Options) -> Result<Status> {
 
     let rehearsal = Rehearsal::prepare(ctx, state.backend(), &options.plan_args, &Notice::print)?;
     // 0.14 changed where providers are installed.
-    let is_ancient = |binary: &Binary| binary.predates(ctx, 0, 14);
+    let is_ancient = |binary: &Binary| !binary.can(ctx, Capability::LockFile);
     let installs = if is_ancient(&old) && baseline.version.is_some() { Install::Locked } else { Install::Nothing };
     ui::note(if baseline == locked { "planning with today's versions" } else { "planning with the earlier versions" });
     let mut before = rehearsal.trial(&Side { binary: &old, providers: &baseline.providers, installs })?;

@@ -8,6 +8,7 @@ pub mod schema;
 mod scratch;
 mod workdir;
 
+pub use crate::terraform::version::Capability;
 pub use binary::{Binary, Handoff, Nature};
 pub use commands::has_command;
 pub use pull::{Existence, failure_reason, pull};

@@ -6,14 +6,14 @@ use std::io::{self, Read};
 use anyhow::{Result, bail};
 use serde_json::{Value, json};
 
-use super::{Binary, Workdir, helper_limit};
+use super::{Binary, Capability, Workdir, helper_limit};
 use crate::context::Context;
 use crate::process::helper;
 use crate::project::advice;
 use crate::project::backend::identity::is_credential;
 use crate::project::backend::{Backend, Overrides};
 use crate::project::datadir::DEFAULT_WORKSPACE;
-use crate::terraform::{Flavor, output};
+use crate::terraform::output;
 use crate::ui;
 use crate::url::Url;
 
@@ -44,7 +44,7 @@ pub fn pull<T>(
     existence: Existence,
     consume: &mut dyn FnMut(&mut dyn Read) -> Result<T>,
 ) -> Result<Option<T>> {
-    let finds_by_label = || binary.flavor == Flavor::Terraform && !binary.predates(ctx, 1, 6);
+    let finds_by_label = || binary.can(ctx, Capability::KubernetesSecretByLabel);
     let plain = Request { overrides: Overrides::new(), workspace: workspace.to_owned() };
     let mut errors = Vec::new();
     for request in read_only(backend, workspace, finds_by_label).into_iter().chain([plain]) {

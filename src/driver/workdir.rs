@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use anyhow::{Context as _, Result, bail, ensure};
 
-use super::{Binary, Scratch, pull};
+use super::{Binary, Capability, Scratch, pull};
 use crate::context::Context;
 use crate::process::helper;
 use crate::project::backend::{Backend, ChosenBy, Overrides, RECORD_FILE, variable_flags};
@@ -124,12 +124,14 @@ impl<'a> Workdir<'a> {
     fn takes_variables(&self, args: &[&str]) -> bool {
         let Self { ctx, binary, .. } = *self;
         match self.site {
-            Site::Scratch { declares_variables, .. } => declares_variables && takes_variables(ctx, binary),
-            // From 1.15 a module's source can be a variable, and the `state` commands load the modules.
-            Site::Project(_) if binary.flavor == Flavor::Terraform => {
-                args.first() == Some(&"state") && !binary.predates(ctx, 1, 15)
+            Site::Scratch { declares_variables, .. } => {
+                declares_variables && binary.can(ctx, Capability::BackendVariables)
             }
-            Site::Project(_) => takes_variables(ctx, binary),
+            // The `state` commands load the modules.
+            Site::Project(_) if binary.flavor == Flavor::Terraform => {
+                args.first() == Some(&"state") && binary.can(ctx, Capability::ModuleSourceVariables)
+            }
+            Site::Project(_) => binary.can(ctx, Capability::BackendVariables),
         }
     }
 
@@ -167,7 +169,7 @@ pub fn resolve_backend(ctx: &Context, binary: &Binary, block: &BackendBlock, ini
     if names_the_directory(&block.extract) || (block.may_refer() && context.iter().any(names_the_directory)) {
         bail!("the new backend's settings may depend on the directory's name");
     }
-    let has_variables = !context.is_empty() && takes_variables(ctx, binary);
+    let has_variables = !context.is_empty() && binary.can(ctx, Capability::BackendVariables);
     let mut words = if has_variables { variable_flags(ctx, init) } else { Vec::new() };
     for value in init.values("backend-config") {
         let is_file = !value.is_empty() && !value.as_bytes().contains(&b'=');
@@ -185,11 +187,6 @@ pub fn resolve_backend(ctx: &Context, binary: &Binary, block: &BackendBlock, ini
     let backend = Backend::read(scratch.path(), &scratch.path().join(DATA_DIR))?.context("init recorded no backend")?;
     ensure!(backend.kind == block.kind, "init recorded another backend than the one declared");
     Ok(backend.named_by(ctx, init))
-}
-
-/// OpenTofu lets variables into the backend and encryption blocks.
-fn takes_variables(ctx: &Context, binary: &Binary) -> bool {
-    binary.flavor == Flavor::Tofu && !binary.predates(ctx, 1, 8)
 }
 
 /// Writes the block into `dir` with whatever it depends on, and returns the latter.

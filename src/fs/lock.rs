@@ -30,6 +30,13 @@ impl Lock {
         Ok(Self { _file: file })
     }
 
+    /// For a lock that is only ever held briefly: fails after ten seconds, and says what to do. Pass
+    /// `process::check_interrupt` as `may_go_on`, so that Ctrl-C ends the wait.
+    pub fn wait(path: &Path, may_go_on: impl Fn() -> std::io::Result<()>) -> Result<Self> {
+        Self::within(path, Duration::from_secs(10), may_go_on)?
+            .with_context(|| format!("another tfshim has held {} for ten seconds; resume or end it", ui::path(path)))
+    }
+
     /// `None` if it is still held after `limit`: its holder may be suspended. An error from `may_go_on` ends the wait.
     pub fn within(path: &Path, limit: Duration, may_go_on: impl Fn() -> std::io::Result<()>) -> Result<Option<Self>> {
         let started = Instant::now();

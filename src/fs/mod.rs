@@ -2,8 +2,9 @@
 
 mod lock;
 mod stray;
+mod sync;
 
-use std::fs::{DirBuilder, File, Permissions};
+use std::fs::{DirBuilder, Permissions};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
@@ -17,6 +18,7 @@ use tempfile::{NamedTempFile, TempDir};
 
 pub use lock::Lock;
 pub use stray::Stray;
+pub use sync::{sync, sync_path};
 
 use crate::ui;
 
@@ -132,9 +134,9 @@ pub fn stage_dir_beside(dir: &Path) -> Result<TempDir> {
 /// Syncs a staged file and renames it into place.
 pub fn commit(staged: NamedTempFile, path: &Path) -> Result<()> {
     let rename = || -> io::Result<()> {
-        staged.as_file().sync_all()?;
+        sync(staged.as_file())?;
         staged.persist(path)?;
-        File::open(parent(path))?.sync_all()
+        sync_path(parent(path))
     };
     rename().with_context(|| format!("cannot write {}", ui::path(path)))
 }
@@ -142,6 +144,17 @@ pub fn commit(staged: NamedTempFile, path: &Path) -> Result<()> {
 /// Replaces one of our own files whole, with mode 0600.
 pub fn write_private(path: &Path, bytes: &[u8]) -> Result<()> {
     write_with_mode(path, bytes, 0o600)
+}
+
+/// As `write_private`, but quick, for what can be made again: a power cut may leave the file empty or cut short.
+pub fn write_unsynced(path: &Path, bytes: &[u8]) -> Result<()> {
+    let mut staged = stage(parent(path))?;
+    let written = staged.write_all(bytes).and_then(|()| Ok(staged.persist(path)?));
+    written.map(drop).with_context(|| format!("cannot write {}", ui::path(path)))
+}
+
+pub fn write_json_unsynced(path: &Path, value: &impl Serialize) -> Result<()> {
+    write_unsynced(path, &serde_json::to_vec(value)?)
 }
 
 pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {

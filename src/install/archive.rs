@@ -23,7 +23,7 @@ pub fn unpack(zip: File, target: &Target) -> Result<()> {
     let name = fs::file_name(target.executable);
     ensure!(staged.path().join(name).is_file(), "it holds no `{name}`; the mirror's copy is not a release");
     fs_err::set_permissions(staged.path(), Permissions::from_mode(mode))?;
-    File::open(staged.path())?.sync_all()?;
+    fs::sync_path(staged.path())?;
 
     let created = DirBuilder::new().recursive(true).mode(mode).create(versions);
     created.with_context(|| format!("cannot create {}", ui::path(versions)))?;
@@ -35,7 +35,7 @@ pub fn unpack(zip: File, target: &Target) -> Result<()> {
     } else {
         fs_err::rename(staged.path(), dir)?;
     }
-    Ok(File::open(versions)?.sync_all()?)
+    Ok(fs::sync_path(versions)?)
 }
 
 /// Writes the top-level files, which is all that a release consists of.
@@ -62,7 +62,7 @@ fn extract(zip: File, dir: &Path, mode: u32) -> Result<()> {
         let mut writer = BufWriter::with_capacity(1 << 18, file);
         let copied = io::copy(&mut entry.take(size + 1), &mut writer)?;
         ensure!(copied == size, "its entry {} is not the size that it claims", ui::quote(name));
-        writer.into_inner()?.sync_all()?;
+        fs::sync(&writer.into_inner()?)?;
     }
     Ok(())
 }

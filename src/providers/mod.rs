@@ -40,7 +40,7 @@ pub use fix::fix;
 
 use crate::config::CacheMode;
 use crate::context::Context;
-use crate::driver::Binary;
+use crate::driver::{Binary, Capability};
 use crate::process::Outcome;
 use crate::run::{Notice, Notices};
 use crate::terraform::Call;
@@ -66,7 +66,7 @@ pub fn run(
     notices: &mut Notices,
 ) -> Result<Outcome> {
     let mut command = binary.command(&call.args);
-    let has_lock_files = !binary.predates(ctx, 0, 14);
+    let has_lock_files = binary.can(ctx, Capability::LockFile);
     let must_hide = ctx.config.providers.cache == CacheMode::Hide && call.kind() == Kind::Init;
     // Without a lock file there is nothing for the user's cache to spoil, and no way to replace it.
     if !ctx.dir.is_dir() || !(has_lock_files || must_hide) {

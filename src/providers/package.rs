@@ -40,7 +40,7 @@ impl Package {
         link_tree(source, &files)?;
         let stamps = stamps(&files)?;
         for stamp in &stamps {
-            fs_err::File::open(files.join(&stamp.name))?.sync_all()?;
+            fs::sync_path(&files.join(&stamp.name))?;
         }
         let h1 = h1.map_or_else(|| hash(&files), |h1| Ok(h1.to_owned()))?;
         let package = Self { dir: dir.to_owned(), manifest: Manifest { h1, files: stamps } };

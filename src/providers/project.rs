@@ -14,13 +14,13 @@ use super::store::{FetchSettings, Slot, Store};
 use super::{SayNow, installed};
 use crate::config::CacheMode;
 use crate::context::Context;
-use crate::driver::Binary;
+use crate::driver::{Binary, Capability};
 use crate::process::helper;
 use crate::project::datadir;
 use crate::run::{Notice, Notices};
 use crate::terraform::cli_config::{CACHE_VARIABLE, CliConfig, FILE_VARIABLES, Route};
 use crate::terraform::lockfile::Address;
-use crate::terraform::{Call, Flavor, output, platform};
+use crate::terraform::{Call, output, platform};
 use crate::{fs, terragrunt, ui};
 
 pub struct Project<'a> {
@@ -158,7 +158,7 @@ pub fn platform_of(binary: &Binary) -> String {
 }
 
 pub fn fetch_settings<'a>(ctx: &'a Context, binary: &Binary, cli: Option<&'a CliConfig>) -> FetchSettings<'a> {
-    let locks_all_platforms = binary.flavor == Flavor::Tofu && !binary.predates(ctx, 1, 12);
+    let locks_all_platforms = binary.can(ctx, Capability::HashesOfAllPlatforms);
     FetchSettings { env: &ctx.env, flavor: binary.flavor, cli, locks_all_platforms }
 }
 
@@ -225,12 +225,12 @@ pub fn flag(name: &str, value: impl AsRef<OsStr>) -> OsString {
 
 fn module_flags(ctx: &Context, binary: &Binary, call: &Call) -> Option<Vec<OsString>> {
     // An older `init` accepts variables and ignores them, and its other commands reject them.
-    let takes_variables = binary.flavor == Flavor::Tofu || !binary.predates(ctx, 1, 15);
+    let takes_variables = binary.can(ctx, Capability::ModuleSourceVariables);
     let mut flags = Vec::new();
     for (name, value) in &call.flags {
         match (name.as_str(), value) {
             ("var" | "var-file", _) if !takes_variables => {}
-            ("test-directory", _) if !takes_variables && binary.predates(ctx, 1, 14) => {}
+            ("test-directory", _) if !takes_variables && !binary.can(ctx, Capability::TestModulesOutsideInit) => {}
             ("var" | "test-directory", Some(value)) => flags.push(flag(name, value)),
             ("var-file", Some(value)) => {
                 // A pipe or a descriptor can be read only once, and that is for the user's command.

@@ -320,7 +320,7 @@ impl LockedSlot<'_> {
         }
         self.slot.evict()?;
         fs_err::rename(staged.path(), self.slot.package_path())?;
-        fs_err::File::open(&self.slot.dir)?.sync_all()?;
+        fs::sync_path(&self.slot.dir)?;
         Ok(true)
     }
 

@@ -13,7 +13,7 @@ use crate::{fs, ui};
 const LIFETIME: Duration = Duration::from_secs(30 * 86_400);
 
 #[derive(Deserialize, Serialize)]
-struct Record {
+struct Owner {
     slot: PathBuf,
     unit: PathBuf,
 }
@@ -36,12 +36,14 @@ pub fn write(paths: &Paths, slot: &Path, unit: &Path) {
             let _ = fs::remove(&file);
         }
     }
-    if let Err(error) = fs::write_json(&file(paths, slot), &Record { slot: slot.to_owned(), unit: unit.to_owned() }) {
+    if let Err(error) =
+        fs::write_json_unsynced(&file(paths, slot), &Owner { slot: slot.to_owned(), unit: unit.to_owned() })
+    {
         ui::debug(|| format!("the working copy is not remembered: {error:#}"));
     }
 }
 
-fn read(file: &Path) -> Option<Record> {
+fn read(file: &Path) -> Option<Owner> {
     fs::read_json(file).ok()?
 }
 

@@ -150,7 +150,7 @@ impl Store {
 
     pub fn remember_releases(&self, releases: &[Version]) {
         let text: String = releases.iter().map(|version| format!("{version}\n")).collect();
-        if let Err(error) = fs::write_private(&self.listing, text.as_bytes()) {
+        if let Err(error) = fs::write_unsynced(&self.listing, text.as_bytes()) {
             ui::debug(|| format!("releases not remembered: {error:#}"));
         }
     }
@@ -205,7 +205,7 @@ impl Installed {
             Some(time) if time.elapsed().is_ok_and(|age| age > USE_PRECISION) => {
                 let _ = File::open(&self.use_marker).and_then(|marker| marker.set_modified(SystemTime::now()));
             }
-            None if !self.is_inherited => drop(fs::write_private(&self.use_marker, b"")),
+            None if !self.is_inherited => drop(fs::write_unsynced(&self.use_marker, b"")),
             _ => {}
         }
     }

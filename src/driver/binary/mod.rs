@@ -15,6 +15,7 @@ pub use nature::Nature;
 use crate::context::Context;
 use crate::env::GIT_REPOSITORY_VARIABLES;
 use crate::terraform::args::is_args_variable;
+use crate::terraform::version::Capability;
 use crate::terraform::{Flavor, Version};
 
 #[derive(Clone, Debug)]
@@ -44,6 +45,10 @@ impl Binary {
     /// wrapper is asked once in each run.
     pub fn version(&self, ctx: &Context) -> Option<Version> {
         self.version.get_or_init(|| probe::version(self, ctx, !self.handoff.is_for_helper())).clone()
+    }
+
+    pub fn can(&self, ctx: &Context, capability: Capability) -> bool {
+        capability.is_in(self.flavor, || self.version(ctx))
     }
 
     /// A binary of unknown version is taken for a current one.

@@ -72,7 +72,7 @@ impl Memo {
     }
 
     fn write(&self, version: &Version) {
-        if let Err(error) = fs::write_private(&self.file, format!("{}{version}\n", self.stamp).as_bytes()) {
+        if let Err(error) = fs::write_unsynced(&self.file, format!("{}{version}\n", self.stamp).as_bytes()) {
             ui::debug(|| format!("version not remembered: {error:#}"));
         }
     }

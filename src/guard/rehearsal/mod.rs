@@ -19,7 +19,7 @@ pub use difference::Difference;
 
 use crate::config::CacheMode;
 use crate::context::Context;
-use crate::driver::{self, Binary};
+use crate::driver::{self, Binary, Capability};
 use crate::env::{Env, GIT_REPOSITORY_VARIABLES};
 use crate::process::{self, Deferral, Outcome, Protection, helper};
 use crate::project::backend::{Backend, variable_flags};
@@ -197,7 +197,7 @@ impl<'a> Rehearsal<'a> {
     /// The option with which `init` links to the project's packages, and downloads nothing.
     fn borrowing(&self, binary: &Binary) -> Option<OsString> {
         let installed = baseline::providers_dir(self.project);
-        (installed.is_dir() && !binary.predates(self.project, 0, 14)).then(|| flag("-plugin-dir=", &installed))
+        (installed.is_dir() && binary.can(self.project, Capability::LockFile)).then(|| flag("-plugin-dir=", &installed))
     }
 
     /// Returns the failure, if it fails.

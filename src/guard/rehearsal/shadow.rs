@@ -11,10 +11,9 @@ use anyhow::{Context as _, Result};
 use serde_json::Value;
 
 use crate::context::Context;
-use crate::driver::{Binary, Scratch};
+use crate::driver::{Binary, Capability, Scratch};
 use crate::project::backend::Backend;
 use crate::project::datadir;
-use crate::terraform::Flavor;
 use crate::{fs, ui};
 
 /// A larger file is linked instead, as are these directories and everything past the total.
@@ -90,7 +89,7 @@ impl Shadow {
         drop_unset(&mut settings);
         let mut text = settings.to_string();
         // OpenTofu takes the strings for templates.
-        if binary.flavor == Flavor::Tofu && !binary.predates(&self.ctx, 1, 8) {
+        if binary.can(&self.ctx, Capability::BackendVariables) {
             text = text.replace("${", "$${").replace("%{", "%%{");
         }
         let file = self.file("backend.json");

@@ -2,7 +2,6 @@
 //! of a call does not grow with the module. It is only a cache: nothing about it is worth a warning.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::io::Write;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -50,10 +49,7 @@ pub fn header(ctx: &Context, dir: &Path, flavor: Flavor, cache: Cache) -> Header
 /// Not synced: a torn entry does not parse, and is replaced.
 fn write(store: &Path, entry: &Path, content: &(u64, &Header)) -> anyhow::Result<()> {
     fs::list(store).into_iter().filter(|path| fs::is_idle(path, LIFETIME)).try_for_each(|path| fs::remove(&path))?;
-    let mut staged = fs::stage(store)?;
-    staged.write_all(&serde_json::to_vec(content)?)?;
-    staged.persist(entry)?;
-    Ok(())
+    fs::write_json_unsynced(entry, content)
 }
 
 struct Stamp {

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::decide::{self, CacheUse, Offer, Request, Start, Unserved};
+use crate::driver::Capability;
 use crate::project::datadir;
 use crate::providers::fetch::{self, Refused};
 use crate::providers::needs::{Needs, needs};
@@ -83,10 +84,8 @@ impl<'a> Gatherer<'a> {
         if self.has_test_modules { None } else { needs(self.project.ctx, self.project.binary.flavor) }
     }
 
-    /// Before 1.14, and in OpenTofu, only `init` reads the modules that tests call.
     fn can_ask_terraform(&self) -> bool {
-        let binary = self.project.binary;
-        !self.has_test_modules || (binary.flavor == Flavor::Terraform && !binary.predates(self.project.ctx, 1, 14))
+        !self.has_test_modules || self.project.binary.can(self.project.ctx, Capability::TestModulesOutsideInit)
     }
 
     /// Whether the lock file can be taken to name all that the modules need, and nothing has to be
@@ -199,8 +198,8 @@ impl<'a> Gatherer<'a> {
     /// What the user's plugin cache would be asked for, once the `placed` providers are served.
     pub fn cache_use(&self, selection: &Selection, placed: &BTreeSet<&Address>, store_stays_out: bool) -> CacheUse {
         let (project, cli) = (self.project, self.project.cli.as_ref());
-        let takes_any_copy =
-            cli.is_none_or(|cli| cli.may_break.is_some()) || project.binary.predates(project.ctx, 1, 4);
+        let takes_any_copy = cli.is_none_or(|cli| cli.may_break.is_some())
+            || !project.binary.can(project.ctx, Capability::CheckedPluginCache);
         let reaches_origins = cli.is_none_or(|cli| cli.reaches_origins()) && !store_stays_out;
         let needed: BTreeSet<&Address> =
             (selection.providers.keys().chain(&selection.left_out)).chain(self.start.locked.keys()).collect();

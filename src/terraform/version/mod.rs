@@ -1,10 +1,12 @@
 //! Release numbers, and constraints on them.
 
+mod capability;
 mod constraint;
 
 use std::cmp::Ordering;
 use std::fmt;
 
+pub use capability::Capability;
 pub use constraint::Constraints;
 
 /// The longest version that is read, in bytes.

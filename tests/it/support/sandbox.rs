@@ -10,7 +10,9 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Output, Stdio};
-use std::sync::LazyLock;
+use std::sync::{LazyLock, Once};
+
+use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
 
 use super::http::{self, Server};
 use super::parts::{self, Real};
@@ -32,6 +34,8 @@ pub struct Sandbox {
 impl Sandbox {
     /// With no real binary on PATH.
     pub fn empty() -> Self {
+        static SIGNALS: Once = Once::new();
+        SIGNALS.call_once(pass_on_default_signals);
         // Under /tmp whatever TMPDIR says: providers listen on sockets, whose paths must be short.
         let dir = tempfile::Builder::new().prefix("tfshim-").tempdir_in("/tmp").unwrap();
         let root = dir.path().canonicalize().unwrap();
@@ -60,6 +64,10 @@ impl Sandbox {
         sandbox.set("TMPDIR", root.join("tmp"));
         sandbox.set("PATH", format!("{0}/shims:{0}/real:{1}", root.display(), system_path().display()));
         sandbox.set("TZ", "UTC");
+        // Most calls to Terraform are all start-up, much of which is collecting garbage. Benchmarks leave Go as it is.
+        if cfg!(debug_assertions) {
+            sandbox.set("GOGC", "400");
+        }
         sandbox.set("CHECKPOINT_DISABLE", "1");
         sandbox.set("AWS_EC2_METADATA_DISABLED", "true");
         for name in ["HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"] {
@@ -189,6 +197,21 @@ impl Sandbox {
         let mut command = self.command("bash");
         command.args(["--norc", "-c", script]);
         command
+    }
+}
+
+/// `nohup` and a script's `&` start the tests with signals ignored, which every child would inherit.
+/// A handler that does nothing has the same effect here, and is not inherited.
+fn pass_on_default_signals() {
+    extern "C" fn do_nothing(_: std::ffi::c_int) {}
+    let handled = SigAction::new(SigHandler::Handler(do_nothing), SaFlags::SA_RESTART, SigSet::empty());
+    for signal in [Signal::SIGHUP, Signal::SIGINT, Signal::SIGQUIT, Signal::SIGTERM, Signal::SIGTSTP] {
+        // SAFETY: the handler does nothing.
+        let before = unsafe { sigaction(signal, &handled) }.unwrap();
+        if !matches!(before.handler(), SigHandler::SigIgn) {
+            // SAFETY: this is the action that was in place.
+            unsafe { sigaction(signal, &before) }.unwrap();
+        }
     }
 }
 

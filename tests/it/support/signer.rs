@@ -1,9 +1,10 @@
 //! An OpenPGP key that signs test releases and provider packages.
 
+use std::path::Path;
 use std::sync::LazyLock;
 
 use pgp::composed::{
-    ArmorOptions, DetachedSignature, KeyType, SecretKeyParamsBuilder, SignedPublicKey, SignedSecretKey,
+    ArmorOptions, Deserializable, DetachedSignature, KeyType, SecretKeyParamsBuilder, SignedPublicKey, SignedSecretKey,
 };
 use pgp::crypto::hash::HashAlgorithm;
 use pgp::ser::Serialize;
@@ -14,9 +15,15 @@ pub struct Signer {
 }
 
 impl Signer {
-    /// The key of this test process.
+    /// Kept between runs, since each test is a process of its own, and making a key is slow.
     pub fn shared() -> &'static Self {
-        static SHARED: LazyLock<Signer> = LazyLock::new(Signer::generate);
+        static SHARED: LazyLock<Signer> = LazyLock::new(|| {
+            let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join("signer.key");
+            if !path.exists() {
+                tfshim::fs::write_private(&path, &Signer::generate().key.to_bytes().unwrap()).unwrap();
+            }
+            Signer { key: SignedSecretKey::from_bytes(&std::fs::read(path).unwrap()[..]).unwrap() }
+        });
         &SHARED
     }
 
