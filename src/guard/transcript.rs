@@ -120,7 +120,7 @@ mod tests {
     fn the_changes_are_checked_against_the_totals() {
         let replaced = Event::Planned(Change::new("t.a".to_owned(), Action::Replace));
         for (add, change, destroy, adds_up) in [(1, 0, 1, true), (2, 0, 1, false), (1, 1, 1, false), (1, 0, 2, false)] {
-            let ended = Event::PlanEnded(Some(Totals { add, change, destroy }));
+            let ended = Event::PlanEnded(Some(Totals { add, change, destroy, ..Totals::default() }));
             assert_eq!(transcript(&[replaced.clone(), ended]).adds_up(), adds_up);
         }
     }

@@ -53,6 +53,12 @@ pub fn is_data(address: &str) -> bool {
     steps(address).is_some_and(|steps| steps.len() % 2 == 1)
 }
 
+/// Whether the resource, or a module that it is in, has `count`.
+pub fn has_index(address: &str) -> bool {
+    let is_index = |step: &Step| !step.key.is_empty() && !step.key.starts_with("[\"");
+    steps(address).is_some_and(|steps| steps.iter().any(is_index))
+}
+
 /// Writes an address as Terraform does, from the fields that states and old plans store.
 pub fn compose(module: &str, kind: &str, name: &str, key: &Value) -> String {
     let dot = if module.is_empty() { "" } else { "." };
@@ -78,6 +84,18 @@ pub fn quote(text: &str) -> String {
         }
     }
     literal + "\""
+}
+
+/// The length of the quoted string that the text starts with, quotes included.
+pub(super) fn quoted_length(text: &str) -> Option<usize> {
+    let (bytes, mut end) = (text.as_bytes(), 1);
+    loop {
+        end += match bytes.get(end)? {
+            b'"' => return Some(end + 1),
+            b'\\' => 2,
+            _ => 1,
+        };
+    }
 }
 
 fn steps(mut text: &str) -> Option<Vec<Step<'_>>> {

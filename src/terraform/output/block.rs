@@ -3,6 +3,7 @@
 use super::Event;
 use super::parser::{Found, Line};
 use super::progress::Subject;
+use crate::terraform::address;
 use crate::terraform::plan::{Action, Change, Fingerprint};
 
 /// Where the name of a resource's own attribute starts. Nested ones are further in.
@@ -52,6 +53,7 @@ impl Block {
             block.change = Some(Change {
                 is_requested: fate.contains("is tainted") || fate.contains("as requested"),
                 is_triggered: fate.contains("replace_triggered_by"),
+                keeps_old: action == Action::Replace && fate.contains("not be destroyed"),
                 row: Some(line.row),
                 ..Change::new(address, action)
             });
@@ -95,6 +97,9 @@ impl Block {
             return true;
         }
         self.is_open = ["resource \"", "data \"", "ephemeral \""].iter().any(|word| text.contains(word));
+        if let Some(change) = &mut self.change {
+            change.creates_first = text.starts_with("+/");
+        }
         self.is_open
     }
 
@@ -117,6 +122,14 @@ impl Block {
             text.split(' ').next().unwrap_or_default().clone_into(&mut self.attribute);
             if is_compared {
                 change.fingerprint.begin(&self.attribute, key.is_empty());
+            }
+            change.note_attribute(&self.attribute);
+            if let Some(values) = old_and_new(value).filter(|_| !line.is_cut && change.takes_rewrites()) {
+                change.note_rewrite(key, values, |fingerprint, value| {
+                    if !is_hidden(value) && !Fingerprint::is_blank(value) {
+                        fingerprint.add((key, value));
+                    }
+                });
             }
         }
         if unforced.is_some() && change.forced_by.len() < FORCING_LIMIT {
@@ -141,6 +154,13 @@ impl Block {
             None => {}
         }
     }
+}
+
+/// The sides of `"a" -> "b"`. A quote within a string is escaped, so the first bare one ends it.
+fn old_and_new(value: &str) -> Option<[&str; 2]> {
+    let old_length = if value.starts_with('"') { address::quoted_length(value)? } else { value.find(" -> ")? };
+    let (old, rest) = value.split_at_checked(old_length)?;
+    Some([old, rest.strip_prefix(" -> ")?])
 }
 
 fn is_hidden(value: &str) -> bool {

@@ -1,5 +1,6 @@
 //! What Terraform said, whether in text or in JSON.
 
+use super::Totals;
 use crate::terraform::lock_info::LockError;
 use crate::terraform::plan::Change;
 
@@ -26,14 +27,22 @@ pub enum Event {
     Cursor(Cursor),
     /// Before 0.15, `-auto-approve` prints no plan, and neither does the apply of a saved one.
     Planned(Change),
-    /// The plan is complete. `None` where Terraform printed no totals.
+    /// The plan is complete. `None` where Terraform printed no totals. In text, deposed objects are taken out of
+    /// the totals, as they are not `Planned`.
     PlanEnded(Option<Totals>),
     /// The question whether to apply the plan.
     Prompt,
     /// The answer was not "yes", so nothing was applied.
     Declined,
     Began(Step),
+    /// A provisioner starts, between the beginning and the end of a creation or a destruction.
+    Provisioning {
+        address: String,
+    },
     Done(Step),
+    /// "Apply complete!" or "Destroy complete!". Deposed objects count as destroyed. In text this comes only at the
+    /// end of the stream.
+    Completed(Totals),
     /// An error, by its heading and the resource that it names.
     Failed {
         summary: String,
@@ -49,14 +58,6 @@ pub struct Cursor {
     pub row: usize,
     /// How many of them the terminal shows.
     pub height: usize,
-}
-
-/// Terraform's own "Plan:" line. In text, deposed objects are taken out of it, as they are not `Planned`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Totals {
-    pub add: usize,
-    pub change: usize,
-    pub destroy: usize,
 }
 
 /// One operation on one managed instance, during an apply.

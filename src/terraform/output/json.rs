@@ -41,6 +41,10 @@ struct Summary {
     add: usize,
     change: usize,
     remove: usize,
+    #[serde(default)]
+    import: usize,
+    #[serde(default)]
+    forget: usize,
     operation: String,
 }
 
@@ -68,8 +72,9 @@ fn events(message: Message) -> Vec<Event> {
     if let Some(Diagnostic { summary, detail, address, .. }) = message.diagnostic.filter(|it| it.severity == "error") {
         return Error { summary, detail, address }.events();
     }
-    if let Some(Summary { add, change, remove, .. }) = message.changes.filter(|it| it.operation == "plan") {
-        return vec![Event::PlanEnded(Some(Totals { add, change, destroy: remove }))];
+    if let Some(Summary { import, add, change, remove, forget, operation }) = message.changes {
+        let totals = Totals { import, add, change, destroy: remove, forget };
+        return vec![if operation == "plan" { Event::PlanEnded(Some(totals)) } else { Event::Completed(totals) }];
     }
     let Some(entry) = message.hook.or(message.change).filter(|entry| entry.resource.is_managed()) else {
         return Vec::new();
@@ -79,6 +84,7 @@ fn events(message: Message) -> Vec<Event> {
         "resource_drift" if entry.action == "delete" => vec![Event::Gone { address: entry.resource.addr }],
         "planned_change" => entry.planned(),
         "apply_start" => entry.step().map(Event::Began).into_iter().collect(),
+        "provision_start" => vec![Event::Provisioning { address: entry.resource.addr }],
         "apply_complete" => entry.step().map(Event::Done).into_iter().collect(),
         _ => Vec::new(),
     }

@@ -11,12 +11,14 @@ pub mod providers;
 #[cfg(test)]
 mod replay;
 mod text;
+mod totals;
 
 use serde_json::Value;
 
-pub use event::{Crash, Cursor, Event, Operation, Step, Totals};
+pub use event::{Crash, Cursor, Event, Operation, Step};
 pub use obstacles::Obstacles;
 pub use parser::{Format, Parser};
+pub use totals::Totals;
 
 /// Whether a failed run ended in a panic: Terraform exits 11 on one that it catches, and Go's runtime
 /// exits 2 on any other.

@@ -6,6 +6,7 @@ use std::hash::BuildHasher;
 
 use super::text::TextReader;
 use super::{Cursor, Event, Operation, json};
+use crate::terraform::plan::Action;
 
 /// Of a longer line, only this much of the start is kept.
 const HEAD_LIMIT: usize = 256 * 1024;
@@ -27,6 +28,8 @@ pub struct Parser {
     text: TextReader,
     /// Hashes of the addresses whose next destruction is that of a deposed object.
     superseded: HashSet<u64>,
+    /// The addresses in the saved plan that is applied.
+    expected: Option<HashSet<String>>,
     /// The line that has not ended yet.
     unfinished: Vec<u8>,
     /// Places in the stream, counted in bytes.
@@ -60,6 +63,7 @@ impl Parser {
             format,
             text,
             superseded,
+            expected: None,
             unfinished: Vec::new(),
             line_start: 0,
             chunk_start: 0,
@@ -67,6 +71,11 @@ impl Parser {
             cursor,
             counts_blank_rows: true,
         }
+    }
+
+    /// Tells what the saved plan that is applied will do, since Terraform prints no plan then.
+    pub fn expect(&mut self, changes: impl IntoIterator<Item = (String, Action)>) {
+        self.expected = Some(changes.into_iter().map(|(address, _)| address).collect());
     }
 
     /// For a stream that goes to a terminal, so that its rows can be counted.
@@ -99,7 +108,10 @@ impl Parser {
         let mut events = Vec::with_capacity(found.len());
         for (place, event) in found {
             offset = offset.max(place.saturating_sub(self.chunk_start) as usize);
-            events.push((offset, self.mark_deposed(event)));
+            let event = self.mark_deposed(event);
+            if self.is_expected(&event) {
+                events.push((offset, event));
+            }
         }
         self.chunk_start += chunk.len() as u64;
         events
@@ -131,6 +143,11 @@ impl Parser {
             }
         }
         event
+    }
+
+    fn is_expected(&self, event: &Event) -> bool {
+        let (Some(expected), Event::Began(step) | Event::Done(step)) = (&self.expected, event) else { return true };
+        step.is_deposed || step.operation == Operation::Import || expected.contains(&step.address)
     }
 
     #[cfg(test)]

@@ -33,16 +33,18 @@ pub(super) struct Progress {
 enum News {
     Refreshing,
     Began(Operation),
+    Provisioning,
     Done(Operation),
     Other,
 }
 
-const PHRASES: [(&str, News); 9] = [
+const PHRASES: [(&str, News); 10] = [
     ("Refreshing state...", News::Refreshing),
     ("Creating...", News::Began(Operation::Create)),
     ("Modifying...", News::Began(Operation::Update)),
     ("Destroying...", News::Began(Operation::Destroy)),
     ("Importing...", News::Began(Operation::Import)),
+    ("Provisioning with ", News::Provisioning),
     ("Creation complete", News::Done(Operation::Create)),
     ("Modifications complete", News::Done(Operation::Update)),
     ("Destruction complete", News::Done(Operation::Destroy)),
@@ -149,6 +151,7 @@ impl Progress {
         match self.news {
             News::Refreshing if !is_deposed => Some(Event::Refreshed { address, id }),
             News::Began(operation) => Some(Event::Began(Step { address, operation, id, is_deposed })),
+            News::Provisioning => Some(Event::Provisioning { address }),
             News::Done(operation) => Some(Event::Done(Step { address, operation, id, is_deposed })),
             News::Refreshing | News::Other => None,
         }

@@ -92,6 +92,8 @@ fn brief(event: &Event) -> String {
         Event::PlanEnded(None) => "totals none".to_owned(),
         Event::Began(step) => format!("began {:?} {}{}", step.operation, step.address, deposed(step.is_deposed)),
         Event::Done(step) => format!("done {:?} {}{}", step.operation, step.address, deposed(step.is_deposed)),
+        Event::Provisioning { address } => format!("provisioning {address}"),
+        Event::Completed(it) => format!("completed {} {} {} {}", it.import, it.add, it.change, it.destroy),
         Event::Failed { .. } => "failed".to_owned(),
         Event::LockError(_) => "locked".to_owned(),
         Event::Crash(crash) => format!("crash {crash:?}"),
@@ -165,6 +167,7 @@ fn the_text_and_the_saved_plan_agree_on_causes_and_on_what_is_alike() {
                 assert_eq!(Vec::from_iter(&forced.forced_by), ["content"], "{}", recording.path.display());
                 assert_eq!(Vec::from_iter(&swapped.forced_by), ["triggers"]);
             }
+            assert!(swapped.creates_first && !forced.creates_first && !swapped.keeps_old);
             assert!(tainted.is_requested && tainted.forced_by.is_empty() && !forced.is_requested);
         }
     }
@@ -223,6 +226,16 @@ fn an_apply_reports_each_step_and_the_ids_that_it_made() {
 }
 
 #[test]
+fn an_apply_ends_with_terraforms_own_totals() {
+    for (scene, expected) in [("apply", "completed 0 5 0 4"), ("destroy", "completed 0 0 0 7")] {
+        Recording::all(scene).iter().for_each(|recording| recording.has(&["completed"], &[expected]));
+    }
+    for recording in Recording::all("modern") {
+        recording.has(&["completed"], if recording.style == "json" { &["completed 1 2 1 2"] } else { &[] });
+    }
+}
+
+#[test]
 fn a_notice_belongs_after_the_outputs_and_before_the_blank_line_above_the_question() {
     for recording in Recording::all("apply") {
         let found = Parser::new(Format::Text).feed(&recording.bytes);
@@ -254,6 +267,9 @@ fn only_a_real_crash_or_lock_error_is_one() {
     let problems = ["failed", "crash", "locked"];
     for recording in Recording::all("fails").into_iter().chain(Recording::all("invalid")) {
         recording.has(&problems, &["failed"]);
+    }
+    for recording in Recording::all("fails") {
+        recording.has(&["provisioning", "done"], &["provisioning null_resource.fails"]);
     }
     for recording in Recording::all("locked") {
         recording.has(&problems, &["failed", "locked"]);

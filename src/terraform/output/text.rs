@@ -17,6 +17,7 @@ pub(super) struct TextReader {
     /// A plan whose totals have been read. Its changes to outputs may still follow.
     ending_plan: Option<Option<Totals>>,
     deposed_deletions: usize,
+    completed: Option<Totals>,
     /// How many lines before this one were blank, and where the last of them starts.
     blank_lines: usize,
     blank_start: u64,
@@ -59,6 +60,7 @@ impl TextReader {
     pub fn finish(&mut self, found: &mut Found) {
         self.close(found);
         self.end_plan(0, found);
+        found.extend(self.completed.take().map(|totals| (0, Event::Completed(totals))));
     }
 
     /// Returns whether the line belongs to what an earlier line began.
@@ -136,9 +138,11 @@ impl TextReader {
             found.push((gap, Event::Prompt));
         } else if REFUSALS.contains(&text) {
             found.push((line.start, Event::Declined));
-        } else if let Some(mut totals) = text.strip_prefix("Plan: ").and_then(parse_totals) {
+        } else if let Some(mut totals) = Totals::of_plan(text) {
             totals.destroy = totals.destroy.saturating_sub(std::mem::take(&mut self.deposed_deletions));
             (self.within, self.ending_plan) = (Within::Nothing, Some(Some(totals)));
+        } else if let Some(totals) = Totals::of_apply(text) {
+            self.completed = Some(totals);
         } else if text.starts_with("No changes. ") {
             (self.within, self.ending_plan) = (Within::Nothing, Some(None));
         } else {
@@ -209,10 +213,4 @@ fn is_panic(text: &str) -> bool {
 /// A line of `TF_LOG`, which starts with the date.
 fn is_log(text: &str) -> bool {
     matches!(text.as_bytes(), [b'2', b'0'..=b'9', b'0'..=b'9', b'0'..=b'9', b'-' | b'/', _, _, b'-' | b'/', ..])
-}
-
-/// `1 to import, 2 to add, 0 to change, 3 to destroy.`
-fn parse_totals(text: &str) -> Option<Totals> {
-    let count = |verb: &str| text.split_once(verb)?.0.rsplit(' ').next()?.parse().ok();
-    Some(Totals { add: count(" to add")?, change: count(" to change")?, destroy: count(" to destroy")? })
 }

@@ -74,27 +74,28 @@ impl Plan {
         if !stored.previous_address.is_empty() && stored.previous_address != address {
             self.moved.insert(stored.previous_address);
         }
-        let wire::Change { action, values } = stored.change.unwrap_or_default();
-        let action = match action {
-            0 | 2 => return Ok(()),
-            1 => Action::Create,
-            3 => Action::Update,
-            5 => Action::Delete,
-            6 | 7 => Action::Replace,
-            8 => Action::Forget,
-            _ => bail!("unknown action {action}"),
+        let wire::Change { action: code, values } = stored.change.unwrap_or_default();
+        let action = match code {
+            wire::NO_OP | wire::READ => return Ok(()),
+            wire::CREATE => Action::Create,
+            wire::UPDATE => Action::Update,
+            wire::DELETE => Action::Delete,
+            wire::DELETE_THEN_CREATE | wire::CREATE_THEN_DELETE => Action::Replace,
+            wire::CREATE_THEN_FORGET | wire::FORGET_THEN_CREATE => Action::Replace,
+            wire::FORGET => Action::Forget,
+            _ => bail!("unknown action {code}"),
         };
         let first_steps = stored.forced_by.into_iter().filter_map(|path| path.steps.into_iter().next());
-        self.changes.push(Change {
+        let mut change = Change {
             forced_by: first_steps.filter_map(|step| step.attribute).collect(),
             is_requested: REQUESTED_REASONS.contains(&stored.reason),
             is_triggered: stored.reason == TRIGGERED_REASON,
-            fingerprint: match (action, &values[..]) {
-                (Action::Create | Action::Delete, [only]) => fingerprint(&only.msgpack),
-                _ => Fingerprint::default(),
-            },
+            creates_first: matches!(code, wire::CREATE_THEN_DELETE | wire::CREATE_THEN_FORGET),
+            keeps_old: matches!(code, wire::CREATE_THEN_FORGET | wire::FORGET_THEN_CREATE),
             ..Change::new(address, action)
-        });
+        };
+        read_values(&mut change, &values);
+        self.changes.push(change);
         Ok(())
     }
 }
@@ -126,15 +127,37 @@ fn message(archive: &mut zip::ZipArchive<impl Read + Seek>) -> Result<Vec<u8>> {
     Ok(message)
 }
 
-fn fingerprint(mut msgpack: &[u8]) -> Fingerprint {
-    let mut fingerprint = Fingerprint::default();
-    if let Ok(ValueRef::Map(attributes)) = rmpv::decode::read_value_ref_with_max_depth(&mut msgpack, DEPTH_LIMIT) {
-        for (name, value) in &attributes {
-            fingerprint.begin(text(name), false);
-            add_leaves(&mut fingerprint, "", value);
+fn read_values(change: &mut Change, values: &[wire::Packed]) {
+    match (change.action, values) {
+        (Action::Create | Action::Delete, [only]) => {
+            for (name, value) in &attributes(only) {
+                change.note_attribute(text(name));
+                change.fingerprint.begin(text(name), false);
+                add_leaves(&mut change.fingerprint, "", value);
+            }
         }
+        (action, [before, after]) if action == Action::Replace || change.takes_rewrites() => {
+            let after = if change.takes_rewrites() { attributes(after) } else { Vec::new() };
+            // Both sides have every attribute of the schema, in order of name.
+            let mut after = after.iter();
+            for (name, old) in &attributes(before) {
+                change.note_attribute(text(name));
+                if let Some((_, new)) = after.next().filter(|(other, _)| other == name)
+                    && !matches!(old, ValueRef::Array(_) | ValueRef::Map(_))
+                {
+                    change.note_rewrite(text(name), [old, new], |marks, value| add_leaves(marks, "", value));
+                }
+            }
+        }
+        _ => {}
     }
-    fingerprint
+}
+
+fn attributes(object: &wire::Packed) -> Vec<(ValueRef<'_>, ValueRef<'_>)> {
+    match rmpv::decode::read_value_ref_with_max_depth(&mut &object.msgpack[..], DEPTH_LIMIT) {
+        Ok(ValueRef::Map(attributes)) => attributes,
+        _ => Vec::new(),
+    }
 }
 
 fn add_leaves(fingerprint: &mut Fingerprint, key: &str, value: &ValueRef) {

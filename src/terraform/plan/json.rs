@@ -64,10 +64,12 @@ impl Plan {
             };
             let paths = entry.change.replace_paths.iter();
             let reason = entry.action_reason.as_deref().unwrap_or_default();
-            plan.changes.push(Change {
+            let mut change = Change {
                 forced_by: paths.filter_map(|path| path[0].as_str()).map(str::to_owned).collect(),
                 is_requested: ["replace_because_tainted", "replace_by_request"].contains(&reason),
                 is_triggered: reason == "replace_by_triggers",
+                creates_first: matches!(actions[..], ["create", _]),
+                keeps_old: action == Action::Replace && actions.contains(&"forget"),
                 vanished: match gone.get(entry.address.as_str()) {
                     Some(gone) if action == Action::Create => Some(gone.vanished()),
                     _ => None,
@@ -75,7 +77,9 @@ impl Plan {
                 updated: if action == Action::Update { entry.change.updated() } else { BTreeSet::new() },
                 fingerprint: entry.change.fingerprint(action),
                 ..Change::new(entry.address.clone(), action)
-            });
+            };
+            entry.change.note_attributes(&mut change);
+            plan.changes.push(change);
         }
         Ok(plan.sorted())
     }
@@ -92,12 +96,7 @@ impl Detail {
         let names = [known, unknown].into_iter().filter_map(Value::as_object).flat_map(|side| side.keys());
         for name in names.collect::<BTreeSet<_>>() {
             fingerprint.begin(name, false);
-            visit_leaves("", &known[name], &mut |key, value| {
-                let literal = value.to_string();
-                if !Fingerprint::is_blank(&literal) {
-                    fingerprint.add((key, literal));
-                }
-            });
+            add_leaves(&mut fingerprint, &known[name]);
             visit_leaves("", &unknown[name], &mut |_, is_unknown| {
                 if *is_unknown == true {
                     fingerprint.add_unknown();
@@ -105,6 +104,16 @@ impl Detail {
             });
         }
         fingerprint
+    }
+
+    fn note_attributes(&self, change: &mut Change) {
+        let takes_rewrites = change.takes_rewrites();
+        for (name, old) in self.before.as_object().into_iter().flatten() {
+            change.note_attribute(name);
+            if takes_rewrites && !old.is_array() && !old.is_object() {
+                change.note_rewrite(name, [old, &self.after[name]], add_leaves);
+            }
+        }
     }
 
     fn vanished(&self) -> Vanished {
@@ -116,6 +125,15 @@ impl Detail {
         let names = [&self.before, &self.after].into_iter().filter_map(Value::as_object).flat_map(|side| side.keys());
         names.filter(|name| self.before[name] != self.after[name]).cloned().collect()
     }
+}
+
+fn add_leaves(fingerprint: &mut Fingerprint, value: &Value) {
+    visit_leaves("", value, &mut |key, leaf| {
+        let literal = leaf.to_string();
+        if !Fingerprint::is_blank(&literal) {
+            fingerprint.add((key, literal));
+        }
+    });
 }
 
 fn visit_leaves(key: &str, value: &Value, visit: &mut impl FnMut(&str, &Value)) {

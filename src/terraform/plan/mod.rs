@@ -12,10 +12,24 @@ pub use archive::{backend, prior_state};
 pub use fingerprint::Fingerprint;
 
 use super::state::Summary;
-use super::{Call, Subcommand};
+use super::{Call, Subcommand, address};
 
 /// For the plan inside the zip once unpacked, and for the output of `show -json`.
 pub const SIZE_LIMIT: u64 = 512 * crate::fs::MIB;
+
+/// Only a resource that holds data has an attribute with one of these names.
+pub const DATA_ATTRIBUTES: [&str; 9] = [
+    "deletion_protection",
+    "deletion_protection_enabled",
+    "force_destroy",
+    "skip_final_snapshot",
+    "final_snapshot_identifier",
+    "backup_retention_period",
+    "point_in_time_recovery",
+    "purge_protection_enabled",
+    "termination_protection",
+];
+const REWRITE_LIMIT: usize = 16;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Plan {
@@ -43,6 +57,14 @@ pub struct Change {
     pub is_requested: bool,
     /// The replacement follows from `replace_triggered_by`.
     pub is_triggered: bool,
+    /// The replacement creates the new object first. `-json` does not tell.
+    pub creates_first: bool,
+    /// The replacement forgets the old object and does not destroy it, because of `destroy = false`.
+    pub keeps_old: bool,
+    /// What is deleted or replaced has one of `DATA_ATTRIBUTES`, with any value. Text hides those that stay the same.
+    pub has_data_attribute: bool,
+    /// The single values that a replacement or an update changes, if the address has a numeric index.
+    pub rewrites: Vec<Rewrite>,
     /// It was in the state until the refresh, and will be created again.
     pub vanished: Option<Vanished>,
     /// The attributes that an update changes. Only `show -json` tells.
@@ -51,6 +73,13 @@ pub struct Change {
     pub fingerprint: Fingerprint,
     /// The row of the output at which it was printed, if it was.
     pub row: Option<usize>,
+}
+
+/// One attribute before and after, each as the hash that `Fingerprint::marks` gives for it in the same plan.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Rewrite {
+    pub old: u64,
+    pub new: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -114,6 +143,10 @@ impl Change {
             forced_by: BTreeSet::new(),
             is_requested: false,
             is_triggered: false,
+            creates_first: false,
+            keeps_old: false,
+            has_data_attribute: false,
+            rewrites: Vec::new(),
             vanished: None,
             updated: BTreeSet::new(),
             fingerprint: Fingerprint::default(),
@@ -122,6 +155,33 @@ impl Change {
     }
 
     pub fn is_forced_replacement(&self) -> bool {
-        self.action == Action::Replace && !self.is_requested && !self.is_triggered
+        self.action == Action::Replace && !self.is_requested && !self.is_triggered && !self.keeps_old
+    }
+
+    /// Takes note of the name of one of the resource's own attributes.
+    pub(super) fn note_attribute(&mut self, name: &str) {
+        self.has_data_attribute |=
+            matches!(self.action, Action::Delete | Action::Replace) && DATA_ATTRIBUTES.contains(&name);
+    }
+
+    /// Whether `rewrites` are kept for this change.
+    pub(super) fn takes_rewrites(&self) -> bool {
+        matches!(self.action, Action::Replace | Action::Update) && address::has_index(&self.address)
+    }
+
+    /// `add` puts a value into a fingerprint, in the way that the caller does for what is created or deleted.
+    pub(super) fn note_rewrite<T>(&mut self, name: &str, values: [T; 2], add: impl Fn(&mut Fingerprint, T)) {
+        let marks = values.map(|value| {
+            let mut fingerprint = Fingerprint::default();
+            fingerprint.begin(name, false);
+            add(&mut fingerprint, value);
+            fingerprint.marks().next()
+        });
+        if let [Some(old), Some(new)] = marks
+            && old != new
+            && self.rewrites.len() < REWRITE_LIMIT
+        {
+            self.rewrites.push(Rewrite { old, new });
+        }
     }
 }

@@ -3,6 +3,19 @@
 use prost::Message;
 use prost::bytes::Bytes;
 
+/// The values of `Change::action`.
+pub const NO_OP: u64 = 0;
+pub const CREATE: u64 = 1;
+pub const READ: u64 = 2;
+pub const UPDATE: u64 = 3;
+pub const DELETE: u64 = 5;
+pub const DELETE_THEN_CREATE: u64 = 6;
+pub const CREATE_THEN_DELETE: u64 = 7;
+pub const FORGET: u64 = 8;
+/// A replacement under `destroy = false`, in Terraform and in OpenTofu.
+pub const CREATE_THEN_FORGET: u64 = 9;
+pub const FORGET_THEN_CREATE: u64 = 10;
+
 #[derive(Message)]
 pub struct Plan {
     #[prost(uint64, tag = "1")]
@@ -66,7 +79,7 @@ pub struct InstanceChange {
 pub struct Change {
     #[prost(uint64, tag = "1")]
     pub action: u64,
-    /// A creation and a deletion have one each.
+    /// A creation and a deletion have one each. The others have the old value and the new.
     #[prost(message, repeated, tag = "2")]
     pub values: Vec<Packed>,
 }

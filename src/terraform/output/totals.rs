@@ -1,0 +1,42 @@
+//! Terraform's own counts of a plan and of an apply.
+
+/// A replacement counts as one added and one destroyed. What Terraform does not print is 0.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Totals {
+    pub import: usize,
+    pub add: usize,
+    pub change: usize,
+    pub destroy: usize,
+    pub forget: usize,
+}
+
+impl Totals {
+    /// `Plan: 1 to import, 2 to add, 0 to change, 3 to destroy.`
+    pub(super) fn of_plan(line: &str) -> Option<Self> {
+        let text = line.strip_prefix("Plan: ")?;
+        Some(Self {
+            import: count_before(text, " to import").unwrap_or(0),
+            add: count_before(text, " to add")?,
+            change: count_before(text, " to change")?,
+            destroy: count_before(text, " to destroy")?,
+            forget: count_before(text, " to forget").unwrap_or(0),
+        })
+    }
+
+    /// `Apply complete! Resources: 2 added, 0 changed, 3 destroyed.` or `Destroy complete! Resources: 3 destroyed.`
+    pub(super) fn of_apply(line: &str) -> Option<Self> {
+        let text = line.strip_prefix("Apply").or_else(|| line.strip_prefix("Destroy"))?;
+        let text = text.strip_prefix(" complete! Resources: ")?;
+        Some(Self {
+            import: count_before(text, " imported").unwrap_or(0),
+            add: count_before(text, " added").unwrap_or(0),
+            change: count_before(text, " changed").unwrap_or(0),
+            destroy: count_before(text, " destroyed")?,
+            forget: count_before(text, " forgotten").unwrap_or(0),
+        })
+    }
+}
+
+fn count_before(text: &str, word: &str) -> Option<usize> {
+    text.split_once(word)?.0.rsplit(' ').next()?.parse().ok()
+}
