@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use regex_lite::Regex;
 
 /// These repeat parts of the topic pages' transcripts.
-const OVERVIEWS: [&str; 2] = ["README.md", "docs/troubleshooting.md"];
+const OVERVIEWS: [&str; 1] = ["README.md"];
 
 fn pages() -> Vec<(PathBuf, String)> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));

@@ -1,4 +1,4 @@
-//! The transcripts in docs/providers.md.
+//! The transcripts about providers in the manual.
 
 use super::*;
 use crate::support::manual::assert_shows;
@@ -22,10 +22,10 @@ fn a_lock_file_that_fails_in_ci_is_cured_as_shown() {
     let teammates = world.reference(&null(), None, "providers lock -platform=windows_amd64");
     world.write("main.tf", null());
     world.write(LOCK, without(&teammates, "zh"));
-    assert_shown("providers.md", &world, "terraform init -no-color");
+    assert_shown("teams.md", &world, "terraform init -no-color");
 
     world.write(".tfshim.toml", format!("[providers]\nplatforms = [\"{}\", \"windows_amd64\"]\n", own_platform()));
-    assert_shown("providers.md", &world, "tfshim providers check; tfshim providers fix");
+    assert_shown("teams.md", &world, "tfshim providers check; tfshim providers fix");
     world.bare("init -lockfile=readonly").run().ok();
     world.bare("validate").run().ok();
 }

@@ -128,7 +128,7 @@ fn the_manual_shows_what_a_locked_state_gives_on_a_terminal() {
             terminal.send(answer);
         }
         assert_eq!(terminal.wait().code(), Some(exit_code), "{}", terminal.screen());
-        assert_shows("locks.md", &terminal.screen());
+        assert_shows("recovery.md", &terminal.screen());
     };
     shows(sandbox.tf("plan"), None, 1);
     shows(sandbox.tfshim("lock break"), Some("yes\n"), 0);

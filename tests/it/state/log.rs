@@ -161,7 +161,7 @@ fn a_change_made_elsewhere_is_logged_and_a_restore_over_it_says_so_before_it_ask
         let said = sandbox.tfshim(&format!("backup restore {ours}")).run().exits(1).stderr;
         let (warning, _) = said.split_once("Restore it?").unwrap();
         assert!(warning.contains("changed elsewhere") && warning.contains("null_resource.theirs  (added"), "{said}");
-        assert_shows("log.md", &said);
+        assert_shows("recovery.md", &said);
         sandbox.apply(&nulls(&["a", "theirs", "c"]));
     }
     let runs = log(&sandbox, "");
@@ -170,8 +170,8 @@ fn a_change_made_elsewhere_is_logged_and_a_restore_over_it_says_so_before_it_ask
     assert!(runs[0]["changed_elsewhere"].is_null() && runs[2]["changed_elsewhere"].is_null());
     assert_eq!(runs[1]["added"], json!(["null_resource.c"]));
     let all = sandbox.tfshim("log").run().ok().prints("changed elsewhere").prints("removed null_resource.b");
-    assert_shows("log.md", &all.stdout);
-    assert_shows("log.md", &sandbox.tfshim("log null_resource.b").run().ok().stdout);
+    assert_shows("recovery.md", &all.stdout);
+    assert_shows("recovery.md", &sandbox.tfshim("log null_resource.b").run().ok().stdout);
     sandbox.tfshim("log null_resource.b -n 1").run().ok().prints("changed elsewhere").prints(&ours).never("added");
 
     sandbox.tfshim("backup restore previous --yes").run().ok().never("elsewhere");
