@@ -28,6 +28,7 @@ pub use alias::Alias;
 pub use codec::is_encrypted;
 pub use crashes::{Crashes, Unfinished};
 pub use history::{History, Phase, Snapshot};
+pub use keys::parse_recipients;
 pub use keys::recipients;
 pub use lineage::Lineages;
 pub use reader::Damaged;

@@ -4,6 +4,7 @@ mod backup;
 mod completions;
 mod doctor;
 mod guard;
+mod help;
 mod lock;
 mod log;
 mod providers;
@@ -19,7 +20,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
-use clap::Parser;
+use clap::{FromArgMatches, Parser};
 
 use crate::context::Context;
 use crate::env::Env;
@@ -29,9 +30,11 @@ use crate::terraform::Flavor;
 use crate::ui;
 use session::Session;
 
-/// Manage the `terraform` shim: versions, providers, state backups and locks
+/// Runs as `terraform`, with a guard that names an accident before you say yes
 #[derive(Debug, Parser)]
 #[command(name = "tfshim", version = env!("VERSION_AND_COMMIT"), max_term_width = 100)]
+// The shared options come after a command's own.
+#[command(next_display_order = 100)]
 struct Cli {
     /// Act as if started in DIR
     #[arg(short = 'C', value_name = "DIR", global = true)]
@@ -39,7 +42,7 @@ struct Cli {
     /// Act on this local state file, as Terraform's -state does
     #[arg(long, value_name = "FILE", global = true)]
     state: Option<PathBuf>,
-    /// Act on this directory itself, and not on Terragrunt's working copy of it
+    /// Act on this directory, not on Terragrunt's working copy of it
     #[arg(long, global = true)]
     here: bool,
     /// Report as JSON
@@ -56,14 +59,17 @@ struct Cli {
 enum Command {
     /// Link the shim and put it first on PATH
     Setup(setup::Setup),
-    /// Check the installation and this project, offline and without changing anything
+    /// Check the installation and this project; changes nothing
     Doctor,
     /// Print the shell code that sets up PATH and completion
     Env { shell: Shell },
     /// Print a completion script for tfshim
     Completions(completions::Options),
-    /// Show every setting with its source
-    Config,
+    /// Show every setting with its source, or set one
+    Config {
+        #[command(subcommand)]
+        change: Option<settings::Change>,
+    },
     /// Let the nearest .tfshim.toml run hooks and change settings
     Trust,
     /// Take that trust back
@@ -79,13 +85,13 @@ enum Command {
     /// Explain and clear state locks
     #[command(subcommand)]
     Lock(lock::Command),
-    /// List what a killed or failed apply did and the state does not show
+    /// Find what a killed or failed apply left out of the state
     Recover(recover::Options),
     /// List the runs on this state, newest first
     Log(log::Options),
     /// Show what an upgrade would do, without changing anything
     Rehearse(rehearse::Options),
-    /// Show what the guard found, or accept a risky plan in strict mode
+    /// Show what the guard found, or accept a risky plan
     #[command(subcommand)]
     Guard(guard::Command),
     /// Print the command reference, or write man pages
@@ -110,7 +116,14 @@ pub fn main(env: Env, args: Vec<OsString>) -> ExitCode {
         ui::error(&error);
         return ExitCode::from(2);
     }
-    let cli = Cli::parse_from(std::iter::once("tfshim".into()).chain(args.clone()));
+    let matches = help::command().try_get_matches_from(std::iter::once("tfshim".into()).chain(args.clone()));
+    let cli = match matches.and_then(|matches| Cli::from_arg_matches(&matches)) {
+        Ok(cli) => cli,
+        Err(error) => {
+            ui::error(&help::redirect(&error, &args).unwrap_or_else(|| error.exit()));
+            return ExitCode::from(2);
+        }
+    };
     let status = run(env, cli, args).unwrap_or_else(|error| {
         ui::error(&error);
         Status::Failed
@@ -145,9 +158,10 @@ fn run(env: Env, cli: Cli, args: Vec<OsString>) -> Result<Status> {
         Command::Setup(options) => setup::setup(&session, &options),
         Command::Env { shell } => setup::env(&session, shell),
         Command::Completions(options) => completions::run(&session.ctx.env, &options),
-        Command::Manual { man } => setup::manual(man.as_deref()),
+        Command::Manual { man } => help::manual(man.as_deref()),
         Command::Doctor => doctor::run(&session),
-        Command::Config => settings::show(&session),
+        Command::Config { change: None } => settings::show(&session),
+        Command::Config { change: Some(change) } => settings::set(&session, &change),
         Command::Trust => settings::trust(&session),
         Command::Untrust => settings::untrust(&session),
         Command::Backup(command) => backup::run(&session, command),

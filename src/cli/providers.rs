@@ -242,8 +242,9 @@ fn print_packages(packages: &[Listing]) {
         let Listing { provider, version, platform, .. } = package;
         vec![provider.clone(), version.clone(), platform.clone(), ui::size(package.size), last_used, state.to_owned()]
     };
-    let heading = ["PROVIDER", "VERSION", "PLATFORM", "SIZE", "LAST USED", "STATE"].map(str::to_owned).to_vec();
-    ui::print_table(&std::iter::once(heading).chain(packages.iter().map(row)).collect::<Vec<_>>());
+    let mut table = ui::Table::new(&["PROVIDER", "VERSION", "PLATFORM", "SIZE", "LAST USED", "STATE"]);
+    packages.iter().for_each(|package| table.push(row(package)));
+    table.print();
 }
 
 fn shown(session: &Session, path: &Path) -> String {

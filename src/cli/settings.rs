@@ -6,14 +6,53 @@ use anyhow::{Context as _, Result};
 use serde_json::{Map, Value, json};
 
 use super::{Session, Status};
-use crate::config::{self, Config, Hook, KEYS, PROJECT_FILE, ProjectFile, trust};
+use crate::backup::parse_recipients;
+use crate::config::assign::Assignment;
+use crate::config::{self, Config, Hook, KEYS, PROJECT_FILE, ProjectFile, Source, trust};
 use crate::context::Context;
 use crate::{fs, ui};
+
+#[derive(Debug, clap::Subcommand)]
+pub enum Change {
+    /// Set a value in your own settings file, keeping its comments
+    Set {
+        /// A name that `tfshim config` lists
+        key: String,
+        /// For a list, its items with commas between them, or a TOML array
+        #[arg(allow_negative_numbers = true)]
+        value: String,
+    },
+}
+
+pub fn set(session: &Session, Change::Set { key, value }: &Change) -> Result<Status> {
+    let ctx = &session.ctx;
+    let assignment = Assignment::parse(&ctx.env, key, value)?;
+    let (key, recipients) = (assignment.key, &assignment.alone.backups.recipients);
+    if !recipients.is_empty() {
+        parse_recipients(recipients, key)?;
+    }
+    assignment.save(&ctx.paths)?;
+
+    let value_in = |config: &Config| Ok::<_, anyhow::Error>(printable(key, &serde_json::to_value(config)?));
+    let (value, file) = (value_in(&assignment.alone)?, ui::path(&ctx.paths.config_file));
+    let now = Config::load(&ctx.env, &ctx.paths, ctx.project_dir());
+    let is_ours = matches!(now.source(key), Source::File { path, .. } if *path == ctx.paths.config_file);
+    let overridden_by = (!is_ours && value_in(&now)? != value).then(|| now.source(key).to_string());
+    if session.json {
+        ui::print_json(&json!({ "key": key, "value": value, "file": file, "overridden_by": overridden_by }))?;
+        return Ok(Status::Fine);
+    }
+    ui::print(format_args!("Set {key} = {value} in {file}"));
+    if let Some(source) = overridden_by {
+        ui::note(format_args!("here it is {}, because of {source}", value_in(&now)?));
+    }
+    Ok(Status::Fine)
+}
 
 pub fn show(session: &Session) -> Result<Status> {
     let config = &session.ctx.config;
     let all = serde_json::to_value(config)?;
-    let values = KEYS.map(|key| (key, printable(key, all.pointer(&format!("/{}", key.replace('.', "/"))))));
+    let values = KEYS.map(|key| (key, printable(key, &all)));
     if session.json {
         let entry = |(key, value): &(&str, Value)| {
             let source = config.source(key).to_string();
@@ -93,8 +132,9 @@ fn project_file(ctx: &Context) -> Result<PathBuf> {
     })
 }
 
-fn printable(key: &str, value: Option<&Value>) -> Value {
-    match value.cloned().unwrap_or_default() {
+/// One of `all` the settings, without any credential in it.
+fn printable(key: &str, all: &Value) -> Value {
+    match all.pointer(&format!("/{}", key.replace('.', "/"))).cloned().unwrap_or_default() {
         Value::String(url) if key.ends_with("_mirror") => ui::redact_url(&url).into(),
         Value::Array(keys) if key == "backups.recipients" => {
             let is_public = |key: &Value| key.as_str().is_some_and(|key| key.starts_with("age1"));

@@ -1,16 +1,15 @@
-//! `setup`, `env`, and the manuals that are generated from the command line.
+//! `setup` and `env`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Result;
-use clap::CommandFactory;
 use serde_json::json;
 
-use super::{Cli, Session, Status};
+use super::{Session, Status};
 use crate::backup::History;
 use crate::shell::{self, Shell};
 use crate::terraform::Flavor;
-use crate::{fs, ui};
+use crate::ui;
 
 #[derive(Debug, clap::Args)]
 pub struct Setup {
@@ -85,34 +84,6 @@ fn remove(session: &Session, options: &Setup) -> Result<Status> {
 pub fn env(session: &Session, shell: Shell) -> Result<Status> {
     ui::print(shell::environment(&session.ctx, shell)?.trim_end());
     Ok(Status::Fine)
-}
-
-/// Man pages into a directory, or else the command reference as Markdown.
-pub fn manual(man_dir: Option<&Path>) -> Result<Status> {
-    let mut root = Cli::command().disable_help_subcommand(true).term_width(100);
-    root.build();
-    match man_dir {
-        Some(dir) => {
-            fs::create_private_dir(dir)?;
-            clap_mangen::generate_to(root, dir)?;
-        }
-        None => {
-            ui::print("# Command reference\n\nGenerated from the command line by `tfshim manual > docs/commands.md`.");
-            print_reference(&mut root);
-        }
-    }
-    Ok(Status::Fine)
-}
-
-fn print_reference(command: &mut clap::Command) {
-    let name = command.get_bin_name().unwrap_or(command.get_name()).to_owned();
-    // The global options are listed once, at the top.
-    let is_repeated = |arg: &clap::Arg| name != "tfshim" && (arg.is_global_set() || arg.get_id() == "help");
-    let help =
-        command.clone().mut_args(|arg| if is_repeated(&arg) { arg.hide(true) } else { arg }).render_help().to_string();
-    let help: Vec<&str> = help.lines().map(str::trim_end).collect();
-    ui::print(format_args!("\n## {name}\n\n```text\n{}\n```", help.join("\n").trim_end()));
-    command.get_subcommands_mut().filter(|command| !command.is_hide_set()).for_each(print_reference);
 }
 
 fn shown(paths: &[PathBuf]) -> Vec<String> {

@@ -2,6 +2,7 @@
 //!
 //! Loading never fails. What cannot be read becomes a problem to report, and the rest applies.
 
+pub mod assign;
 mod doubt;
 pub mod edit;
 mod file;

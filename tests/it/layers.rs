@@ -118,7 +118,7 @@ fn only_entry_points_print() {
         Regex::new(r"ui::(note|error|gap|print\w*)\b|Notice::print|Notices::printing|\.print\(\)|\be?print(ln)?!")
             .unwrap();
     for Source { name, module, code } in sources() {
-        let may_print = layer(&module) == ENTRY_POINTS || ["ui.rs", "run/notice.rs"].contains(&name.as_str());
+        let may_print = layer(&module) == ENTRY_POINTS || module == "ui" || name == "run/notice.rs";
         assert!(may_print || !prints.is_match(&code), "{name} prints; return a Notice");
     }
 }

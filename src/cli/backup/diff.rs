@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::find;
+use super::{find, values};
 use crate::backup::StateBackup;
 use crate::cli::Session;
 use crate::project::advice;
@@ -11,6 +11,7 @@ use crate::run::journal::{Effect, Journal, Run};
 use crate::terraform::schema::Sensitivity;
 use crate::terraform::state::Content;
 use crate::terraform::state::diff::{Diff, Document};
+use crate::ui::Style;
 use crate::{driver, ui};
 
 pub fn run(session: &Session, older: &str, newer: Option<&str>, with_values: bool) -> Result<()> {
@@ -48,7 +49,7 @@ pub fn run(session: &Session, older: &str, newer: Option<&str>, with_values: boo
     if session.json {
         return ui::print_json(&diff);
     }
-    lines(&diff).iter().for_each(ui::print);
+    print(&lines(&diff));
     Ok(())
 }
 
@@ -78,6 +79,18 @@ fn current(session: &Session) -> Result<Document> {
     }
 }
 
+pub fn print(lines: &[String]) {
+    for line in lines {
+        let style = match line.split(' ').next() {
+            Some("+") => Style::Good,
+            Some("-" | "-/+") => Style::Bad,
+            Some("~") => Style::Warn,
+            _ => Style::Plain,
+        };
+        ui::print_spans(&[style.of(line)]);
+    }
+}
+
 pub fn lines(diff: &Diff) -> Vec<String> {
     let mut lines: Vec<String> = diff.added.iter().map(|address| format!("+ {address}")).collect();
     lines.extend(diff.removed.iter().map(|address| format!("- {address}")));
@@ -93,11 +106,16 @@ pub fn lines(diff: &Diff) -> Vec<String> {
             lines.push(format!("~ {address}: {attributes}"));
             updated += 1;
         }
-        let Some(values) = &changed.values else { continue };
-        lines.extend(changed.attributes.iter().map(|name| match values.get(name) {
-            Some(values) => format!("    {name}: {} -> {}", values.before, values.after),
-            None => format!("    {name}: (sensitive)"),
-        }));
+        let Some(shown) = &changed.values else { continue };
+        for name in &changed.attributes {
+            match shown.get(name) {
+                Some(pair) if ui::stdout_is_terminal() => {
+                    lines.extend(values::changes(name, &pair.before, &pair.after).iter().map(|it| format!("    {it}")));
+                }
+                Some(pair) => lines.push(format!("    {name}: {} -> {}", pair.before, pair.after)),
+                None => lines.push(format!("    {name}: (sensitive)")),
+            }
+        }
     }
     let replaced = if diff.replaced.is_empty() { String::new() } else { format!(", {} replaced", diff.replaced.len()) };
     lines.push(format!("{} added, {} removed, {updated} changed{replaced}", diff.added.len(), diff.removed.len()));

@@ -6,6 +6,7 @@ mod find;
 mod list;
 mod restore;
 mod restore_log;
+mod values;
 
 use std::io;
 
@@ -37,6 +38,7 @@ pub enum Command {
     /// Show the resources added, removed and changed since a snapshot
     Diff {
         /// The older side
+        #[arg(default_value = "previous")]
         id: String,
         /// The newer side [default: the current state]
         other: Option<String>,

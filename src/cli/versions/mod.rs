@@ -10,7 +10,7 @@ use super::{Session, Status};
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
-    /// Install versions, looking on the mirror for the newest that match
+    /// Install the mirror's newest match for each version
     Install {
         /// A version, prefix or constraint, latest, latest:REGEX, latest-allowed or min-required
         /// [default: what this directory asks for]

@@ -1,3 +1,4 @@
+mod command_line;
 mod doctor;
 mod hooks;
 mod install;

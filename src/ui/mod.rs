@@ -1,6 +1,10 @@
 //! Everything tfshim says. Nothing passes through here with a terminal escape in it, and a closed
 //! stream is never an error.
 
+mod progress;
+mod style;
+mod table;
+
 use std::borrow::Cow;
 use std::ffi::OsStr;
 use std::fmt::Display;
@@ -13,6 +17,9 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::env::Env;
+pub use progress::Progress;
+pub use style::{Span, Style, print_spans};
+pub use table::{Table, print_table};
 
 static DEBUG: AtomicBool = AtomicBool::new(false);
 static COLOR_ALLOWED: AtomicBool = AtomicBool::new(false);
@@ -29,6 +36,19 @@ pub fn forbid_color() {
 
 pub fn color() -> bool {
     COLOR_ALLOWED.load(Ordering::Relaxed) && io::stderr().is_terminal()
+}
+
+fn stdout_color() -> bool {
+    COLOR_ALLOWED.load(Ordering::Relaxed) && stdout_is_terminal()
+}
+
+/// Whether a person reads the report. What goes into a pipe keeps its form, for scripts.
+pub fn stdout_is_terminal() -> bool {
+    io::stdout().is_terminal()
+}
+
+fn stdout_width() -> Option<usize> {
+    terminal_size::terminal_size_of(io::stdout()).map(|(width, _)| width.0.into())
 }
 
 /// A message on stderr. Lines after the first are indented under it.
@@ -73,24 +93,6 @@ pub fn print_json(value: &impl Serialize) -> Result<()> {
     }
     print(text);
     Ok(())
-}
-
-/// Rows in aligned columns, on stdout.
-pub fn print_table(rows: &[Vec<String>]) {
-    let width = |column: usize| {
-        let cells = rows.iter().filter_map(|row| row.get(column));
-        cells.map(|cell| inline(cell).chars().count()).max().unwrap_or(0)
-    };
-    let widths: Vec<usize> = (0..rows.iter().map(Vec::len).max().unwrap_or(0)).map(width).collect();
-    for row in rows {
-        let mut line = String::new();
-        for (cell, width) in row.iter().zip(&widths) {
-            let cell = inline(cell);
-            line.push_str(&cell);
-            line.push_str(&" ".repeat(width - cell.chars().count() + 2));
-        }
-        print(line.trim_end());
-    }
 }
 
 /// Asks on stderr and reads one line; `None` at the end of input.

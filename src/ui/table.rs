@@ -1,0 +1,159 @@
+//! Rows in aligned columns. On a terminal that is too narrow, the columns that matter least move to a line
+//! under their row. No cell is cut or broken, so every ID can be copied.
+
+use unicode_width::UnicodeWidthStr;
+
+use super::{Span, Style, inline, print_spans, stdout_width};
+
+const GAP: usize = 2;
+const INDENT: &str = "    ";
+
+#[derive(Debug, Default)]
+pub struct Table {
+    heading: Vec<&'static str>,
+    rows: Vec<Vec<Span>>,
+    minor: Vec<&'static str>,
+}
+
+impl Table {
+    pub fn new(heading: &[&'static str]) -> Self {
+        Self { heading: heading.to_vec(), ..Self::default() }
+    }
+
+    /// The columns that give way first, in this order. After them the others do, from the right.
+    pub fn minor(self, columns: &[&'static str]) -> Self {
+        Self { minor: columns.to_vec(), ..self }
+    }
+
+    pub fn push(&mut self, cells: impl IntoIterator<Item = impl Into<Span>>) {
+        let on_one_line = |cell: Span| cell.style.of(inline(&cell.text));
+        self.rows.push(cells.into_iter().map(|cell| on_one_line(cell.into())).collect());
+    }
+
+    pub fn print(&self) {
+        self.lines(stdout_width()).iter().for_each(|line| print_spans(line));
+    }
+
+    fn lines(&self, room: Option<usize>) -> Vec<Vec<Span>> {
+        // Scripts cut columns by characters, and a terminal gives some characters two cells.
+        let measure = |text: &str| if room.is_some() { text.width() } else { text.chars().count() };
+        let heading: Vec<Span> = self.heading.iter().map(|name| Style::Strong.of(*name)).collect();
+        let mut widths: Vec<usize> = Vec::new();
+        for row in std::iter::once(&heading).chain(&self.rows) {
+            widths.resize(widths.len().max(row.len()), 0);
+            widths.iter_mut().zip(row).for_each(|(width, cell)| *width = measure(&cell.text).max(*width));
+        }
+        let room = room.unwrap_or(usize::MAX);
+        let kept = self.columns_that_fit(&widths, room);
+        let aligned = |row: &[Span]| {
+            let (mut line, mut padding) = (Vec::new(), 0);
+            for (cell, width) in kept.iter().filter_map(|&column| Some((row.get(column)?, widths[column]))) {
+                let text = cell.text.trim_end();
+                if !text.is_empty() {
+                    line.extend([" ".repeat(std::mem::take(&mut padding)).into(), cell.style.of(text)]);
+                }
+                padding += width - measure(text) + GAP;
+            }
+            line
+        };
+        let mut lines: Vec<Vec<Span>> = (!heading.is_empty()).then(|| aligned(&heading)).into_iter().collect();
+        for row in &self.rows {
+            lines.push(aligned(row));
+            lines.extend(self.overflow(row, &kept, room));
+        }
+        lines
+    }
+
+    fn columns_that_fit(&self, widths: &[usize], room: usize) -> Vec<usize> {
+        let fits = |columns: &[usize]| {
+            columns.iter().map(|&column| widths[column] + GAP).sum::<usize>() <= room.saturating_add(GAP)
+        };
+        let minor: Vec<usize> =
+            self.minor.iter().filter_map(|name| self.heading.iter().position(|heading| heading == name)).collect();
+        let major = (0..widths.len()).filter(|column| !minor.contains(column));
+        let mut kept = Vec::new();
+        for column in major.chain(minor.iter().rev().copied()) {
+            kept.push(column);
+            if kept.len() > 1 && !fits(&kept) {
+                kept.pop();
+            }
+        }
+        kept.sort_unstable();
+        kept
+    }
+
+    /// The cells that are not in a column, each after its heading, on as few lines as hold them.
+    fn overflow(&self, row: &[Span], kept: &[usize], room: usize) -> Vec<Vec<Span>> {
+        let mut lines: Vec<Vec<Span>> = Vec::new();
+        for (column, cell) in row.iter().enumerate() {
+            let text = cell.text.trim();
+            if kept.contains(&column) || ["", "-"].contains(&text) {
+                continue;
+            }
+            let label = self.heading.get(column).map(|name| format!("{} ", name.to_lowercase())).unwrap_or_default();
+            let needed = GAP + label.len() + text.width();
+            let item = [Style::Dim.of(label), cell.style.of(text)];
+            match lines.last_mut() {
+                Some(line) if line.iter().map(|span| span.text.width()).sum::<usize>() + needed <= room => {
+                    line.push(" ".repeat(GAP).into());
+                    line.extend(item);
+                }
+                _ => lines.push(std::iter::once(INDENT.into()).chain(item).collect()),
+            }
+        }
+        lines
+    }
+}
+
+/// A table with no heading and no colour.
+pub fn print_table(rows: &[Vec<String>]) {
+    let mut table = Table::default();
+    rows.iter().for_each(|row| table.push(row));
+    table.print();
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ui::style::render;
+
+    const ID: &str = "20270105T140211204-9f8e7d6c";
+
+    fn runs(room: Option<usize>) -> Vec<String> {
+        let mut table = Table::new(&["COMMAND", "WHO", "EXIT", "SNAPSHOT"]).minor(&["WHO", "EXIT"]);
+        table.push(["apply", "me@desk", "0", ID]);
+        table.push(["plan", "-", "1", ""]);
+        table.lines(room).iter().map(|line| render(line, false)).collect()
+    }
+
+    #[test]
+    fn a_pipe_and_a_wide_terminal_get_every_column() {
+        let all = ["COMMAND  WHO      EXIT  SNAPSHOT", &format!("apply    me@desk  0     {ID}"), "plan     -        1"];
+        assert_eq!(runs(None), all);
+        assert_eq!(runs(Some(51)), all);
+    }
+
+    #[test]
+    fn the_least_important_column_moves_under_its_row() {
+        let lines = ["COMMAND  EXIT  SNAPSHOT", &format!("apply    0     {ID}"), "    who me@desk", "plan     1"];
+        assert_eq!(runs(Some(50)), lines);
+    }
+
+    #[test]
+    fn at_any_width_every_cell_is_shown_whole() {
+        for room in 0..60 {
+            let lines = runs(Some(room));
+            assert!([ID, "me@desk"].iter().all(|cell| lines.iter().any(|line| line.contains(cell))), "{lines:#?}");
+            assert!(room < 40 || lines.iter().all(|line| line.len() <= room), "{lines:#?}");
+        }
+    }
+
+    #[test]
+    fn wide_characters_keep_the_columns_straight_on_a_terminal() {
+        let mut table = Table::default();
+        table.push(["東京", "a"]);
+        table.push(["oslo", "b"]);
+        let lines: Vec<String> = table.lines(Some(80)).iter().map(|line| render(line, false)).collect();
+        assert_eq!(lines, ["東京  a", "oslo  b"]);
+    }
+}
