@@ -4,9 +4,10 @@ use std::process::ExitCode;
 
 use tfshim::env::Env;
 use tfshim::terraform::Flavor;
-use tfshim::{cli, shim, tfenv};
+use tfshim::{cli, process, recorder, shim, tfenv};
 
 fn main() -> ExitCode {
+    process::survive_file_size_limit();
     let mut args = std::env::args_os();
     let invoked_as = args.next().unwrap_or_default();
     let args: Vec<OsString> = args.collect();
@@ -18,6 +19,9 @@ fn main() -> ExitCode {
             Some((command, args)) if command == "exec" => shim::main(Flavor::Terraform, env, args.to_vec()),
             _ => tfenv::main(env, args),
         },
-        _ => cli::main(env, args),
+        _ => match args.split_first() {
+            Some((command, args)) if command == process::scribe::COMMAND => recorder::scribe::main(args),
+            _ => cli::main(env, args),
+        },
     }
 }

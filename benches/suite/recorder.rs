@@ -1,7 +1,7 @@
 //! What recording adds to a large apply.
 //!
-//! Two applies of this size differ by more than 1% by chance. So the shim's own processor time is
-//! counted, and set against Terraform's.
+//! Two applies of this size differ by more than 1% by chance. So the processor time of the shim and
+//! its scribe is counted, and set against Terraform's.
 
 use std::fs::File;
 use std::time::Duration;
@@ -40,6 +40,12 @@ pub fn run(report: &mut Report) {
     sandbox.write("main.tf", format!("resource \"terraform_data\" \"r\" {{ count = {RESOURCES} }}\n"));
     sandbox.bare("init").run().ok();
     sandbox.set("TFSHIM_GUARD_MODE", "off");
+    // The scribe is the shim's child too, so a wrapper tells which part of the children's time is Terraform's.
+    std::fs::remove_file(sandbox.root.join("real/terraform")).expect("a binary to replace");
+    let (real, used) = (TF_1_15.path(), sandbox.root.join("real/used"));
+    let wrapper =
+        format!("{} \"$@\"; status=$?; cat /proc/$$/stat >> {}; exit $status", real.display(), used.display());
+    sandbox.script("../real/terraform", &wrapper);
     // A post hook's parent is the shim.
     sandbox.user_config("[[hooks]]\nwhen = 'post'\nrun = 'cat /proc/$PPID/stat > used'");
 
@@ -73,6 +79,7 @@ pub fn run(report: &mut Report) {
 fn apply(sandbox: &Sandbox, mode: Mode) -> ProcessorTime {
     let records = sandbox.home.join(".local/share/tfshim/records");
     tfshim::fs::remove(&records).unwrap();
+    sandbox.write("../real/used", "");
     if mode == Mode::Unrecorded {
         sandbox.write(&records, "");
     }
@@ -81,9 +88,12 @@ fn apply(sandbox: &Sandbox, mode: Mode) -> ProcessorTime {
     command.stderr(output.try_clone().unwrap()).stdout(output).run().ok();
     assert_eq!(sandbox.read("../output").contains("is not recorded"), mode == Mode::Unrecorded);
 
-    // User and system time, of the process itself and then of its children.
-    let stat = sandbox.read("used");
+    let terraform = sandbox.read("../real/used").lines().map(processor_time).sum();
+    ProcessorTime { shim: processor_time(&sandbox.read("used")).saturating_sub(terraform), terraform }
+}
+
+/// User and system time, of a process and of its children.
+fn processor_time(stat: &str) -> Duration {
     let fields = stat.rsplit_once(") ").unwrap().1.split(' ').skip(11).take(4);
-    let ticks: Vec<u32> = fields.map(|ticks| ticks.parse().unwrap()).collect();
-    ProcessorTime { shim: TICK * (ticks[0] + ticks[1]), terraform: TICK * (ticks[2] + ticks[3]) }
+    TICK * fields.map(|ticks| ticks.parse::<u32>().unwrap()).sum()
 }

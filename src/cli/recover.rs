@@ -8,13 +8,13 @@ use serde_json::{Value, json};
 use super::{Session, Status};
 use crate::backup::errored::Errored;
 use crate::backup::{Crashes, Lineages, StateBackup};
-use crate::driver::helper_limit;
+use crate::driver::{Capability, helper_limit};
 use crate::process::helper;
 use crate::project::{StateRef, advice};
 use crate::recorder::Records;
 use crate::recorder::imports::{self, Import, Remedies};
 use crate::run::journal::Journal;
-use crate::run::{Notice, Notices, Unsaved};
+use crate::run::{Gap, Notice, Notices, Unsaved};
 use crate::terraform::state::{Content, Summary, is_real_id};
 use crate::ui;
 
@@ -34,6 +34,8 @@ struct Comparison<'a> {
     state: &'a StateRef,
     held: Summary,
     unsaved: Unsaved,
+    /// An apply is under way.
+    is_running: bool,
 }
 
 /// What `--write` came to.
@@ -59,6 +61,8 @@ pub fn run(session: &Session, options: &Options) -> Result<Status> {
             (json["file"], json["commands"]) = (json!(file.as_deref().map(ui::path)), json!(commands));
         }
         ui::print_json(&json)?;
+    } else if comparison.unsaved.is_empty() && comparison.is_running {
+        ui::print("The applies that have ended left nothing to recover. Run this again when the present one has.");
     } else if comparison.unsaved.is_empty() {
         ui::print(format_args!(
             "Nothing to recover: {} has all that the applies on this machine reported.",
@@ -107,7 +111,11 @@ fn forget(session: &Session, state: &StateRef, records: &Records) -> Result<Stat
 fn to_json(unsaved: &Unsaved) -> Value {
     let created: Vec<Value> = unsaved.objects().map(|(address, id)| json!({ "address": address, "id": id })).collect();
     let [in_flight, destroyed] = [&unsaved.in_flight, &unsaved.destroyed].map(|list| Vec::from_iter(list.keys()));
-    json!({ "created": created, "in_flight": in_flight, "destroyed": destroyed })
+    let mut json = json!({ "created": created, "in_flight": in_flight, "destroyed": destroyed });
+    if !unsaved.gaps.is_empty() {
+        json["unknown"] = json!(unsaved.gaps);
+    }
+    json
 }
 
 impl<'a> Comparison<'a> {
@@ -120,8 +128,10 @@ impl<'a> Comparison<'a> {
         notices: &mut Notices,
     ) -> Result<Self> {
         let ctx = &session.ctx;
-        let mut comparison = Self { session, state, held: Summary::default(), unsaved: records.compare(None)? };
-        if records.has_live_run() {
+        let is_running = records.has_live_run();
+        let mut comparison =
+            Self { session, state, held: Summary::default(), unsaved: records.compare(None)?, is_running };
+        if is_running {
             notices.push(Notice::note("an apply is running on this state; what it does is left out until it ends"));
         }
         if !ctx.config.output.watch {
@@ -129,7 +139,7 @@ impl<'a> Comparison<'a> {
                 "output.watch is false, so applies on a terminal or into a file are not recorded",
             ));
         }
-        if !comparison.unsaved.is_empty() {
+        if !comparison.unsaved.addresses().is_empty() {
             let binary = session.binary_for(state)?;
             let backup = StateBackup { ctx, binary: &binary, state, command: "recover" };
             match read.unwrap_or_else(|| read_state(session, &backup)) {
@@ -151,9 +161,12 @@ impl<'a> Comparison<'a> {
                         .push(unread.with_remedy("It may have part of this list; run this again when it can be read."));
                 }
             }
-            if let Some(errored) = Errored::find(ctx).filter(Errored::is_whole) {
-                errored.report_found(&backup, notices);
-            }
+        }
+        if !comparison.unsaved.is_empty()
+            && let Some(errored) = Errored::find(ctx).filter(Errored::is_whole)
+        {
+            let binary = session.binary_for(state)?;
+            errored.report_found(&StateBackup { ctx, binary: &binary, state, command: "recover" }, notices);
         }
         if comparison.unsaved.created.is_empty() {
             notices.extend(imports::spent_files(ctx.project_dir(), &state.label));
@@ -169,7 +182,7 @@ impl<'a> Comparison<'a> {
         let binary = self.session.binary()?;
         // Terragrunt copies a unit's files into its working copy, but a file put in the copy may be deleted.
         let lacks_unit = ctx.working_copy.is_some() && ctx.unit().is_none();
-        if binary.predates(ctx, 1, 5) || lacks_unit {
+        if !binary.can(ctx, Capability::ImportBlocks) || lacks_unit {
             let options = self.import_options();
             let command = |Import { address, id }: &Import| {
                 self.terraform("import", &format!("{options}{} {}", ui::quote(address), ui::quote(id)))
@@ -205,7 +218,7 @@ impl<'a> Comparison<'a> {
         advice::terraform(&self.session.ctx, self.session.state_flavor(), &format!("{command} {file}{arguments}"))
     }
 
-    /// Paragraphs: the three lists, and then what to do.
+    /// Paragraphs: the lists, and then what to do.
     fn report(&self, remedies: &Remedies, written: Option<&Written>) -> Vec<String> {
         let recover = |option: &str| self.state.tfshim(&self.session.ctx, &format!("recover {option}"));
         let Unsaved { in_flight, destroyed, .. } = &self.unsaved;
@@ -227,6 +240,10 @@ impl<'a> Comparison<'a> {
         ));
         if !in_flight.is_empty() || !remedies.unnamed.is_empty() {
             let heading = "Look for each one that has no ID above. If it exists, delete it, or import it:";
+            paragraphs.extend(listing(heading, [self.terraform("import", "ADDRESS ID")]));
+        }
+        if !self.unsaved.gaps.is_empty() {
+            let heading = "Look for each resource that a new plan would create. If it exists, delete it, or import it:";
             paragraphs.extend(listing(heading, [self.terraform("import", "ADDRESS ID")]));
         }
         paragraphs.extend(listing(
@@ -258,6 +275,7 @@ impl Written {
 
 fn lists(unsaved: &Unsaved) -> Vec<String> {
     let lists = [
+        listing("It cannot be known all that the state lacks:", unsaved.gaps.iter().map(Gap::to_string)),
         listing("Created, but not in the state:", unsaved.objects().map(|(address, id)| with_id(address, id))),
         listing("In flight when the apply stopped, so they may exist:", unsaved.in_flight.keys()),
         listing("Destroyed, but still in the state:", unsaved.destroyed.keys()),

@@ -1,6 +1,7 @@
 //! Reading people's files, and writing our own so that a kill at any moment is safe.
 
 mod lock;
+pub mod room;
 mod stray;
 mod sync;
 
@@ -108,6 +109,7 @@ pub fn create_private_dir(dir: &Path) -> Result<()> {
 
 /// A 0600 file in `dir`, which is created. It disappears unless it is passed to `commit`.
 pub fn stage(dir: &Path) -> Result<NamedTempFile> {
+    room::check(dir)?;
     create_private_dir(dir)?;
     tempfile::Builder::new()
         .prefix(STAGED_PREFIX)

@@ -4,12 +4,13 @@ use std::fs::File;
 use std::io::{self, IsTerminal, Write};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use nix::libc;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
-use super::signals;
+use super::{lines, signals};
 
 /// How long a pipe's reader gets to catch up, so that a pager cannot hold up a warning.
 const READER_LIMIT: Duration = Duration::from_millis(200);
@@ -52,7 +53,8 @@ impl Destination {
     /// so then the bytes are dropped. Async-signal-safe.
     pub fn write(&self, mut bytes: &[u8]) {
         while !bytes.is_empty() {
-            match (&self.file).write(bytes).map_err(|error| error.kind()) {
+            let part = if self.is_pipe() { lines::next_write(bytes) } else { bytes };
+            match (&self.file).write(part).map_err(|error| error.kind()) {
                 Ok(0) => return,
                 Ok(count) => bytes = &bytes[count..],
                 Err(io::ErrorKind::Interrupted) => {}
@@ -77,6 +79,14 @@ impl Destination {
         Self::of(io::stdin().as_fd())?.size()
     }
 
+    /// Whether this is a regular file, and the path leads to it.
+    pub(super) fn is_file_at(&self, path: &Path) -> bool {
+        // Opened, because on macOS only that looks through `/dev/stdout`. Nothing else is, for a FIFO would block.
+        let opened = path.metadata().is_ok_and(|it| it.is_file()).then(|| File::open(path)?.metadata());
+        let named = opened.and_then(|opened| opened.or_else(|_| path.metadata()).ok());
+        named.is_some_and(|it| (it.dev(), it.ino()) == self.identity)
+    }
+
     pub fn is_pipe(&self) -> bool {
         self.kind == Kind::Pipe
     }
@@ -93,10 +103,14 @@ impl Destination {
         std::thread::sleep(READER_DELAY);
     }
 
-    fn unread_bytes(&self) -> libc::c_int {
+    fn unread_bytes(&self) -> u64 {
+        // There FIONREAD says 0 of a pipe's write end, and the size is the count.
+        if cfg!(target_os = "macos") {
+            return self.file.metadata().map_or(0, |pipe| pipe.len());
+        }
         let mut count: libc::c_int = 0;
         // SAFETY: FIONREAD writes one `c_int`, and leaves it alone if it fails.
         unsafe { libc::ioctl(self.file.as_raw_fd(), libc::FIONREAD, &mut count) };
-        count
+        count.try_into().unwrap_or(0)
     }
 }

@@ -4,8 +4,10 @@ mod destination;
 mod forwarding;
 pub mod helper;
 pub mod identity;
+mod lines;
 mod pty;
 mod relay;
+pub mod scribe;
 mod signals;
 mod supervise;
 mod witness;
@@ -14,8 +16,8 @@ use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitCode, ExitStatus};
 
 pub use destination::Destination;
-pub use relay::{Coverage, Stream};
-pub use signals::{Deferral, check_interrupt, request_stop};
+pub use relay::{Coverage, Relays, Stream};
+pub use signals::{Deferral, check_interrupt, request_stop, survive_file_size_limit};
 pub use supervise::{Outcome, Protection, Report, supervise};
 
 use crate::ui;

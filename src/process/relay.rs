@@ -2,21 +2,19 @@
 //! closed pipe from Go, which would die on the spot with its lock held.
 
 use std::fs::File;
-use std::io::{self, PipeReader, Read};
+use std::io::{self, PipeReader};
 use std::os::fd::{AsFd, OwnedFd};
+use std::path::PathBuf;
 use std::process::Command;
 
+use anyhow::{Context, Result};
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use super::destination::{Destination, Kind};
+use super::lines::Intake;
 use super::pty;
+use super::scribe::Scribe;
 use crate::ui;
-
-const CHUNK_SIZE: usize = 64 * 1024;
-
-/// More than any pipe holds: what comes beyond this after the exit is from a background child.
-const LAST_BYTES: usize = 1 << 20;
 
 /// Which of a program's output a relay carries.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,43 +32,87 @@ pub enum Coverage {
     Everything,
 }
 
-pub struct Relay {
+#[derive(Default)]
+pub struct Relays {
+    /// At most two, with that of stdout first.
+    pub(super) all: Vec<Relay>,
+    lease: Option<File>,
+}
+
+pub(super) struct Relay {
     pub stream: Stream,
     pub source: File,
     pub destination: Destination,
     /// The program's side. While it is open here, the source never reads as closed, which for a pty
     /// is an error on one system and loses the last output on another.
-    inlet: OwnedFd,
+    pub inlet: OwnedFd,
+    /// For as long as it lives, it alone reads the source.
+    pub scribe: Option<Scribe>,
 }
 
-/// Points the command's output at relays. A stream for which none can be made is left as it is.
-pub fn attach(command: &mut Command, coverage: Coverage) -> io::Result<Vec<Relay>> {
-    let is_covered = |it: &Destination| coverage == Coverage::Everything || it.kind == Kind::Pipe;
-    let stdout = Destination::of(io::stdout().as_fd()).filter(is_covered);
-    let stderr = Destination::stderr().filter(is_covered);
-    let wanted = match (stdout, stderr) {
-        (Some(stdout), Some(stderr)) if stdout.identity == stderr.identity => {
-            [(Stream::Both, Some(stdout)), (Stream::Stderr, None)]
+impl Relays {
+    /// A stream for which no relay can be made is left as it is. So is a file among the `named` ones, which the
+    /// program will open by itself: through `/dev/stdout` it would get our pipe, and wait for ever to read it.
+    pub fn open(coverage: Coverage, named: &[PathBuf]) -> Self {
+        let is_covered = |it: &Destination| {
+            (coverage == Coverage::Everything || it.kind == Kind::Pipe) && !named.iter().any(|path| it.is_file_at(path))
+        };
+        let stdout = Destination::of(io::stdout().as_fd()).filter(is_covered);
+        let stderr = Destination::stderr().filter(is_covered);
+        let wanted = match (stdout, stderr) {
+            (Some(stdout), Some(stderr)) if stdout.identity == stderr.identity => {
+                [(Stream::Both, Some(stdout)), (Stream::Stderr, None)]
+            }
+            (stdout, stderr) => [(Stream::Stdout, stdout), (Stream::Stderr, stderr)],
+        };
+        let mut relays = Vec::new();
+        for (stream, destination) in wanted {
+            let Some(destination) = destination else { continue };
+            match Relay::new(stream, destination) {
+                Ok(relay) => relays.push(relay),
+                Err(error) => ui::debug(|| format!("{stream:?} is not watched: {error}")),
+            }
         }
-        (stdout, stderr) => [(Stream::Stdout, stdout), (Stream::Stderr, stderr)],
-    };
-    let mut relays = Vec::new();
-    for (stream, destination) in wanted {
-        let Some(destination) = destination else { continue };
-        match Relay::new(stream, destination) {
-            Ok(relay) => relays.push(relay),
-            Err(error) => ui::debug(|| format!("{stream:?} is not watched: {error}")),
-        }
+        Self { all: relays, lease: None }
     }
-    for relay in &relays {
-        if relay.stream != Stream::Stderr {
-            command.stdout(relay.inlet.try_clone()?);
-        }
-        if relay.stream != Stream::Stdout {
-            command.stderr(relay.inlet.try_clone()?);
-        }
+
+    /// Stdout has the plan and the progress.
+    pub fn has_stdout(&self) -> bool {
+        self.all.iter().any(|relay| relay.stream != Stream::Stderr)
     }
-    Ok(relays)
+
+    /// A locked file that says that the run is alive. If the shim is killed, a scribe that is added later keeps
+    /// it locked until Terraform is gone and the record is complete.
+    pub fn share_lease(&mut self, lease: File) {
+        self.lease = Some(lease);
+    }
+
+    /// Leads stdout through a scribe, which gets these instructions and this file.
+    pub fn add_scribe(&mut self, instructions: &[u8], record: &File) -> Result<()> {
+        let relay =
+            self.all.iter_mut().find(|relay| relay.stream != Stream::Stderr).context("stdout is not watched")?;
+        let started =
+            Scribe::start(relay.source.as_fd(), relay.inlet.as_fd(), record, self.lease.as_ref(), instructions);
+        relay.scribe = Some(started.context("cannot start a second tfshim process")?);
+        Ok(())
+    }
+
+    pub(super) fn scribe(&self) -> Option<&Scribe> {
+        self.all.iter().find_map(|relay| relay.scribe.as_ref())
+    }
+
+    /// Points the command's output at the relays.
+    pub(super) fn attach(&self, command: &mut Command) -> io::Result<()> {
+        for relay in &self.all {
+            if relay.stream != Stream::Stderr {
+                command.stdout(relay.inlet.try_clone()?);
+            }
+            if relay.stream != Stream::Stdout {
+                command.stderr(relay.inlet.try_clone()?);
+            }
+        }
+        Ok(())
+    }
 }
 
 impl Relay {
@@ -80,39 +122,17 @@ impl Relay {
             Kind::Pipe | Kind::File => io::pipe().map(|(reader, writer)| (reader.into(), writer.into()))?,
         };
         fcntl(&source, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
-        Ok(Self { stream, source: source.into(), destination, inlet })
+        Ok(Self { stream, source: source.into(), destination, inlet, scribe: None })
     }
 
-    /// Hands on what arrives until `exited` closes and nothing is left. The end of the output cannot be
-    /// waited for, because a background child may hold it open for ever.
+    /// Hands on what arrives until `exited` closes and nothing is left.
     pub fn pump(&self, exited: &PipeReader, mut hand_on: impl FnMut(&[u8])) {
-        let (mut buffer, mut since_exit) = (vec![0; CHUNK_SIZE], 0);
-        while since_exit <= LAST_BYTES {
-            let mut fds = [self.source.as_fd(), exited.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
-            let _ = poll(&mut fds, PollTimeout::NONE);
-            let has_exited = fds[1].any() == Some(true);
-            let count = self.read_waiting(&mut buffer);
-            if count > 0 {
-                hand_on(&buffer[..count]);
-            } else if has_exited {
-                return;
-            }
-            if has_exited {
-                since_exit += count;
-            }
+        let mut intake = Intake::new();
+        if let Some(scribe) = &self.scribe {
+            intake.pump(&scribe.output, None, &mut hand_on);
         }
-    }
-
-    /// Reads all that is there, because a pty gives it in pieces that cut lines in two. Async-signal-safe.
-    pub fn read_waiting(&self, buffer: &mut [u8]) -> usize {
-        let mut count = 0;
-        while count < buffer.len() {
-            match (&self.source).read(&mut buffer[count..]) {
-                Ok(0) | Err(_) => break,
-                Ok(more) => count += more,
-            }
-        }
-        count
+        // If the scribe was killed, the run goes on without it.
+        intake.pump(&self.source, Some(exited.as_fd()), &mut hand_on);
     }
 
     pub fn follow_window_size(&self) {

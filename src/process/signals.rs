@@ -24,8 +24,8 @@ pub const FORWARDED: [Signal; 7] = [
     Signal::SIGALRM,
 ];
 
-/// These only wake the supervisor. With SIGXFSZ caught, output past a file's size limit is dropped, as Go drops it.
-const WAKING: [Signal; 4] = [Signal::SIGCHLD, Signal::SIGWINCH, Signal::SIGCONT, Signal::SIGXFSZ];
+/// These only wake the supervisor.
+const WAKING: [Signal; 3] = [Signal::SIGCHLD, Signal::SIGWINCH, Signal::SIGCONT];
 
 /// Terraform counts both as an interrupt, and exits without saving on the second.
 pub const INTERRUPTS: u32 = bit(Signal::SIGINT) | bit(Signal::SIGTERM);
@@ -57,6 +57,11 @@ pub extern "C" fn record(signal: libc::c_int) {
 /// Has the supervised program interrupted once, from any thread.
 pub fn request_stop() {
     IS_STOP_REQUESTED.store(true, SeqCst);
+    wake();
+}
+
+/// Ends a `Catcher::wait`, from any thread.
+pub fn wake() {
     wake_supervisor(0);
 }
 
@@ -193,6 +198,15 @@ pub fn check_interrupt() -> io::Result<()> {
 /// Async-signal-safe.
 pub fn ignore(signal: Signal) {
     set(signal, &SigAction::new(SigHandler::SigIgn, SaFlags::empty(), SigSet::empty()));
+}
+
+/// Under `ulimit -f`, a write past the limit then fails, as it does in Go, and does not end the process.
+/// The signal is caught and not ignored, so that what this process starts gets the default.
+pub fn survive_file_size_limit() {
+    let catch = SigAction::new(SigHandler::Handler(wake_supervisor), SaFlags::SA_RESTART, SigSet::empty());
+    if set(Signal::SIGXFSZ, &catch).is_some_and(|before| matches!(before.handler(), SigHandler::SigIgn)) {
+        ignore(Signal::SIGXFSZ);
+    }
 }
 
 pub fn exit_on_interrupt(code: libc::c_int) {

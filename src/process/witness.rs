@@ -6,6 +6,7 @@
 //!
 //! It is forked without exec, so it makes only async-signal-safe calls and never allocates.
 
+use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::net::UnixStream;
@@ -17,7 +18,8 @@ use nix::sys::signal::{Signal, kill};
 use nix::sys::wait::waitpid;
 use nix::unistd::{ForkResult, Pid, fork};
 
-use super::relay::Relay;
+use super::lines::Intake;
+use super::relay::{Relay, Relays};
 use super::signals;
 
 /// Messages are native-endian `i32`s; a positive one is Terraform's pid.
@@ -30,7 +32,7 @@ pub struct Witness {
 }
 
 impl Witness {
-    pub fn start(relays: &[Relay], interrupt: Signal) -> io::Result<Self> {
+    pub fn start(relays: &Relays, interrupt: Signal) -> io::Result<Self> {
         let (socket, theirs) = UnixStream::pair()?;
         socket.set_read_timeout(Some(Duration::from_secs(5)))?;
         // SAFETY: the child runs only `serve`, which is async-signal-safe, and leaves by `_exit`.
@@ -46,15 +48,9 @@ impl Witness {
         }
     }
 
-    /// A step for the child to run before exec, so that there is no moment at which Terraform
-    /// runs and the witness does not know its pid.
-    pub fn introduction(&self) -> impl Fn() + Send + Sync + 'static {
-        let fd = self.socket.as_raw_fd();
-        move || {
-            let pid = Pid::this().as_raw().to_ne_bytes();
-            // SAFETY: write is async-signal-safe; the socket is open until exec closes it.
-            unsafe { libc::write(fd, pid.as_ptr().cast(), pid.len()) };
-        }
+    /// Where Terraform's pid is to be written.
+    pub fn socket(&self) -> &UnixStream {
+        &self.socket
     }
 
     /// The signals that reached the witness since the last call; `None` if it was killed.
@@ -78,7 +74,7 @@ impl Drop for Witness {
     }
 }
 
-fn serve(mut socket: &UnixStream, relays: &[Relay], interrupt: Signal) {
+fn serve(mut socket: &UnixStream, relays: &Relays, interrupt: Signal) {
     let (mut terraform, mut interrupted) = (None, false);
     let mut message = [0; 4];
     while socket.read_exact(&mut message).is_ok() {
@@ -93,28 +89,57 @@ fn serve(mut socket: &UnixStream, relays: &[Relay], interrupt: Signal) {
             _ => {}
         }
     }
-    // The shim is dead. Whatever killed it may be signalling the group as well.
+    // The shim is dead.
+    if let Some(scribe) = relays.scribe() {
+        scribe.let_go();
+    }
     let Some(terraform) = terraform else { return };
+    // Whatever killed it may be signalling the group as well.
     std::thread::sleep(signals::SETTLE);
     if !interrupted && signals::take() & signals::INTERRUPTS == 0 {
         let _ = kill(terraform, interrupt);
     }
-    take_over(relays, terraform);
+    take_over(&relays.all, terraform);
 }
 
+/// Relays until Terraform's output closes, or until Terraform is gone and nothing is left.
 fn take_over(relays: &[Relay], terraform: Pid) {
-    let mut buffer = [0; 8192];
-    while !relays.is_empty() {
-        let was_alive = kill(terraform, None).is_ok();
-        let mut was_idle = true;
+    // In a container whose pid 1 reaps nothing, Terraform stays as a zombie, and only its output's closing shows its
+    // end. macOS always reaps, and would lose the last output of a closed pty.
+    if cfg!(target_os = "linux") {
         for relay in relays {
-            let _ = poll(&mut [PollFd::new(relay.source.as_fd(), PollFlags::POLLIN)], 10u8);
-            let count = relay.read_waiting(&mut buffer);
-            relay.destination.write(&buffer[..count]);
-            was_idle &= count == 0;
+            // SAFETY: this process leaves by `_exit`, so nothing uses or closes the descriptor again.
+            unsafe { libc::close(relay.inlet.as_raw_fd()) };
         }
-        if was_idle && !was_alive {
-            return;
+    }
+    let mut feeds = [0, 1].map(|index| relays.get(index).map(Feed::of));
+    while feeds.iter().any(Option::is_some) {
+        let was_alive = kill(terraform, None).is_ok();
+        for slot in &mut feeds {
+            slot.take_if(|feed| !feed.goes_on(was_alive));
+        }
+    }
+}
+
+struct Feed<'a> {
+    relay: &'a Relay,
+    /// Until it closes.
+    from_scribe: Option<&'a File>,
+    intake: Intake,
+}
+
+impl<'a> Feed<'a> {
+    fn of(relay: &'a Relay) -> Self {
+        Self { relay, from_scribe: relay.scribe.as_ref().map(|scribe| &scribe.output), intake: Intake::new() }
+    }
+
+    /// Passes on what is waiting, and returns whether more may come.
+    fn goes_on(&mut self, was_terraform_alive: bool) -> bool {
+        let source = self.from_scribe.unwrap_or(&self.relay.source);
+        let _ = poll(&mut [PollFd::new(source.as_fd(), PollFlags::POLLIN)], 10u8);
+        match self.intake.pass(source, &mut |bytes| self.relay.destination.write(bytes)) {
+            None => self.from_scribe.take().is_some(),
+            Some(count) => count > 0 || was_terraform_alive || self.from_scribe.is_some(),
         }
     }
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::run::Unsaved;
+use crate::run::{Gap, Unsaved};
 use crate::terraform::address::Address;
 use crate::terraform::state::Summary;
 
@@ -33,6 +33,8 @@ pub enum Entry {
         address: String,
         id: Id,
     },
+    /// Only a person can dismiss this one.
+    Unknown(Gap),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -41,7 +43,10 @@ pub struct Object {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Ledger(BTreeMap<String, Account>);
+pub struct Ledger {
+    accounts: BTreeMap<String, Account>,
+    gaps: BTreeSet<Gap>,
+}
 
 /// What is not settled at one address.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -71,18 +76,19 @@ impl Ledger {
                 account.created.retain(|created| *created != id);
                 account.destroyed.push(id);
             }
+            Entry::Unknown(gap) => drop(self.gaps.insert(gap)),
         }
     }
 
     /// Takes in what the state has at one address.
     pub fn confirm(&mut self, address: &str, in_state: Option<&Id>) {
-        if let Some(account) = self.0.get_mut(address) {
+        if let Some(account) = self.accounts.get_mut(address) {
             account.confirm(in_state);
         }
     }
 
     pub fn settle(&mut self, state: &Summary) {
-        for (address, account) in &mut self.0 {
+        for (address, account) in &mut self.accounts {
             account.confirm(state.instances.get(address).map(|instance| &instance.id));
         }
     }
@@ -93,7 +99,7 @@ impl Ledger {
         let kind = |address| Address::parse(address).map(|address| address.kind);
         let arrivals: BTreeSet<(&str, &str)> =
             arrivals.filter_map(|(address, id)| Some((kind(address)?, id))).collect();
-        for (address, account) in &mut self.0 {
+        for (address, account) in &mut self.accounts {
             let Some(Address { kind, .. }) = Address::parse(address) else { continue };
             account.created.retain(|id| id.as_deref().is_none_or(|id| !arrivals.contains(&(kind, id))));
         }
@@ -101,8 +107,8 @@ impl Ledger {
 
     /// The fewest entries that add up to this again.
     pub fn entries(&self) -> Vec<Entry> {
-        let mut entries = Vec::new();
-        for (address, account) in &self.0 {
+        let mut entries: Vec<Entry> = self.gaps.iter().cloned().map(Entry::Unknown).collect();
+        for (address, account) in &self.accounts {
             let address = || address.clone();
             entries.extend(account.created.iter().map(|id| Entry::Created { address: address(), id: id.clone() }));
             entries.extend(account.destroyed.iter().map(|id| Entry::Destroyed { address: address(), id: id.clone() }));
@@ -113,8 +119,8 @@ impl Ledger {
     }
 
     pub fn unsaved(&self) -> Unsaved {
-        let mut unsaved = Unsaved::default();
-        for (address, account) in &self.0 {
+        let mut unsaved = Unsaved { gaps: self.gaps.clone(), ..Unsaved::default() };
+        for (address, account) in &self.accounts {
             if !account.created.is_empty() {
                 unsaved.created.insert(address.clone(), account.created.clone());
             }
@@ -129,7 +135,7 @@ impl Ledger {
     }
 
     fn at(&mut self, address: String) -> &mut Account {
-        self.0.entry(address).or_default()
+        self.accounts.entry(address).or_default()
     }
 }
 

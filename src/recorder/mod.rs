@@ -1,7 +1,7 @@
 //! The flight recorder: notes each step of an apply as it happens, and keeps what the state does not show.
 //!
 //! ```text
-//! records/v1/STATE/RUN.jsonl        the steps of one apply, while it runs or after it was killed
+//! records/v1/STATE/RUN.steps.jsonl  the steps of one apply, while it runs or after it was killed
 //! records/v1/STATE/unsettled.jsonl  what is left of earlier ones
 //! ```
 //!
@@ -11,26 +11,30 @@ pub mod imports;
 mod ledger;
 mod observer;
 mod record;
+pub mod scribe;
+mod steps;
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use anyhow::{Context as _, Result};
+use anyhow::Result;
 
 pub use observer::Recorder;
 
 use crate::backup::Lineages;
 use crate::context::Context;
+use crate::fs;
 use crate::paths::Paths;
 use crate::project::StateRef;
-use crate::run::Unsaved;
 use crate::run::journal::{Journal, Tally};
+use crate::run::{Gap, GapCause, Unsaved};
 use crate::terraform::state::Summary;
-use crate::{fs, ui};
 use ledger::{Entry, Ledger};
 
 const UNSETTLED: &str = "unsettled.jsonl";
 const LINEAGE: &str = "lineage.json";
+/// A killed run's scribe needs only a moment, unless Terraform has survived and is shutting down.
+const SCRIBE_PATIENCE: Duration = Duration::from_secs(2);
 
 /// The records of one state.
 pub struct Records {
@@ -80,7 +84,13 @@ impl Records {
     }
 
     fn at(paths: &Paths, state_key: &str) -> Self {
-        Self { dir: paths.store("records").join(state_key), journal: Journal::of(paths, state_key) }
+        let records = Self { dir: paths.store("records").join(state_key), journal: Journal::of(paths, state_key) };
+        let files: Vec<PathBuf> = records.set_aside().flat_map(|it| it.files()).chain(records.files()).collect();
+        let started = Instant::now();
+        while files.iter().any(|path| record::is_ending(path)) && started.elapsed() < SCRIBE_PATIENCE {
+            std::thread::sleep(Duration::from_millis(5));
+        }
+        records
     }
 
     fn set_aside(&self) -> impl Iterator<Item = Self> {
@@ -97,7 +107,8 @@ impl Records {
         if !self.is_empty() || self.lineage().as_deref() == lineage {
             return Ok(());
         }
-        fs::write_json(&self.dir.join(LINEAGE), &lineage)
+        // A lineage that a power cut loses is only unknown.
+        fs::write_json_unsynced(&self.dir.join(LINEAGE), &lineage)
     }
 
     pub fn is_empty(&self) -> bool {
@@ -106,14 +117,19 @@ impl Records {
 
     /// Whether an apply is under way. Its steps count for nothing until it is over.
     pub fn has_live_run(&self) -> bool {
-        self.files().iter().any(|path| matches!(record::read(path), Ok(None)))
+        self.files().iter().any(|path| record::is_live(path))
     }
 
     /// What the state does not show; with no state, what it did not show the last time.
     pub fn compare(&self, state: Option<&Summary>) -> Result<Unsaved> {
         let mut ledger = Ledger::default();
         for path in self.files() {
-            ledger.extend(record::read(&path)?.unwrap_or_default());
+            // Asked first: a run that ends between the two questions must not fall through both.
+            let is_ending = record::is_ending(&path);
+            let gap = Gap { run: Some(record::run_of(&path).to_owned()), cause: GapCause::StillStopping };
+            ledger.extend(
+                record::read(&path)?.unwrap_or_else(|| Vec::from_iter(is_ending.then_some(Entry::Unknown(gap)))),
+            );
         }
         if let Some(state) = state {
             ledger.settle(state);
@@ -150,11 +166,7 @@ impl Records {
 
     /// Makes one file of the records whose runs are over. `own` is this run's, whose steps `change` adds.
     fn rewrite(&self, own: Option<&Path>, change: impl FnOnce(&mut Ledger)) -> Result<()> {
-        let lock = self.dir.join("lock");
-        let _lock =
-            fs::Lock::within(&lock, Duration::from_secs(10), crate::process::check_interrupt)?.with_context(|| {
-                format!("another tfshim has held {} for ten seconds; resume or end it", ui::path(&lock))
-            })?;
+        let _lock = fs::Lock::wait(&self.dir.join("lock"), crate::process::check_interrupt)?;
         let (mut ledger, mut spent) = (Ledger::default(), Vec::from_iter(own.map(Path::to_owned)));
         let (unsettled, mut kept) = (self.dir.join(UNSETTLED), Vec::new());
         for path in self.files().into_iter().filter(|path| Some(path.as_path()) != own) {
@@ -162,7 +174,7 @@ impl Records {
             if path == unsettled {
                 kept.clone_from(&entries);
             } else {
-                self.journal.amend(fs::file_name(&path).trim_end_matches(".jsonl"), &tally(&entries))?;
+                self.journal.amend(record::run_of(&path), &tally(&entries))?;
                 spent.push(path);
             }
             ledger.extend(entries);
@@ -201,7 +213,7 @@ fn tally(entries: &[Entry]) -> Tally {
             Entry::Creating { address, over: Some(_) } => tally.was_in_state(address),
             Entry::Created { address, .. } => tally.created(address),
             Entry::Destroyed { address, .. } => tally.destroyed(address),
-            Entry::Creating { .. } | Entry::Failed { .. } => {}
+            Entry::Creating { .. } | Entry::Failed { .. } | Entry::Unknown(_) => {}
         }
     }
     tally

@@ -1,13 +1,19 @@
-//! Records an apply from its events, and settles the records at the end of every run.
+//! Has an apply recorded, and settles the records at the end of every run.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+use std::fs::File;
 
-use super::ledger::{Entry, Id, Ledger, Object};
+use anyhow::Result;
+
+use super::ledger::{Entry, Id, Ledger};
 use super::record::Record;
+use super::scribe::Instructions;
+use super::steps::Steps;
 use super::{Records, arrivals, imports};
-use crate::run::{Backup, Ending, Facts, Notice, Notices, Observer, Stage, Unsaved};
-use crate::terraform::output::{Event, Operation, Step};
-use crate::terraform::plan::Action;
+use crate::fs;
+use crate::process::{Outcome, Relays};
+use crate::run::{Backup, Ending, Facts, Gap, GapCause, Notice, Notices, Observer, Stage, Unsaved};
+use crate::terraform::output::{Event, Totals};
 use crate::terraform::state::Summary;
 
 const NOT_RECORDED: &str = "this apply is not recorded for `tfshim recover`";
@@ -17,16 +23,10 @@ pub struct Recorder<'a> {
     facts: &'a Facts<'a>,
     records: Records,
     record: Option<Record>,
-    /// What is in `record`, or would be if the disk had room.
+    has_scribe: bool,
+    /// The shim reads the same output as the scribe, so it knows these even if the record could not be written.
+    steps: Steps,
     entries: Vec<Entry>,
-    /// What Terraform found in the state, by what it said. `None` where it found nothing.
-    found: BTreeMap<String, Option<Id>>,
-    /// What it has at each address after the steps that are done.
-    done: BTreeMap<String, Option<Id>>,
-    creating: BTreeSet<String>,
-    imported: BTreeSet<String>,
-    /// Only the line that begins a destruction has the ID.
-    destroying: BTreeMap<String, Id>,
     has_crashed: bool,
     may_have_failed_to_save: bool,
 }
@@ -37,64 +37,103 @@ impl<'a> Recorder<'a> {
             facts,
             records: Records::of(facts.ctx, &facts.state),
             record: None,
+            has_scribe: false,
+            steps: Steps::new(held(facts)),
             entries: Vec::new(),
-            found: BTreeMap::new(),
-            done: BTreeMap::new(),
-            creating: BTreeSet::new(),
-            imported: BTreeSet::new(),
-            destroying: BTreeMap::new(),
             has_crashed: false,
             may_have_failed_to_save: false,
         }
     }
 
+    /// Just before Terraform starts. An apply whose steps will not show still gets an empty record, which tells of a kill.
+    pub fn start(&mut self, relays: &mut Relays, notices: &mut Notices) {
+        let facts = self.facts;
+        notices.tolerate(NOT_SETTLED, self.records.settle(readable(&facts.before)));
+        if !facts.call.applies() {
+            return;
+        }
+        if facts.state.path().is_none() {
+            let lineage = facts.before.summary().map(|state| state.lineage.as_str()).filter(|it| !it.is_empty());
+            notices.tolerate(NOT_SETTLED, self.records.note_lineage(lineage));
+        }
+        let mut has_scribe = false;
+        let record = Record::create(&self.records.dir, &facts.id, |file| {
+            if relays.has_stdout() && !facts.call.is_on("concise") {
+                has_scribe = notices.tolerate(NOT_RECORDED, self.start_scribe(relays, file)).is_some();
+            }
+        });
+        (self.record, self.has_scribe) = (notices.tolerate(NOT_RECORDED, record), has_scribe);
+    }
+
+    fn start_scribe(&self, relays: &mut Relays, record: &File) -> Result<()> {
+        let facts = self.facts;
+        let instructions = Instructions {
+            is_json: facts.call.is_on("json"),
+            planned: facts.plan().map(|plan| plan.changes.iter().map(|it| (it.address.clone(), it.action)).collect()),
+            held: held(facts),
+            dir: self.records.dir.clone().into(),
+            has_room: fs::room::check(&self.records.dir).is_ok(),
+        };
+        relays.add_scribe(&serde_json::to_vec(&instructions)?, record)
+    }
+
+    /// An entry that does not come from the output.
     fn note(&mut self, entry: Entry, notices: &mut Notices) {
-        if let Some(record) = &mut self.record {
-            notices.tolerate(NOT_RECORDED, record.append(&entry));
+        if let Some(record) = &self.record {
+            notices.tolerate(NOT_RECORDED, record.add(&entry));
         }
         self.entries.push(entry);
     }
 
-    fn began(&mut self, Step { address, operation, id, .. }: &Step, notices: &mut Notices) {
-        match operation {
-            Operation::Create => {
-                let in_snapshot =
-                    readable(&self.facts.before).and_then(|state| Some(state.instances.get(address)?.id.clone()));
-                let old = in_snapshot.or_else(|| self.found.get(address)?.clone());
-                let over = old.or_else(|| self.destroying.get(address).cloned()).map(|id| Object { id });
-                self.creating.insert(address.clone());
-                self.note(Entry::Creating { address: address.clone(), over }, notices);
-            }
-            Operation::Destroy => drop(self.destroying.insert(address.clone(), id.clone())),
-            Operation::Update | Operation::Import => {}
-        }
+    fn shows_steps(&self, outcome: &Outcome) -> bool {
+        outcome.is_watched && !self.facts.call.is_on("concise")
     }
 
-    fn finished(&mut self, Step { address, operation, id, is_deposed }: &Step, notices: &mut Notices) {
-        match operation {
-            Operation::Create => {
-                self.creating.remove(address);
-                self.done.insert(address.clone(), Some(id.clone()));
-                self.note(Entry::Created { address: address.clone(), id: id.clone() }, notices);
-            }
-            Operation::Destroy => {
-                let id = self.destroying.get(address).cloned().flatten();
-                // Old versions do not say "deposed" of an object whose successor was created first.
-                let successor = self.done.get(address).and_then(Option::as_ref);
-                let is_mistakable = successor.map_or(*is_deposed && id.is_none(), |new| id.is_none() || *new == id);
-                if successor.is_none() && !is_deposed {
-                    self.done.insert(address.clone(), None);
-                }
-                if !is_mistakable {
-                    self.note(Entry::Destroyed { address: address.clone(), id }, notices);
-                }
-            }
-            Operation::Import => {
-                self.imported.insert(address.clone());
-                self.done.insert(address.clone(), Some(id.clone()));
-            }
-            Operation::Update => {}
+    /// Why it cannot be known what this apply did, and the words for that.
+    fn gap(&self, ending: &Ending) -> Option<(GapCause, Notice)> {
+        let facts = self.facts;
+        // A hosted run is saved by its host, and prints in that one's words.
+        if !facts.call.applies() || facts.state.is_hosted() {
+            return None;
         }
+        let recover = facts.state.tfshim(facts.ctx, "recover");
+        if self.shows_steps(ending.outcome) {
+            let (reported, seen) = self.steps.disagreement().filter(|_| ending.succeeded(facts))?;
+            let words =
+                |Totals { add, change, destroy, .. }| format!("{add} added, {change} changed, {destroy} destroyed");
+            let notice = Notice::warning("this apply's steps do not add up, so its record cannot be trusted:")
+                .with_evidence([
+                    format!("Terraform counted {}", words(reported)),
+                    format!("tfshim read {}", words(seen)),
+                ])
+                .with_remedy(format_args!(
+                    "If a new plan shows no changes, all is saved. Then run: {recover} --forget"
+                ));
+            return Some((GapCause::Miscounted, notice));
+        }
+        let has_failed_midway = self.has_crashed || self.may_have_failed_to_save || ending.is_state_damaged(facts);
+        let is_clean = facts.ended_by_itself(ending.outcome) && !has_failed_midway;
+        if is_clean || ending.succeeded(facts) || ending.progress.lock_error.is_some() || ending.progress.was_declined {
+            return None;
+        }
+        let notice = Notice::warning(
+            "this apply did not end cleanly and was not recorded, so what the state lacks cannot be known",
+        )
+        .with_remedy(format_args!("Before you apply again, run: {recover}"));
+        Some((GapCause::NotRecorded, notice))
+    }
+
+    /// For a plan that creates something, which an apply that is not on record may have created already.
+    fn warn_of_gaps(&self) -> Option<Notice> {
+        let mut gaps = self.records.compare(None).ok()?.gaps;
+        // Such an apply has completed, and one that is still stopping holds the lock.
+        gaps.retain(|gap| !matches!(gap.cause, GapCause::Miscounted | GapCause::StillStopping));
+        let recover = self.facts.state.tfshim(self.facts.ctx, "recover");
+        (!gaps.is_empty()).then(|| {
+            Notice::warning("it cannot be known whether what this plan creates exists already:")
+                .with_evidence(gaps.iter().map(Gap::to_string))
+                .with_remedy(format_args!("To avoid duplicates, stop here and run: {recover}"))
+        })
     }
 
     /// Adds this run's steps, and strikes out what is now known to be saved.
@@ -102,7 +141,7 @@ impl<'a> Recorder<'a> {
         let facts = self.facts;
         // What an import block names is refreshed too, although it is not in the state until the plan is applied.
         let has_applied = facts.call.applies() && !facts.call.only_refreshes() && ending.succeeded(facts);
-        for (address, in_state) in self.found.iter().filter(|(_, in_state)| has_applied || in_state.is_none()) {
+        for (address, in_state) in self.steps.found.iter().filter(|(_, in_state)| has_applied || in_state.is_none()) {
             ledger.confirm(address, in_state.as_ref());
         }
         ledger.extend(self.entries.iter().cloned());
@@ -110,7 +149,7 @@ impl<'a> Recorder<'a> {
         // Where the state was not read, Terraform's own word that it saved has to do.
         let says_saved = facts.ended_by_itself(ending.outcome) && !self.may_have_failed_to_save;
         if ending.succeeded(facts) || (says_saved && after.is_none() && !ending.is_state_damaged(facts)) {
-            for (address, in_state) in &self.done {
+            for (address, in_state) in &self.steps.done {
                 ledger.confirm(address, in_state.as_ref());
             }
         }
@@ -118,7 +157,8 @@ impl<'a> Recorder<'a> {
             ledger.settle(after);
         }
         if let Some((before, after)) = ending.summaries() {
-            let is_new = |address: &str| self.done.contains_key(address) && !self.imported.contains(address);
+            let is_new =
+                |address: &str| self.steps.done.contains_key(address) && !self.steps.imported.contains(address);
             ledger.adopt(arrivals(before, after).filter(|(address, _)| !is_new(address)));
         }
     }
@@ -144,37 +184,24 @@ impl<'a> Recorder<'a> {
 
 impl Observer for Recorder<'_> {
     fn follow(&mut self, stage: Stage, notices: &mut Notices) {
-        if !matches!(stage, Stage::Starting) {
-            return;
-        }
-        notices.tolerate(NOT_SETTLED, self.records.settle(readable(&self.facts.before)));
-        if self.facts.call.applies() {
-            if self.facts.state.path().is_none() {
-                let lineage =
-                    self.facts.before.summary().map(|state| state.lineage.as_str()).filter(|it| !it.is_empty());
-                notices.tolerate(NOT_SETTLED, self.records.note_lineage(lineage));
+        let Some(record) = &self.record else { return };
+        // An interrupt may yet keep the verdict from coming.
+        let settled = match stage {
+            Stage::Exited(outcome) if !self.has_scribe && self.facts.call.succeeded(outcome.status) => {
+                record.seal_empty()
             }
-            let path = self.records.dir.join(format!("{}.jsonl", self.facts.id));
-            self.record = notices.tolerate(NOT_RECORDED, Record::create(path));
-        }
-        if let (Some(record), Some(plan)) = (&self.record, self.facts.plan()) {
-            record.reserve(plan.changes.len());
-        }
+            Stage::CouldNotStart => fs::remove(record.path()),
+            _ => Ok(()),
+        };
+        notices.tolerate(NOT_SETTLED, settled);
     }
 
     fn observe(&mut self, event: &Event, notices: &mut Notices) {
+        self.entries.extend(self.steps.observe(event));
         match event {
-            Event::Refreshed { address, id } => drop(self.found.insert(address.clone(), Some(id.clone()))),
-            Event::Planned(change) if change.action == Action::Create => {
-                self.found.entry(change.address.clone()).or_insert(None);
+            Event::PlanEnded(Some(totals)) if totals.add > 0 && self.facts.is_guarded() => {
+                notices.extend(self.warn_of_gaps())
             }
-            Event::PlanEnded(Some(totals)) => {
-                if let Some(record) = &self.record {
-                    record.reserve(totals.add.saturating_add(totals.destroy));
-                }
-            }
-            Event::Began(step) => self.began(step, notices),
-            Event::Done(step) => self.finished(step, notices),
             Event::Failed { summary, address: None } => self.may_have_failed_to_save |= summary.contains("state"),
             Event::Crash(_) => self.has_crashed = true,
             _ => {}
@@ -185,29 +212,33 @@ impl Observer for Recorder<'_> {
         let facts = self.facts;
         let mut refused = Vec::new();
         if facts.ended_by_itself(ending.outcome) && ending.outcome.interrupts == 0 && !self.has_crashed {
-            for address in std::mem::take(&mut self.creating) {
+            for address in std::mem::take(&mut self.steps.creating) {
                 self.note(Entry::Failed { address: address.clone() }, notices);
                 refused.push(address);
             }
+        }
+        if let Some((cause, notice)) = self.gap(ending) {
+            self.note(Entry::Unknown(Gap { run: Some(facts.id.clone()), cause }), notices);
+            notices.push(notice);
         }
         let mut is_on_record = true;
         if !self.entries.is_empty() || !self.records.is_empty() {
             let own = self.record.as_ref().map(Record::path);
             let rewritten = self.records.rewrite(own, |ledger| self.account(ledger, ending));
-            is_on_record = rewritten.is_ok() || self.record.as_ref().is_some_and(Record::is_whole);
+            is_on_record = rewritten.is_ok() || self.record.as_ref().is_some_and(|record| record.holds(&self.entries));
             notices.tolerate(NOT_SETTLED, rewritten);
         }
         self.record = None;
 
         if ending.succeeded(facts) && ending.outcome.interrupts == 0 {
-            if !self.imported.is_empty() && super::unsaved(facts.ctx, &facts.state).created.is_empty() {
+            if !self.steps.imported.is_empty() && super::unsaved(facts.ctx, &facts.state).created.is_empty() {
                 notices.extend(imports::spent_files(facts.ctx.project_dir(), &facts.state.label));
             }
             return;
         }
         let mut own = Ledger::default();
         self.account(&mut own, ending);
-        let unsaved = own.unsaved();
+        let unsaved = Unsaved { gaps: Default::default(), ..own.unsaved() };
         if !unsaved.is_empty() {
             notices.push(self.report(&unsaved, is_on_record));
         }
@@ -223,6 +254,12 @@ fn name_refused(addresses: &[String]) -> Notice {
     let more = if addresses.len() > 3 { format!(" and {} more", addresses.len() - 3) } else { String::new() };
     let names = crate::ui::inline(&addresses[..addresses.len().min(3)].join(", ")).into_owned();
     Notice::note(format_args!("in flight when the apply failed: {names}{more}"))
+}
+
+/// The IDs in the state before an apply.
+fn held(facts: &Facts) -> BTreeMap<String, Id> {
+    let instances = readable(&facts.before).filter(|_| facts.call.applies()).into_iter().flat_map(|it| &it.instances);
+    instances.map(|(address, instance)| (address.clone(), instance.id.clone())).collect()
 }
 
 /// Its resources, unless it is damaged, encrypted or unread.

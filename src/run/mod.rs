@@ -19,4 +19,4 @@ pub use notice::{Level, Notice, Notices};
 pub use observer::{Observer, Stage};
 pub use progress::Progress;
 pub use snapshot_id::SnapshotId;
-pub use unsaved::Unsaved;
+pub use unsaved::{Gap, GapCause, Unsaved};

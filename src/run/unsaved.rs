@@ -1,6 +1,11 @@
 //! What applies did and the state does not show. The recorder works it out, and the guard checks plans against it.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use jiff::civil::DateTime;
+use jiff::tz::Offset;
+use serde::{Deserialize, Serialize};
 
 use super::Notice;
 use crate::ui;
@@ -16,11 +21,57 @@ pub struct Unsaved {
     pub in_flight: BTreeMap<String, Option<String>>,
     /// They are gone, and still in the state.
     pub destroyed: BTreeMap<String, Option<String>>,
+    /// While there is one, the lists above may lack anything.
+    pub gaps: BTreeSet<Gap>,
+}
+
+/// An apply of which it cannot be known what it did.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Gap {
+    /// Its name in the journal. `None` if the damage is to the list that earlier applies left.
+    pub run: Option<String>,
+    pub cause: GapCause,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum GapCause {
+    /// It did not end cleanly, and its steps were not recorded.
+    NotRecorded,
+    /// Its record is cut short or changed.
+    Damaged,
+    /// Its steps do not add up to Terraform's own totals.
+    Miscounted,
+    /// tfshim was killed, and Terraform has not ended yet.
+    StillStopping,
+}
+
+impl fmt::Display for Gap {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        // A run's name starts with its time in UTC.
+        let time = self.run.as_deref().and_then(|run| DateTime::strptime("%Y%m%dT%H%M%S", run.get(..15)?).ok());
+        match time.and_then(|time| Offset::UTC.to_timestamp(time).ok()) {
+            Some(time) => write!(f, "the apply of {}", ui::local_time(time))?,
+            None => f.write_str("an earlier apply")?,
+        }
+        f.write_str(match self.cause {
+            GapCause::NotRecorded => " did not end cleanly, and its steps were not recorded",
+            GapCause::Damaged => " has a record that is damaged or cut short",
+            GapCause::Miscounted => " showed steps that do not add up to Terraform's own totals",
+            GapCause::StillStopping => " is still shutting down; wait for it, and run this again",
+        })
+    }
 }
 
 impl Unsaved {
     pub fn is_empty(&self) -> bool {
-        self.created.is_empty() && self.in_flight.is_empty() && self.destroyed.is_empty()
+        self.created.is_empty() && self.in_flight.is_empty() && self.destroyed.is_empty() && self.gaps.is_empty()
+    }
+
+    pub fn lists(&self, address: &str) -> bool {
+        self.created.contains_key(address)
+            || self.in_flight.contains_key(address)
+            || self.destroyed.contains_key(address)
     }
 
     /// Whether this is why a plan creates or replaces the resource. The state may have more than it had
@@ -62,7 +113,8 @@ impl Unsaved {
             Some(Some(id)) => format!("{address}  (created as {id})"),
             Some(None) => format!("{address}  (created)"),
             None if self.in_flight.contains_key(address) => format!("{address}  (was in flight, and may exist)"),
-            None => format!("{address}  (destroyed)"),
+            None if self.destroyed.contains_key(address) => format!("{address}  (destroyed)"),
+            None => format!("{address}  (settled since)"),
         };
         let mut lines: Vec<String> =
             addresses.iter().take(LIST_LIMIT).map(|address| describe(address.as_ref())).collect();
@@ -75,7 +127,13 @@ impl Unsaved {
     /// Such as "2 created, 1 in flight".
     pub fn counts(&self) -> String {
         let created = self.objects().count();
-        let counts = [(created, "created"), (self.in_flight.len(), "in flight"), (self.destroyed.len(), "destroyed")];
+        let unknown = if self.gaps.len() == 1 { "apply not known in full" } else { "applies not known in full" };
+        let counts = [
+            (created, "created"),
+            (self.in_flight.len(), "in flight"),
+            (self.destroyed.len(), "destroyed"),
+            (self.gaps.len(), unknown),
+        ];
         let parts = counts.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!("{count} {what}"));
         parts.collect::<Vec<_>>().join(", ")
     }
@@ -91,7 +149,10 @@ mod tests {
             created: [("t.a".to_owned(), vec![Some("1".to_owned())]), ("t.b".to_owned(), vec![None])].into(),
             in_flight: [("t.c".to_owned(), None), ("t.f".to_owned(), Some("0".to_owned()))].into(),
             destroyed: [("t.d".to_owned(), Some("0".to_owned()))].into(),
+            ..Unsaved::default()
         };
+        assert!(unsaved.lists("t.d") && !unsaved.lists("t.e"));
+        assert_eq!(unsaved.describe(&["t.d", "t.e"]), ["t.d  (destroyed)", "t.e  (settled since)"]);
         for (address, id_in_state, is_explained) in [
             ("t.a", None, true),
             ("t.a", Some("0"), true),

@@ -35,6 +35,9 @@ pub fn gather<'a>(
         }
         states => Ok(notices.tolerate("the state is not backed up or checked", states).unwrap_or_default()),
     })?;
+    if call.kind() == Kind::WritesState {
+        fs::room::keep_for(states.iter().filter_map(|state| state.path().map(Into::into)));
+    }
     let mut backed_up = Vec::new();
     for state in states {
         let backup = StateBackup { ctx, binary, state: &state, command: call.name() };

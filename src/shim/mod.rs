@@ -21,7 +21,7 @@ use crate::run::{Notice, Notices};
 use crate::terraform::args::Kind;
 use crate::terraform::{Call, Flavor, Subcommand};
 use crate::version::select::{self, Selected};
-use crate::{process, providers, shell, ui};
+use crate::{fs, process, providers, shell, ui};
 use observers::Observers;
 
 pub fn main(flavor: Flavor, env: Env, args: Vec<OsString>) -> ExitCode {
@@ -48,6 +48,10 @@ fn run(flavor: Flavor, env: Env, args: Vec<OsString>) -> Result<ExitStatus> {
         return Ok(ExitStatus::default());
     }
 
+    if call.kind() == Kind::WritesState {
+        // Until the state has been found, it is taken to be here.
+        fs::room::keep_for([ctx.dir.join("terraform.tfstate")]);
+    }
     let Selected { binary, has_come_back, ignores_downloads } = select::select(&ctx, flavor, &Notice::print)?;
     if is_completing || has_come_back || ctx.env.is_on("TFSHIM_DISABLE") {
         return Err(process::exec(binary.command(&call.args)));

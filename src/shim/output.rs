@@ -2,7 +2,7 @@
 //! observers say of those is set in between its lines.
 
 use crate::process::{Destination, Stream};
-use crate::run::Notices;
+use crate::run::{Facts, Notices};
 use crate::terraform::output::{Event, Format, Parser};
 use crate::ui;
 
@@ -16,8 +16,12 @@ pub struct Output {
 }
 
 impl Output {
-    pub fn new(format: Format, will_ask: bool) -> Self {
-        Self { parser: Parser::new(format), held: Notices::default(), is_mid_line: false, will_ask }
+    pub fn new(facts: &Facts) -> Self {
+        let mut parser = Parser::new(if facts.call.is_on("json") { Format::Json } else { Format::Text });
+        if let Some(plan) = facts.plan() {
+            parser.expect(plan.changes.iter().map(|change| (change.address.clone(), change.action)));
+        }
+        Self { parser, held: Notices::default(), is_mid_line: false, will_ask: facts.call.asks_for_approval() }
     }
 
     pub fn pass_on(

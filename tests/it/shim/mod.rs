@@ -3,6 +3,7 @@ mod doctor;
 mod hooks;
 mod install;
 mod interrupts;
+mod relay;
 mod screen;
 mod settings;
 mod shells;

@@ -7,6 +7,7 @@ mod identity;
 mod locks;
 mod log;
 mod meanwhile;
+mod record;
 mod recover;
 mod rehearse;
 mod remote;

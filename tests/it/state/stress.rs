@@ -1,6 +1,6 @@
 //! Kills at seeded moments of a fast apply that creates real files.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::{Signal, kill, killpg};
@@ -10,18 +10,21 @@ use super::id;
 use crate::support::backends::Http;
 use crate::support::parts::{TF_1_15, TOFU};
 use crate::support::project::{APPLY, Job};
-use crate::support::{Real, Run, Sandbox};
+use crate::support::stalled::StalledReader;
+use crate::support::{Real, Run, Sandbox, wait_until};
 
 const KILLS_VARIABLE: &str = "TFSHIM_STRESS_KILLS";
-const WHOLE_GROUP: &str = "the group";
-const FILES: usize = 30;
+const FILES: usize = 20;
+const PARALLELISM: usize = 5;
+/// It is made after all the others.
+const LAST: &str = "local_file.last";
 /// So many are in the state before each killed apply.
 const OLD_FILES: usize = 3;
 
 /// tests/stress.sh asks for more.
 #[test]
 fn kills_lose_nothing() {
-    let kills: usize = std::env::var(KILLS_VARIABLE).map_or(6, |kills| kills.parse().expect(KILLS_VARIABLE));
+    let kills: usize = std::env::var(KILLS_VARIABLE).map_or(9, |kills| kills.parse().expect(KILLS_VARIABLE));
     let places =
         [("local Terraform", TF_1_15, false), ("local OpenTofu", TOFU, false), ("http backend", TF_1_15, true)];
     let counts: Vec<Counts> = std::thread::scope(|scope| {
@@ -32,32 +35,31 @@ fn kills_lose_nothing() {
         threads.into_iter().map(|thread| thread.join().unwrap()).collect()
     });
     println!(
-        "| State | Kills | Left empty or torn | Files made | In the state | Listed as created | Listed as in flight | Start not yet read | Lost |"
+        "| State | Kills | Left empty or torn | Files made | In the state | Listed as created | Listed as in flight |"
     );
-    println!("|---|---|---|---|---|---|---|---|---|");
-    for ((name, ..), Counts { kills, damaged, saved, created, in_flight, unread, lost }) in places.iter().zip(&counts) {
-        let (unread, lost) = (unread.values().sum::<usize>(), lost.len());
-        let made = saved + created + in_flight + unread + lost;
-        println!("| {name} | {kills} | {damaged} | {made} | {saved} | {created} | {in_flight} | {unread} | {lost} |");
+    println!("|---|---|---|---|---|---|---|");
+    for ((name, ..), Counts { kills, damaged, saved, created, in_flight }) in places.iter().zip(&counts) {
+        let made = saved + created + in_flight;
+        println!("| {name} | {kills} | {damaged} | {made} | {saved} | {created} | {in_flight} |");
     }
-    let lost: Vec<&String> = counts.iter().flat_map(|counts| &counts.lost).collect();
-    assert!(lost.is_empty(), "{lost:#?}");
-    // More than this would mean that the shim falls behind.
-    let unread: Vec<&String> = counts.iter().flat_map(|counts| counts.unread.keys()).collect();
-    assert!(unread.len() <= 1 + kills / 100, "{unread:#?}");
 }
 
-#[derive(Default)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Victim {
+    Shim,
+    Terraform,
+    Group,
+    /// The shim, and its group after this pause.
+    ShimThenGroup(Duration),
+}
+
+#[derive(Debug, Default)]
 struct Counts {
     kills: usize,
     damaged: usize,
     saved: usize,
     created: usize,
     in_flight: usize,
-    /// By round: files whose "Creating..." was still in the pipe when the shim was killed too. Terraform does not
-    /// wait for its output to be read, so nothing can record those.
-    unread: BTreeMap<String, usize>,
-    lost: Vec<String>,
 }
 
 struct Site {
@@ -80,7 +82,8 @@ impl Site {
         for line in ["init", APPLY] {
             sandbox.bare(line).run().ok();
         }
-        sandbox.write("main.tf", main(FILES));
+        let last = "resource \"local_file\" \"last\" {\n depends_on = [local_file.f]\n filename = \"made/last\"\n content = 0\n}\n";
+        sandbox.write("main.tf", main(FILES) + last);
         // Planning takes longer than applying, and loses nothing, so it is done once.
         sandbox.bare("plan -out=saved").run().ok();
         let mut site = Self { sandbox, http, start: String::new() };
@@ -92,7 +95,11 @@ impl Site {
         let (mut random, mut counts) = (fastrand::Rng::with_seed(33264 + seed), Counts::default());
         for round in 1..=kills {
             self.reset();
-            let mut job = self.sandbox.start(self.sandbox.tf("apply -no-color saved"));
+            let stalled = (random.u8(..3) == 0).then(|| StalledReader::new(&self.sandbox));
+            let redirect = if stalled.is_some() { StalledReader::REDIRECT } else { "" };
+            let name = self.sandbox.real.unwrap().name;
+            let line = format!("exec {name} apply -no-color -parallelism={PARALLELISM} saved {redirect}");
+            let mut job = self.sandbox.start(self.sandbox.bash(&line));
             // One kill in ten aims at the shim's own first steps. The others wait for some file to be
             // made, which holds them to the apply itself however fast the machine is.
             if random.u8(..10) == 0 {
@@ -101,21 +108,32 @@ impl Site {
                 self.wait_for_files(&mut job, random.usize(OLD_FILES + 1..=FILES));
                 std::thread::sleep(Duration::from_micros(random.u64(..3000)));
             }
-            let victim = self.kill(&job, random.u8(..10));
-            if victim == "Terraform" {
+            let victim = match random.u8(..10) {
+                0 => Victim::Shim,
+                1 => Victim::Terraform,
+                2..5 => Victim::ShimThenGroup(Duration::from_millis(random.u64(20..=500))),
+                _ => Victim::Group,
+            };
+            let round_name = format!("round {round}, {victim:?} killed, reader stalled: {}", stalled.is_some());
+            Self::kill(&job, victim);
+            drop(stalled);
+            if victim == Victim::Terraform {
                 // Its provider outlives it, as it does without the shim.
                 job.wait();
                 job.kill();
             }
             job.wait_for_group();
-            self.check(&mut counts, &format!("round {round}, {victim} killed"), victim, &job.output());
+            self.check(&mut counts, &round_name, victim);
+            if round % 25 == 0 {
+                println!("{}: {counts:?}", if self.http.is_some() { "http" } else { name });
+            }
         }
         counts
     }
 
     fn reset(&self) {
-        for index in OLD_FILES..FILES {
-            let _ = std::fs::remove_file(self.sandbox.project.join(format!("made/{index}")));
+        for name in (OLD_FILES..FILES).map(|index| index.to_string()).chain(["last".to_owned()]) {
+            let _ = std::fs::remove_file(self.sandbox.project.join("made").join(name));
         }
         tfshim::fs::remove(&self.sandbox.data().join("records")).unwrap();
         tfshim::fs::remove(&self.sandbox.data().join("journal")).unwrap();
@@ -133,32 +151,30 @@ impl Site {
         let started = Instant::now();
         while self.files().len() < count {
             let has_ended = job.child.try_wait().unwrap().is_some() && self.files().len() < count;
-            assert!(!has_ended && started.elapsed() < Duration::from_secs(120), "{}", job.output());
-            std::thread::sleep(Duration::from_millis(2));
+            assert!(!has_ended && started.elapsed() < Duration::from_secs(900), "{}", job.output());
+            std::thread::sleep(Duration::from_millis(3));
         }
     }
 
     /// Any of them may have ended already, or not begun.
-    fn kill(&self, job: &Job, dice: u8) -> &'static str {
-        match dice {
-            0 => {
+    fn kill(job: &Job, victim: Victim) {
+        let _ = match victim {
+            Victim::Shim => kill(job.pid(), Signal::SIGKILL),
+            Victim::Group => killpg(job.pid(), Signal::SIGKILL),
+            Victim::ShimThenGroup(pause) => {
                 let _ = kill(job.pid(), Signal::SIGKILL);
-                "the shim"
+                std::thread::sleep(pause);
+                killpg(job.pid(), Signal::SIGKILL)
             }
-            1 => {
+            Victim::Terraform => {
                 let real =
                     job.members().into_iter().find(|(_, line)| line.contains("/real/") && line.contains(" apply"));
-                let _ = real.map(|(pid, _)| kill(pid, Signal::SIGKILL));
-                "Terraform"
+                real.map_or(Ok(()), |(pid, _)| kill(pid, Signal::SIGKILL))
             }
-            _ => {
-                let _ = killpg(job.pid(), Signal::SIGKILL);
-                WHOLE_GROUP
-            }
-        }
+        };
     }
 
-    fn check(&self, counts: &mut Counts, round: &str, victim: &str, screen: &str) {
+    fn check(&self, counts: &mut Counts, round: &str, victim: Victim) {
         let (sandbox, left) = (&self.sandbox, self.state());
         counts.kills += 1;
         let snapshots: Vec<String> =
@@ -171,22 +187,32 @@ impl Site {
             sandbox.tfshim("backup restore latest --yes").run().ok();
         }
         let saved = addresses(&self.state()).expect(round);
-        let list = sandbox.tfshim("recover --json").run().json();
-        let created: BTreeSet<&str> =
-            list["created"].as_array().unwrap().iter().map(|item| item["address"].as_str().unwrap()).collect();
+        let mut list = Value::Null;
+        wait_until("the record is complete", || {
+            list = sandbox.tfshim("recover --json").run().json();
+            list["unknown"][0]["cause"] != "still_stopping"
+        });
+        let items = |name: &str| list[name].as_array().unwrap().iter();
+        let created: BTreeSet<&str> = items("created").map(|item| item["address"].as_str().unwrap()).collect();
+        let in_flight: BTreeSet<&str> = items("in_flight").map(|item| item.as_str().unwrap()).collect();
         let files = self.files();
+        assert!(list["unknown"].is_null() && items("destroyed").len() == 0, "{round}: {list}");
+
+        // Nothing is on the list that never began.
         assert!(created.iter().all(|address| files.contains(*address) && !saved.contains(*address)), "{round}: {list}");
+        assert!(!in_flight.contains(LAST) || files.len() >= FILES, "{round}: {list}");
+        // After an interrupt, Terraform announces creations that it then refuses.
+        let was_interrupted = matches!(victim, Victim::Shim | Victim::ShimThenGroup(_));
+        assert!(was_interrupted || in_flight.len() <= PARALLELISM, "{round}: {list}");
+
         for address in files.iter().filter(|address| !(0..OLD_FILES).any(|index| **address == address_of(index))) {
             if saved.contains(address) {
                 counts.saved += 1;
             } else if created.contains(address.as_str()) {
                 counts.created += 1;
-            } else if list["in_flight"].as_array().unwrap().contains(&address.as_str().into()) {
-                counts.in_flight += 1;
-            } else if victim == WHOLE_GROUP && !screen.contains(&format!("{address}: Creating")) {
-                *counts.unread.entry(round.to_owned()).or_default() += 1;
             } else {
-                counts.lost.push(format!("{round}: {address}"));
+                assert!(in_flight.contains(address.as_str()), "{round}: {address} is lost: {list}");
+                counts.in_flight += 1;
             }
         }
     }
@@ -203,17 +229,16 @@ impl Site {
 }
 
 fn address_of(index: impl std::fmt::Display) -> String {
-    format!("local_file.f[{index}]")
+    if index.to_string() == "last" { LAST.to_owned() } else { format!("local_file.f[{index}]") }
 }
 
 /// `None` for a state that is not whole.
 fn addresses(state: &str) -> Option<BTreeSet<String>> {
     let state: Value = serde_json::from_str(state).ok()?;
-    Some(
-        state["resources"][0]["instances"]
-            .as_array()?
-            .iter()
-            .map(|instance| address_of(&instance["index_key"]))
-            .collect(),
-    )
+    let mut addresses = BTreeSet::new();
+    for resource in state["resources"].as_array()? {
+        let keys = resource["instances"].as_array()?.iter().map(|instance| instance["index_key"].as_u64());
+        addresses.extend(keys.map(|key| key.map_or_else(|| LAST.to_owned(), address_of)));
+    }
+    Some(addresses)
 }

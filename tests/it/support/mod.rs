@@ -13,6 +13,7 @@ pub mod project;
 pub mod registry;
 mod sandbox;
 pub mod signer;
+pub mod stalled;
 pub mod terminal;
 pub mod tls;
 

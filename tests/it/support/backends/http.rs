@@ -44,6 +44,10 @@ impl Http {
         let server = Server::start(move |mut request| {
             let mut body = Vec::new();
             let _ = request.as_reader().read_to_end(&mut body);
+            // Like any real server, it stores no upload that a kill has cut short.
+            if request.body_length().is_some_and(|length| body.len() < length) {
+                return reply(request, 400, "the body is incomplete");
+            }
             let method = request.method().to_string();
             while method == "GET" && inner.lock().unwrap().is_stalling() {
                 std::thread::sleep(Duration::from_millis(20));
