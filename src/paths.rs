@@ -9,6 +9,12 @@ pub struct Paths {
     /// `TFSHIM_HOME`.
     pub data: PathBuf,
     pub config_file: PathBuf,
+    /// The session bus's address on Linux, and the login keychain's file on macOS.
+    pub keychain: Option<String>,
+    /// Outside the data, and outside the settings, which people commit.
+    state: PathBuf,
+    /// Whether `TFSHIM_HOME` is set.
+    is_data_chosen: bool,
 }
 
 impl Paths {
@@ -16,7 +22,17 @@ impl Paths {
         Self {
             data: env.path("TFSHIM_HOME").unwrap_or_else(|| xdg_data_home(env).join("tfshim")),
             config_file: xdg_config_home(env).join("tfshim/config.toml"),
+            keychain: keychain(env),
+            state: xdg(env, "XDG_STATE_HOME", ".local/state").join("tfshim"),
+            is_data_chosen: env.get("TFSHIM_HOME").is_some(),
         }
+    }
+
+    /// Where a secret key is kept without a keychain, the preferred directory first. Where `TFSHIM_HOME` is set,
+    /// as in CI, nothing else may outlive the job.
+    pub fn key_dirs(&self) -> [PathBuf; 2] {
+        let (inside, outside) = (self.store("keys"), self.state.clone());
+        if self.is_data_chosen { [inside, outside] } else { [outside, inside] }
     }
 
     /// One of the stores in `TFSHIM_HOME`. The last component is its format version, so a release
@@ -34,6 +50,18 @@ impl Paths {
     pub fn shims(&self) -> PathBuf {
         self.data.join("shims")
     }
+}
+
+fn keychain(env: &Env) -> Option<String> {
+    if cfg!(target_os = "macos") {
+        return Some(env.home()?.join("Library/Keychains/login.keychain-db").to_str()?.to_owned());
+    }
+    let default_bus = || {
+        let dir =
+            percent_encoding::utf8_percent_encode(env.text("XDG_RUNTIME_DIR")?, percent_encoding::NON_ALPHANUMERIC);
+        Some(format!("unix:path={dir}/bus"))
+    };
+    env.text("DBUS_SESSION_BUS_ADDRESS").map(str::to_owned).or_else(default_bus)
 }
 
 pub fn xdg_config_home(env: &Env) -> PathBuf {

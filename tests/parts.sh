@@ -29,7 +29,7 @@ for_the_tests=(
   zsh fish age age-keygen zstd make initdb postgres consul moto_server
 )
 if [ "$os" = linux ]; then
-  for_the_tests+=(az node azurite-blob etcd kube-apiserver)
+  for_the_tests+=(az node azurite-blob etcd kube-apiserver dbus-daemon dbus-send gnome-keyring-daemon secret-tool)
 fi
 
 die() {
@@ -146,6 +146,30 @@ python_tool() { # PROGRAM REQUIREMENT...
   mv "$stage/$program" "$parts/bin/$program"
 }
 
+# The system's own, or else unpacked from its packages, with the libraries that it lacks. Nothing is installed.
+debian_tool() { # PROGRAM PACKAGE
+  local root=$parts/deb-$2 found packages deb
+  if found=$(command -v "$1"); then
+    ln -sf "$found" "$parts/bin/$1"
+    return
+  fi
+  command -v apt-get >/dev/null || die "install $1 with your package manager, and run this again"
+  # Lists of its own, so that it needs no root and works where they were never fetched.
+  local apt=(apt-get -q -o "Dir::State::Lists=$stage/lists" -o "Dir::Cache=$stage/cache" -o "APT::Sandbox::User=$(id -un)")
+  mkdir -p "$stage/lists/partial" "$stage/cache"
+  "${apt[@]}" update || die "cannot read the lists of packages"
+  mapfile -t packages < <("${apt[@]}" install -s --no-install-recommends "$2" | awk '$1 == "Inst" { print $2 }')
+  (cd "$stage" && "${apt[@]}" download "${packages[@]}") || die "cannot download $2"
+  rm -rf "$root"
+  for deb in "$stage"/*.deb; do
+    dpkg-deb -x "$deb" "$root"
+  done
+  found=$root/usr/lib/$(uname -m)-linux-gnu:$root/lib/$(uname -m)-linux-gnu
+  printf '#!/bin/sh\nLD_LIBRARY_PATH=%q exec %q "$@"\n' "$found" "$root/usr/bin/$1" >"$stage/$1"
+  chmod +x "$stage/$1"
+  mv "$stage/$1" "$parts/bin/$1"
+}
+
 node_js() {
   if command -v npm >/dev/null; then
     ln -sf "$(node -p process.execPath)" "$parts/bin/node"
@@ -192,6 +216,10 @@ fetch() { # PART PATH
     moto_server) python_tool "$part" 'moto[s3,dynamodb]==5.2.7' flask flask-cors ;;
     az) python_tool "$part" azure-cli==2.91.0 ;;
     pre-commit) python_tool "$part" pre-commit==4.7.0 ;;
+    dbus-daemon) debian_tool "$part" dbus-daemon ;;
+    dbus-send) debian_tool "$part" dbus-bin ;;
+    gnome-keyring-daemon) debian_tool "$part" gnome-keyring ;;
+    secret-tool) debian_tool "$part" libsecret-tools ;;
     node) node_js ;;
     azurite-blob) azurite ;;
     actionlint) conda_tool "$part" actionlint=1.7.12 ;;

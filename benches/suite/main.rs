@@ -1,5 +1,6 @@
 //! Every published figure, each beside its baseline in the same run: `benches/run.sh [GROUP...]`.
 
+mod encryption;
 mod measure;
 mod output;
 mod providers;
@@ -16,11 +17,12 @@ use measure::Report;
 
 type Group = (&'static str, fn(&mut Report));
 
-const GROUPS: [Group; 7] = [
+const GROUPS: [Group; 8] = [
     ("versions", versions::run),
     ("providers", providers::run),
     ("init", providers::run_warm),
     ("state", state::run),
+    ("encryption", encryption::run),
     ("output", output::run),
     ("review", review::run),
     ("recorder", recorder::run),

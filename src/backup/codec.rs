@@ -4,10 +4,10 @@ use std::fs::File;
 use std::io::{self, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use tempfile::NamedTempFile;
 
-use super::keys::{Identity, Recipients};
+use super::keys::{Identity, Recipient};
 use crate::{fs, ui};
 
 pub const CLEAR: &str = ".tfstate.zst";
@@ -34,7 +34,7 @@ pub struct Object {
 }
 
 impl Writer {
-    pub fn new(dir: &Path, recipients: &Recipients) -> Result<Self> {
+    pub fn new(dir: &Path, recipients: &[Recipient]) -> Result<Self> {
         let staged = fs::stage(dir)?;
         let file = staged.as_file().try_clone()?;
         let sink = if recipients.is_empty() {
@@ -87,7 +87,7 @@ impl Write for Sink {
     }
 }
 
-pub fn encryptor(recipients: &Recipients) -> Result<age::Encryptor> {
+pub fn encryptor(recipients: &[Recipient]) -> Result<age::Encryptor> {
     Ok(age::Encryptor::with_recipients(recipients.iter().map(AsRef::as_ref))?)
 }
 
@@ -95,19 +95,20 @@ pub fn is_encrypted(object: &Path) -> bool {
     fs::file_name(object).ends_with(ENCRYPTED)
 }
 
-/// The state's own bytes.
-pub fn open(object: &Path, identities: &[Identity]) -> Result<Box<dyn Read>> {
-    if is_encrypted(object) {
-        Ok(Box::new(zstd::Decoder::new(decrypt(object, identities)?)?))
-    } else {
-        Ok(Box::new(zstd::Decoder::new(fs_err::File::open(object)?)?))
-    }
+/// The name that this object has once it is encrypted.
+pub fn encrypted_name(object: &Path) -> PathBuf {
+    if is_encrypted(object) { object.to_owned() } else { object.with_added_extension("age") }
 }
 
-pub fn decrypt(file: &Path, identities: &[Identity]) -> Result<impl Read + use<>> {
-    age::Decryptor::new_buffered(BufReader::new(fs_err::File::open(file)?))
-        .and_then(|decryptor| decryptor.decrypt(identities.iter().map(|identity| identity.as_ref() as _)))
-        .with_context(|| format!("the key in backups.identity does not open {}", ui::path(file)))
+/// The state's own bytes, from the compressed ones.
+pub fn unpack(compressed: impl Read + 'static) -> Result<Box<dyn Read>> {
+    Ok(Box::new(zstd::Decoder::new(compressed)?))
+}
+
+/// The compressed bytes.
+pub fn decrypt(file: &Path, identities: &[Identity]) -> Result<impl Read + use<>, age::DecryptError> {
+    let decryptor = age::Decryptor::new_buffered(BufReader::new(fs_err::File::open(file)?))?;
+    decryptor.decrypt(identities.iter().map(|identity| identity.as_ref() as _))
 }
 
 /// Whether the content has the checksum that the object is named by.

@@ -1,134 +1,154 @@
-//! Turns encryption on: finds or makes a key, writes the settings, and encrypts what is stored in clear.
+//! Encrypts snapshots that are already stored: those left in clear, and those written to a key that was gone.
 //!
-//! It goes in that order, so that a kill leaves nothing encrypted to a key that was never saved, and a second
-//! run takes up where the first one stopped.
+//! A file is replaced only by a copy that has been read back and is on disk, so a kill at any point loses nothing.
 
 use std::fs::File;
-use std::io::Read;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
 
 use anyhow::{Context as _, Result, bail, ensure};
-use serde::Serialize;
 
-use super::keys::{self, Identity, Recipients};
-use super::{History, codec};
-use crate::config::edit::UserFile;
-use crate::config::{Config, IDENTITY, RECIPIENTS, Source};
-use crate::context::Context;
-use crate::process::check_interrupt;
+use super::default_key::{self, Presence};
+use super::keys::{self, Encryption};
+use super::{History, codec, keychain};
+use crate::paths::Paths;
+use crate::run::Notices;
 use crate::{fs, ui};
 
-/// Beside the settings, because a key that lay with the snapshots would be copied with them.
-const KEY_FILE: &str = "key.txt";
-const AGE_HEADER: &[u8] = b"age-encryption.org/";
+const ZSTD_MAGIC: [u8; 4] = [0x28, 0xb5, 0x2f, 0xfd];
 
-#[derive(Debug, Serialize)]
-pub struct Keys {
-    pub recipients: Vec<String>,
-    /// The file on this machine that opens what is encrypted to them, if one is known.
-    pub identity: Option<PathBuf>,
-    pub created_key: bool,
-}
+/// How long after the keychain was asked a command may still wait for it. Most runs take longer than this anyway.
+pub const KEYCHAIN_GRACE: Duration = Duration::from_millis(500);
 
-impl Keys {
-    /// Those that are given, else those that are configured, else a new one.
-    pub fn choose(config: &Config, given: &[String], settings_file: &Path) -> Result<Self> {
-        let default_file = settings_file.with_file_name(KEY_FILE);
-        let configured = config.backups.identity.clone();
-        let (recipients, origin) = match given {
-            [] => (config.backups.recipients.clone(), format!("backups.recipients ({})", config.source(RECIPIENTS))),
-            _ => (given.iter().map(|key| key.trim().to_owned()).collect(), "the command line".to_owned()),
-        };
-        if recipients.is_empty() {
-            let created_key = configured.is_none() && default_file.symlink_metadata().is_err();
-            if created_key {
-                keys::generate(&default_file)?;
-            }
-            let identity = configured.unwrap_or(default_file);
-            return Ok(Self { recipients: keys::public_keys(&identity)?, identity: Some(identity), created_key });
-        }
-        // age refuses to mix its two kinds of key.
-        codec::encryptor(&keys::parse_recipients(&recipients, &origin)?)?;
-        let opens =
-            |file: &PathBuf| keys::public_keys(file).is_ok_and(|own| own.iter().any(|key| recipients.contains(key)));
-        let identity = Some(configured.unwrap_or(default_file)).filter(opens);
-        Ok(Self { recipients, identity, created_key: false })
+/// The objects that this process has encrypted to the default key.
+static WRITTEN: Mutex<Vec<(History, PathBuf)>> = Mutex::new(Vec::new());
+
+/// Ends the work early, with an error.
+pub type MayGoOn<'a> = &'a dyn Fn() -> io::Result<()>;
+
+/// Encrypts the history's clear snapshots, and returns how many there were. One that fails holds up no other.
+pub fn clear_snapshots(history: &History, encryption: &Encryption, may_go_on: MayGoOn) -> Result<usize> {
+    for staged in fs::list(&history.objects()).iter().filter(|path| is_staged_in_clear(path)) {
+        fs::remove(staged)?;
     }
-
-    /// Encrypts the history's clear snapshots, and returns how many there were.
-    pub fn encrypt(&self, history: &History) -> Result<usize> {
-        let recipients = keys::parse_recipients(&self.recipients, "the recipients")?;
-        let identities = self.identity.as_deref().map(keys::identities_in).transpose()?;
-        let files = history.object_files();
-        let is_clear = |hash: &str| files.get(hash).is_some_and(|file| !codec::is_encrypted(file));
-        let count = history.ids().iter().filter(|id| is_clear(id.hash())).count();
-        // A killed run left these, or a run that started with the old settings is writing them.
-        for staged in fs::list(&history.objects()).iter().filter(|path| is_staged_in_clear(path)) {
-            fs::remove(staged)?;
-        }
-        for clear in history.object_files().into_values().filter(|file| !codec::is_encrypted(file)) {
-            check_interrupt()?;
-            let _lock = history.lock()?;
-            encrypt_object(&clear, &recipients, identities.as_deref())
-                .with_context(|| format!("{} is still in clear", ui::path(&clear)))?;
-        }
-        Ok(count)
+    let mut objects = history.clear_objects();
+    if objects.is_empty() {
+        return Ok(0);
     }
-}
-
-/// Makes encryption the rule on this machine.
-pub fn turn_on(ctx: &Context, given: &[String]) -> Result<Keys> {
-    let config = Config::of_user(&ctx.env, &ctx.paths);
-    let mut file = UserFile::open(&ctx.paths)?;
-    // A new key would hide the mistake, and the key that was meant would open nothing.
-    if given.is_empty()
-        && let Some(doubt) = config.doubt_about_encryption()
+    // A clear copy does not give way to one that may never open.
+    if *encryption == Encryption::DefaultKey
+        && let (_, Presence::Unknown(cause)) = default_key::confirmed(history.paths(), keychain::TIME_LIMIT)?
     {
-        bail!("nothing was encrypted; first mend this: {}", doubt.reason);
+        bail!(KeyUnavailable(cause));
     }
-    let keys = Keys::choose(&config, given, &ctx.paths.config_file)?;
-    let is_in_file = |key| matches!(config.source(key), Source::File { .. });
-    let has_recipients = is_in_file(RECIPIENTS) && config.backups.recipients == keys.recipients;
-    let has_identity = is_in_file(IDENTITY) && config.backups.identity.is_some();
-    let new_identity = if has_identity { None } else { keys.identity.as_ref() };
-    if !has_recipients {
-        file.set_recipients(&keys.recipients);
+    let count = history.count_clear();
+    objects.sort_by_cached_key(|object| fs::disk_use(object));
+    let mut result = Ok(count);
+    for clear in objects {
+        may_go_on()?;
+        let encrypted = encrypt_object(history, &clear, encryption, may_go_on);
+        // It may have been pruned meanwhile, or encrypted by another run.
+        if let (Err(error), true, true) = (encrypted, clear.exists(), result.is_ok()) {
+            result = Err(error.context(format!("{} is still in clear", ui::path(&clear))));
+        }
     }
-    if let Some(identity) = new_identity {
-        // The settings may be shared between machines whose homes differ.
-        file.set_identity(&match ctx.env.home().and_then(|home| identity.strip_prefix(home).ok()) {
-            Some(inside) => format!("~/{}", inside.display()),
-            None => identity.display().to_string(),
-        });
+    result
+}
+
+#[derive(Debug)]
+pub struct KeyUnavailable(keychain::Unavailable);
+
+impl std::fmt::Display for KeyUnavailable {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "clear snapshots are encrypted only while their key is to be had, and {}", self.0)
     }
-    if !has_recipients || new_identity.is_some() {
-        file.save().context("nothing was encrypted, because the settings cannot be saved")?;
+}
+
+impl std::error::Error for KeyUnavailable {}
+
+pub(super) fn note_written(history: &History, object: PathBuf) {
+    let mut written = WRITTEN.lock().unwrap_or_else(PoisonError::into_inner);
+    // Each checkpoint removes the one before.
+    written.retain(|(_, earlier)| *earlier != object && earlier.exists());
+    written.push((history.clone(), object));
+}
+
+/// If the default key has turned out to be gone, moves this process's snapshots to the new one. Then tells the user
+/// what is new about the key. `patience` is counted from when the keychain was asked.
+pub fn confirm_key(paths: &Paths, patience: Duration, notices: &mut Notices) {
+    let written = WRITTEN.lock().unwrap_or_else(PoisonError::into_inner).clone();
+    if written.is_empty() {
+        return;
     }
-    Ok(keys)
+    let confirmed = default_key::confirmed(paths, patience);
+    let Some((key, _)) = notices.tolerate("the key to the snapshots is gone", confirmed) else { return };
+    if default_key::has_changed() {
+        WRITTEN.lock().unwrap_or_else(PoisonError::into_inner).retain(|(_, new)| written.iter().all(|it| it.1 != *new));
+        for (history, object) in written.iter().filter(|(_, object)| object.exists()) {
+            let content = || Ok(codec::decrypt(object, &[keys::process_key().identity()])?);
+            let moved = replace(history, object, content, &Encryption::DefaultKey, &|| Ok(()));
+            notices.tolerate("a snapshot of this run is left with the key that is gone", moved);
+        }
+    }
+    notices.extend(default_key::news(paths, &key));
 }
 
 /// The compressed bytes are wrapped as they are, so even a damaged snapshot loses nothing more.
-fn encrypt_object(clear: &Path, recipients: &Recipients, identities: Option<&[Identity]>) -> Result<()> {
-    let encrypted = clear.with_added_extension("age");
-    // It was pruned meanwhile, or its encrypted twin is the better copy.
-    if !clear.exists() || (encrypted.exists() && !codec::is_whole(clear, codec::open(clear, &[])?)) {
+fn encrypt_object(history: &History, clear: &Path, encryption: &Encryption, may_go_on: MayGoOn) -> Result<()> {
+    let has_better_twin =
+        codec::encrypted_name(clear).exists() && !codec::is_whole(clear, codec::unpack(fs_err::File::open(clear)?)?);
+    if has_better_twin {
         return fs::remove(clear);
     }
-    let staged = fs::stage(clear.parent().unwrap_or(clear))?;
-    let mut stream = codec::encryptor(recipients)?.wrap_output(staged.as_file())?;
-    std::io::copy(&mut fs_err::File::open(clear)?, &mut stream)?;
-    // A snapshot whose description is lost is dated by this.
-    stream.finish()?.set_modified(clear.metadata()?.modified()?)?;
-    if let Some(identities) = identities {
-        let read_back = fs::sha256_of(codec::decrypt(staged.path(), identities)?)?;
-        ensure!(read_back == fs::sha256_of(fs_err::File::open(clear)?)?, "its encrypted copy does not read back");
-    }
-    fs::commit(staged, &encrypted)?;
-    fs::remove(clear)
+    replace(history, clear, || Ok(fs_err::File::open(clear)?), encryption, may_go_on)
 }
 
-fn is_staged_in_clear(path: &Path) -> bool {
-    let mut start = [0; AGE_HEADER.len()];
+/// Puts an encrypted copy of `content`, which is read from `object`, in that file's place.
+fn replace<R: Read>(
+    history: &History,
+    object: &Path,
+    content: impl Fn() -> Result<R>,
+    encryption: &Encryption,
+    may_go_on: MayGoOn,
+) -> Result<()> {
+    let (recipients, reader) = encryption.recipients_and_reader(history.paths())?;
+    let staged = fs::stage(&history.objects())?;
+    let mut stream = codec::encryptor(&recipients)?.wrap_output(staged.as_file())?;
+    io::copy(&mut Stoppable(content()?, may_go_on), &mut stream)?;
+    // A snapshot whose description is lost gets its ID from this time.
+    stream.finish()?.set_modified(object.metadata()?.modified()?)?;
+    let read_back = fs::sha256_of(Stoppable(codec::decrypt(staged.path(), &[reader])?, may_go_on))?;
+    ensure!(read_back == fs::sha256_of(Stoppable(content()?, may_go_on))?, "its encrypted copy does not read back");
+    fs::sync(staged.as_file())?;
+
+    let _lock = history.lock()?;
+    // A snapshot that was pruned meanwhile must not come back.
+    if object.exists() {
+        let encrypted = codec::encrypted_name(object);
+        staged.persist(&encrypted).with_context(|| format!("cannot write {}", ui::path(&encrypted)))?;
+        fs::sync_path(&history.objects())?;
+        if encrypted != object {
+            fs::remove(object)?;
+        }
+    }
+    Ok(())
+}
+
+/// What a killed run left half-written, before there was encryption.
+pub(super) fn is_staged_in_clear(path: &Path) -> bool {
+    let mut start = [0; ZSTD_MAGIC.len()];
     fs::file_name(path).starts_with(fs::STAGED_PREFIX)
-        && (File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_err() || start != AGE_HEADER)
+        && File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
+        && start == ZSTD_MAGIC
+}
+
+struct Stoppable<'a, R>(R, MayGoOn<'a>);
+
+impl<R: Read> Read for Stoppable<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.1()?;
+        self.0.read(buffer)
+    }
 }

@@ -66,7 +66,7 @@ impl Errored {
             None if lineage.is_some_and(differs) => {
                 let itself = StateRef::file(&self.path, &backup.state.workspace);
                 backup
-                    .objection()
+                    .why_no_copy()
                     .is_none()
                     .then(|| self.archive(&StateBackup { state: &itself, ..*backup }, notices))
                     .flatten()
@@ -115,7 +115,7 @@ impl Errored {
         if let Some(id) = self.archived_in(&backup.history()) {
             return Some(id);
         }
-        if !backup.ctx.config.backups.enabled || backup.objection().is_some() {
+        if !backup.ctx.config.backups.enabled || backup.why_no_copy().is_some() {
             return None;
         }
         let file = fs_err::File::open(&self.path).map_err(Into::into);

@@ -13,18 +13,23 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context as _, Result, anyhow};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::clock;
 use super::codec::{self, Object};
+use super::keys::Identities;
 use super::reader::Reader;
+use super::{clock, encrypt, upkeep};
 use crate::config::Config;
+use crate::context::Context;
 use crate::paths::Paths;
 use crate::process::check_interrupt;
+use crate::project::StateRef;
 use crate::run::SnapshotId;
 use crate::terraform::state::Summary;
 use crate::{fs, ui};
@@ -32,6 +37,8 @@ use crate::{fs, ui};
 #[derive(Clone, Debug)]
 pub struct History {
     dir: PathBuf,
+    /// For finding the keys.
+    paths: Arc<Paths>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -39,7 +46,7 @@ pub struct History {
 pub struct Snapshot {
     pub id: SnapshotId,
     pub created: Timestamp,
-    /// Set if `created` was corrected. The clock that did so may have been the wrong one.
+    /// The original time, if `created` was corrected. It is kept because the correcting clock may itself be wrong.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub first_dated: Option<Timestamp>,
     pub command: String,
@@ -86,11 +93,29 @@ impl Snapshot {
 
 impl History {
     pub fn of(paths: &Paths, state_key: &str) -> Self {
-        Self { dir: paths.store("backups").join(state_key) }
+        Self { dir: paths.store("backups").join(state_key), paths: Arc::new(paths.clone()) }
     }
 
     pub fn all(paths: &Paths) -> Vec<Self> {
-        fs::list(&paths.store("backups")).into_iter().filter(|dir| dir.is_dir()).map(|dir| Self { dir }).collect()
+        Self::in_dirs(paths, fs::list(&paths.store("backups")))
+    }
+
+    /// Also those that release 0.1.0 filed under another key, and that have been set aside.
+    pub fn all_with_released(paths: &Paths) -> Vec<Self> {
+        let set_aside = fs::list(&paths.store("released")).into_iter().flat_map(|key| fs::list(&key));
+        let mut released = Self::in_dirs(paths, set_aside.map(|dir| dir.join("backups")));
+        // Once a state has inherited the objects, only descriptions are left there.
+        released.retain(|history| !fs::list(&history.objects()).is_empty());
+        [Self::all(paths), released].concat()
+    }
+
+    fn in_dirs(paths: &Paths, dirs: impl IntoIterator<Item = PathBuf>) -> Vec<Self> {
+        let paths = Arc::new(paths.clone());
+        dirs.into_iter().filter(|dir| dir.is_dir()).map(|dir| Self { dir, paths: paths.clone() }).collect()
+    }
+
+    pub(super) fn paths(&self) -> &Paths {
+        &self.paths
     }
 
     pub fn dir(&self) -> &Path {
@@ -127,13 +152,47 @@ impl History {
             .collect()
     }
 
-    pub fn has_encrypted(&self) -> bool {
-        fs::list(&self.objects()).iter().any(|object| codec::is_encrypted(object))
+    pub(super) fn clear_objects(&self) -> Vec<PathBuf> {
+        self.object_files().into_values().filter(|object| !codec::is_encrypted(object)).collect()
+    }
+
+    /// Also one that a killed run left half-written.
+    pub fn has_clear_copy(&self) -> bool {
+        let is_clear = |path: &PathBuf| fs::file_name(path).get(64..) == Some(codec::CLEAR);
+        fs::list(&self.objects()).iter().any(|path| is_clear(path) || encrypt::is_staged_in_clear(path))
+    }
+
+    /// How many snapshots are stored in clear.
+    pub fn count_clear(&self) -> usize {
+        let objects = self.object_files();
+        self.ids().iter().filter(|id| objects.get(id.hash()).is_some_and(|it| !codec::is_encrypted(it))).count()
+    }
+
+    /// The settings that hold in the directory where the state was last used.
+    pub fn settings(&self, ctx: &Context) -> Config {
+        match self.last_description().filter(|snapshot| Path::new(&snapshot.dir).is_absolute()) {
+            Some(snapshot) => ctx.at(Path::new(&snapshot.dir)).config,
+            None => Config::of_user(&ctx.env, &ctx.paths),
+        }
+    }
+
+    /// The state's label, if it is remote and has copies here although `backups.remote` is false for it.
+    pub fn unwanted_remote_state(&self, ctx: &Context) -> Option<String> {
+        // A local state's label is its absolute path.
+        let label = self.last_description()?.state;
+        let has_copies = !label.starts_with('/') && !self.object_files().is_empty();
+        let is_current = || StateRef::current(ctx).is_ok_and(|state| state.label == label);
+        let is_unwanted = || !self.settings(ctx).backups.remote || (!ctx.config.backups.remote && is_current());
+        (has_copies && is_unwanted()).then_some(label)
+    }
+
+    fn last_description(&self) -> Option<Snapshot> {
+        self.ids().iter().rev().filter_map(|id| self.stored_description(id)).find(|it| !it.state.is_empty())
     }
 
     /// For going through many snapshots, where the methods below would list the directory again for each.
     pub fn reader<'a>(&'a self, config: &'a Config) -> Reader<'a> {
-        Reader::new(self, config)
+        Reader::new(self, Rc::new(Identities::new(&self.paths, config)))
     }
 
     pub fn describe(&self, id: &SnapshotId, config: &Config) -> Snapshot {
@@ -167,9 +226,23 @@ impl History {
         let ids = self.correct_dates(snapshot.created)?;
         let path = |extension: &str| self.objects().join(format!("{}{extension}", snapshot.sha256));
         // Written even if it is there: that heals a damaged copy, and follows a change of recipients.
-        fs::commit(object.staged, &path(object.extension))?;
-        if object.extension == codec::ENCRYPTED {
+        let file = path(object.extension);
+        // A checkpoint is replaced within a second, so a second sync for its name would only slow the apply.
+        let must_sync_name = snapshot.phase != Phase::Checkpoint;
+        let put_in_place = || -> Result<()> {
+            fs::sync(object.staged.as_file())?;
+            object.staged.persist(&file)?;
+            if must_sync_name {
+                fs::sync_path(&self.objects())?;
+            }
+            Ok(())
+        };
+        put_in_place().with_context(|| format!("cannot write {}", ui::path(&file)))?;
+        if codec::is_encrypted(&file) {
             fs::remove(&path(codec::CLEAR))?;
+        }
+        if !self.clear_objects().is_empty() {
+            upkeep::note_clear_copy(&self.paths);
         }
         if let Some(newest) = ids.last().filter(|id| id.holds(&snapshot.sha256))
             && let Some(described) = self.stored_description(newest)
@@ -181,7 +254,8 @@ impl History {
         }
         snapshot.id =
             SnapshotId::new(clock::after(ids.last().and_then(SnapshotId::time), snapshot.created), &snapshot.sha256);
-        fs::write_json(&self.description(&snapshot.id), &snapshot)?;
+        // Not synced: if a power cut loses it, the snapshot is described again from its object.
+        fs::write_json_unsynced(&self.description(&snapshot.id), &snapshot)?;
         Ok(snapshot.id)
     }
 

@@ -7,20 +7,25 @@ mod checkpoint;
 mod clock;
 mod codec;
 mod crashes;
+pub mod default_key;
 pub mod encrypt;
 pub mod errored;
 mod history;
-mod keys;
+pub mod keychain;
+pub mod keys;
 mod lineage;
 pub mod migration;
-mod objection;
+mod no_copy;
 pub mod observers;
 mod reader;
 pub mod restore;
 pub mod retention;
+mod secret_key;
 mod source;
+mod upkeep;
 
 use std::io::Read;
+use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
 
@@ -28,10 +33,10 @@ pub use alias::Alias;
 pub use codec::is_encrypted;
 pub use crashes::{Crashes, Unfinished};
 pub use history::{History, Phase, Snapshot};
-pub use keys::parse_recipients;
-pub use keys::recipients;
+pub use keys::Encryption;
 pub use lineage::Lineages;
-pub use reader::Damaged;
+pub use reader::{Damaged, NoKey, Reader};
+pub use upkeep::Upkeep;
 
 use crate::context::Context;
 use crate::driver::Binary;
@@ -40,9 +45,9 @@ use crate::run::journal::{Journal, Liveness, OpenRun};
 use crate::run::{Backup, Facts, Notice, Notices, Reading, SnapshotId};
 use crate::terraform::local_lock;
 use crate::terraform::state::{Content, Flaw, SIZE_LIMIT};
-use crate::{fs, ui};
+use crate::ui;
 use capture::Capture;
-use objection::Objection;
+use no_copy::NoCopy;
 
 /// Takes the snapshots of one state for one command.
 #[derive(Clone, Copy)]
@@ -63,8 +68,8 @@ impl<'a> StateBackup<'a> {
     }
 
     /// Why no copy of this state may be stored, with the fix.
-    pub fn objection(&self) -> Option<String> {
-        Objection::to(self).map(|objection| objection.to_string())
+    pub fn why_no_copy(&self) -> Option<String> {
+        NoCopy::of(self).map(|reason| reason.to_string())
     }
 
     /// The snapshot around a run, as the settings ask for it.
@@ -82,18 +87,21 @@ impl<'a> StateBackup<'a> {
         if self.state.is_hosted() {
             return Ok(Backup::NotRead);
         }
-        let objection = if settings.enabled { Objection::to(self) } else { Some(Objection::Disabled) };
-        if let Some(objection) = objection {
+        let reason = if settings.enabled { NoCopy::of(self) } else { Some(NoCopy::Disabled) };
+        if let Some(reason) = reason {
             if is_required {
-                return Err(refuse(objection.to_string()));
+                return Err(refuse(reason.to_string()));
             }
-            notices.extend(self.notice_of(&objection));
+            notices.extend(self.notice_of(&reason));
             return Ok(match self.state.path() {
                 Some(_) => self.look().map_or(Backup::NotRead, Backup::NotStored),
                 None => Backup::NotRead,
             });
         }
-        if is_required && self.is_in_other_hands() {
+        if phase == Phase::Before {
+            notices.extend(self.notice_of_unusable_key());
+        }
+        if is_required && self.is_locked_by_stranger() {
             return Err(refuse("another Terraform holds its lock, and may change it; wait until that ends".to_owned()));
         }
         if let Backup::Stored(_, reading) = earlier
@@ -105,7 +113,7 @@ impl<'a> StateBackup<'a> {
             Ok(None) => return Ok(Backup::NotStored(Reading::absent())),
             Ok(Some(Capture { reading: reading @ Reading { content: Content::Torn(flaw), .. }, .. })) => {
                 let error = match self.state.path() {
-                    // The check for crashes speaks of a torn file, and any other flaw was named before the run.
+                    // The check for crashes reports a torn file. Any other flaw is reported once, before the run.
                     Some(_) if !is_required && (flaw == Flaw::CutShort || phase != Phase::Before) => {
                         return Ok(Backup::NotStored(reading));
                     }
@@ -117,7 +125,7 @@ impl<'a> StateBackup<'a> {
                 };
                 (Backup::NotStored(reading), error)
             }
-            // On a full disk the content is still known.
+            // If storing fails, as on a full disk, what was read is still of use to the guard.
             Ok(Some(mut capture)) => match self.store(&mut capture, phase, notices) {
                 Ok(id) => return Ok(Backup::new(capture.reading, id)),
                 Err(error) => (Backup::NotStored(capture.reading), error),
@@ -132,7 +140,7 @@ impl<'a> StateBackup<'a> {
     }
 
     /// Whether a local state is locked by a run that will leave no snapshot of its result.
-    fn is_in_other_hands(&self) -> bool {
+    fn is_locked_by_stranger(&self) -> bool {
         let is_locked =
             self.state.path().is_some_and(|path| local_lock::holder(path).is_ok_and(|holder| holder.is_some()));
         let is_running = |open: &OpenRun| matches!(open.liveness, Liveness::Running { .. });
@@ -141,13 +149,15 @@ impl<'a> StateBackup<'a> {
 
     /// Reads the state and stores it if it is whole.
     pub fn take(&self, phase: Phase, notices: &mut Notices) -> Result<Backup> {
-        if let Some(objection) = self.objection() {
-            return Err(anyhow!(objection));
+        if let Some(reason) = self.why_no_copy() {
+            return Err(anyhow!(reason));
         }
         let Some(mut capture) = source::read(self, &mut |reader| self.capture(reader))? else {
             return Ok(Backup::NotStored(Reading::absent()));
         };
+        notices.extend(self.notice_of_unusable_key());
         let id = self.store(&mut capture, phase, notices)?;
+        encrypt::confirm_key(&self.ctx.paths, encrypt::KEYCHAIN_GRACE, notices);
         Ok(Backup::new(capture.reading, id))
     }
 
@@ -170,16 +180,20 @@ impl<'a> StateBackup<'a> {
     }
 
     fn capture(&self, reader: &mut dyn Read) -> Result<Capture> {
-        let writer = match self.objection() {
-            Some(objection) => Err(anyhow!(objection)),
-            None => recipients(&self.ctx.config).and_then(|keys| codec::Writer::new(&self.history().objects(), &keys)),
+        let writer = match self.why_no_copy() {
+            Some(reason) => Err(anyhow!(reason)),
+            None => Encryption::of(&self.ctx.config)
+                .recipients(&self.ctx.paths)
+                .and_then(|keys| codec::Writer::new(&self.history().objects(), &keys)),
         };
         Capture::read(reader, Some(writer))
     }
 
     /// Stores these bytes as a version of the state, if they are a whole one.
     fn keep(&self, bytes: &mut dyn Read, phase: Phase, notices: &mut Notices) -> Result<Option<SnapshotId>> {
-        self.store(&mut self.capture(bytes)?, phase, notices)
+        let id = self.store(&mut self.capture(bytes)?, phase, notices)?;
+        encrypt::confirm_key(&self.ctx.paths, encrypt::KEYCHAIN_GRACE, notices);
+        Ok(id)
     }
 
     fn store(&self, capture: &mut Capture, phase: Phase, notices: &mut Notices) -> Result<Option<SnapshotId>> {
@@ -188,7 +202,6 @@ impl<'a> StateBackup<'a> {
             return Ok(None);
         };
         let history = self.history();
-        let is_first = self.state.path().is_none() && history.ids().is_empty();
         let snapshot = Snapshot {
             command: self.command.to_owned(),
             phase,
@@ -200,40 +213,29 @@ impl<'a> StateBackup<'a> {
         let id = history.add(writer?.finish()?, snapshot)?;
         notices.tolerate("the history was not updated", Lineages::of(self.ctx, self.state).note_seen(&summary.lineage));
         ui::debug(|| format!("snapshot {id} holds {}", self.state.label));
-        if is_first && !keys::are_configured(&self.ctx.config) {
-            notices.extend(self.notice_of_clear_copies());
+        if Encryption::of(&self.ctx.config) == Encryption::DefaultKey {
+            let object = history.objects().join(format!("{}{}", capture.reading.sha256, codec::ENCRYPTED));
+            encrypt::note_written(&history, object);
+            encrypt::confirm_key(&self.ctx.paths, Duration::ZERO, notices);
         }
         Ok(Some(id))
     }
 
-    fn notice_of(&self, objection: &Objection) -> Option<Notice> {
+    fn notice_of(&self, reason: &NoCopy) -> Option<Notice> {
         let what = format!("no backup of {}", self.state.label);
-        ui::debug(|| format!("{what}: {objection}"));
-        match objection {
-            Objection::Disabled | Objection::RemoteIsOff(_) => None,
-            Objection::Doubt(doubt) if doubt.is_reported => None,
-            Objection::OpenTofuEncrypts => {
-                self.history().say_once("told-encrypted").then(|| Notice::note(format!("{what}: {objection}")))
-            }
-            Objection::Doubt(_) | Objection::HistoryIsEncrypted { .. } => {
-                Some(Notice::failed(&what, &anyhow!("{objection}")))
+        ui::debug(|| format!("{what}: {reason}"));
+        match reason {
+            NoCopy::Disabled | NoCopy::RemoteIsOff(_) => None,
+            NoCopy::RemoteMayBeOff(unapplied) if unapplied.is_reported => None,
+            NoCopy::RemoteMayBeOff(_) => Some(Notice::failed(&what, &anyhow!("{reason}"))),
+            NoCopy::OpenTofuEncrypts => {
+                self.history().say_once("told-encrypted").then(|| Notice::note(format!("{what}: {reason}")))
             }
         }
     }
 
-    /// Given once on a machine, however many states it works on.
-    fn notice_of_clear_copies(&self) -> Option<Notice> {
-        let mark = self.ctx.paths.store("notices").join("remote-copies");
-        if mark.exists() {
-            return None;
-        }
-        // If the mark cannot be written, the next state's first copy says it again.
-        let _ = fs::write_private(&mark, b"");
-        let (state, store) = (&self.state.label, ui::path(&self.ctx.paths.store("backups")));
-        let purge = self.state.tfshim(self.ctx, "backup purge");
-        let notice = Notice::note(format!("keeping copies of {state}, and of every remote state, in {store}"))
-            .with_remedy("Only you can read them, but they hold secrets. To encrypt them, run: tfshim backup encrypt")
-            .with_remedy(format_args!("To keep none, set backups.remote = false and run: {purge}"));
-        Some(notice)
+    fn notice_of_unusable_key(&self) -> Option<Notice> {
+        let error = Encryption::as_written(&self.ctx.config).err()?;
+        Some(Notice::failed("snapshots are encrypted to the default key instead", &error))
     }
 }

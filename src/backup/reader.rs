@@ -3,24 +3,24 @@
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::fmt;
-use std::io::Read;
+use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
-use anyhow::{Result, anyhow, ensure};
+use age::DecryptError;
+use anyhow::{Context, Result, bail, ensure};
 
 use super::capture::Capture;
-use super::keys::{self, Identity};
+use super::keys::Identities;
 use super::{History, Snapshot, codec, source};
-use crate::config::Config;
 use crate::run::SnapshotId;
 use crate::terraform::state::SIZE_LIMIT;
 use crate::ui;
 
 pub struct Reader<'a> {
     history: &'a History,
-    config: &'a Config,
     objects: OnceCell<BTreeMap<String, PathBuf>>,
-    identities: OnceCell<Result<Vec<Identity>>>,
+    identities: Rc<Identities<'a>>,
 }
 
 /// A snapshot that no key or setting will open.
@@ -35,9 +35,25 @@ impl fmt::Display for Damaged {
 
 impl std::error::Error for Damaged {}
 
+/// A snapshot that may well be whole, but whose key is not to be had.
+#[derive(Debug)]
+pub struct NoKey {
+    pub cause: String,
+    pub fix: &'static str,
+}
+
+impl fmt::Display for NoKey {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "the snapshot is encrypted, and {}; {}", self.cause, self.fix)
+    }
+}
+
+impl std::error::Error for NoKey {}
+
 impl<'a> Reader<'a> {
-    pub(super) fn new(history: &'a History, config: &'a Config) -> Self {
-        Self { history, config, objects: OnceCell::new(), identities: OnceCell::new() }
+    /// Readers of many histories share their identities, so that the keychain is asked once.
+    pub fn new(history: &'a History, identities: Rc<Identities<'a>>) -> Self {
+        Self { history, objects: OnceCell::new(), identities }
     }
 
     pub fn object(&self, id: &SnapshotId) -> Result<&Path> {
@@ -59,21 +75,33 @@ impl<'a> Reader<'a> {
     /// Reads the snapshot through once, and fails unless it has the checksum that it was stored under.
     pub fn verify(&self, id: &SnapshotId) -> Result<()> {
         let object = self.object(id)?;
-        ensure!(
-            codec::is_whole(object, self.open(id)?),
-            Damaged(format!("snapshot {id} is damaged ({})", ui::path(object)))
-        );
+        ensure!(codec::is_whole(object, self.open(id)?), damaged(id, object));
         Ok(())
     }
 
     pub fn open(&self, id: &SnapshotId) -> Result<Box<dyn Read>> {
         let object = self.object(id)?;
         if !codec::is_encrypted(object) {
-            return codec::open(object, &[]);
+            match fs_err::File::open(object) {
+                // It has been encrypted since the directory was listed.
+                Err(error) if error.kind() == ErrorKind::NotFound => {}
+                file => return codec::unpack(file?),
+            }
         }
-        match self.identities.get_or_init(|| keys::identities(self.config)) {
-            Ok(identities) => codec::open(object, identities),
-            Err(error) => Err(anyhow!("{error:#}")),
+        let object = &codec::encrypted_name(object);
+        let decrypted = match codec::decrypt(object, self.identities.at_hand()) {
+            Err(DecryptError::NoMatchingKeys) => codec::decrypt(object, self.identities.in_keychain()),
+            other => other,
+        };
+        match decrypted {
+            Ok(content) => codec::unpack(content),
+            Err(DecryptError::NoMatchingKeys) => {
+                let (cause, fix) = self.identities.why_none_fits();
+                bail!(NoKey { cause, fix })
+            }
+            Err(DecryptError::Io(error)) if error.kind() == ErrorKind::UnexpectedEof => bail!(damaged(id, object)),
+            Err(DecryptError::InvalidHeader | DecryptError::InvalidMac) => bail!(damaged(id, object)),
+            Err(error) => Err(error).with_context(|| format!("cannot open {}", ui::path(object))),
         }
     }
 
@@ -87,9 +115,8 @@ impl<'a> Reader<'a> {
         self.verify(id)?;
         source::to_memory(&mut self.open(id)?)
     }
+}
 
-    /// Whether reading the snapshot needs an identity that is not configured.
-    pub fn is_sealed(&self, id: &SnapshotId) -> bool {
-        self.config.backups.identity.is_none() && self.object(id).is_ok_and(codec::is_encrypted)
-    }
+fn damaged(id: &SnapshotId, object: &Path) -> Damaged {
+    Damaged(format!("snapshot {id} is damaged ({})", ui::path(object)))
 }

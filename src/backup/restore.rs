@@ -120,8 +120,8 @@ impl<'a> Restore<'a> {
         notices: &mut Notices,
     ) -> Result<Self> {
         let StateBackup { ctx, state, .. } = backup;
-        if let Some(objection) = backup.objection() {
-            bail!("a restore could not be undone: {objection}");
+        if let Some(reason) = backup.why_no_copy() {
+            bail!("a restore could not be undone: {reason}");
         }
         let snapshot = history.read(id, &ctx.config)?;
         let Content::Whole(old) = Content::read(&snapshot[..])? else { bail!("the snapshot holds no whole state") };

@@ -51,7 +51,7 @@ pub fn prune_on_request(ctx: &Context, histories: &[History]) -> Result<Pruned> 
 fn prune_for(occasion: Occasion, ctx: &Context, due: &[History]) -> Result<Pruned> {
     let mut pruned = Pruned::default();
     // The defaults may be tighter than what the user meant to write.
-    if ctx.config.has_doubtful_limits() {
+    if ctx.config.has_unapplied_limits() {
         return Ok(pruned);
     }
     for history in due {

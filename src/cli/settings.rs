@@ -6,7 +6,7 @@ use anyhow::{Context as _, Result};
 use serde_json::{Map, Value, json};
 
 use super::{Session, Status};
-use crate::backup::parse_recipients;
+use crate::backup::Encryption;
 use crate::config::assign::Assignment;
 use crate::config::{self, Config, Hook, KEYS, PROJECT_FILE, ProjectFile, Source, trust};
 use crate::context::Context;
@@ -29,7 +29,7 @@ pub fn set(session: &Session, Change::Set { key, value }: &Change) -> Result<Sta
     let assignment = Assignment::parse(&ctx.env, key, value)?;
     let (key, recipients) = (assignment.key, &assignment.alone.backups.recipients);
     if !recipients.is_empty() {
-        parse_recipients(recipients, key)?;
+        Encryption::to(recipients.clone(), key)?;
     }
     assignment.save(&ctx.paths)?;
 

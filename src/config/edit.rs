@@ -29,8 +29,10 @@ impl<'a> UserFile<'a> {
         self.set_backups("recipients", Array::from_iter(recipients).into());
     }
 
-    pub fn set_identity(&mut self, path: &str) {
-        self.set_backups("identity", path.into());
+    pub fn remove_recipients(&mut self) {
+        if let Some(backups) = self.document.get_mut("backups").and_then(|item| item.as_table_like_mut()) {
+            backups.remove("recipients");
+        }
     }
 
     pub fn save(&self) -> Result<()> {

@@ -1,4 +1,4 @@
-//! Applies one settings file, as far as its standing allows.
+//! Applies one settings file, as far as it is trusted.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use super::layer::{Layer, Standing};
+use super::layer::{Layer, TrustLevel};
 use super::settings::{Raw, Value};
-use super::{Config, Doubt, Hook, IDENTITY, KEYS, ProjectFile, RECIPIENTS, REMOTE, Source, doubt, syntax};
+use super::{Config, Hook, IDENTITY, KEYS, ProjectFile, RECIPIENTS, REMOTE, Source, Unapplied, syntax, unapplied};
 use crate::env::Env;
 use crate::{fs, ui};
 
@@ -24,30 +24,30 @@ impl Config {
             line_ends: Vec::new(),
             has_syntax_error: false,
             problems: Vec::new(),
-            doubts: BTreeMap::new(),
+            unapplied: BTreeMap::new(),
             skipped_keys: Vec::new(),
             skipped_hooks: Vec::new(),
         };
         match &layer.content {
             Ok(bytes) => reader.read(&fs::decode(bytes)),
-            Err(problem) => reader.complain(problem.clone(), doubt::AT_STAKE),
+            Err(problem) => reader.complain(problem.clone(), unapplied::IN_UNREADABLE_FILE),
         }
-        if let Standing::Edited { secrecy } = &layer.standing {
+        if let TrustLevel::Edited { secrecy } = &layer.trust_level {
             for key in secrecy {
                 let (file, trust) = (ui::path(&layer.path), &layer.trust_command);
-                reader.doubt(
+                reader.note_unapplied(
                     key,
                     &format!("{file} set {key} when it was trusted, and has changed; read it, then run: {trust}"),
                 );
             }
         }
-        let Reader { problems, doubts, skipped_keys, skipped_hooks, .. } = reader;
+        let Reader { problems, unapplied, skipped_keys, skipped_hooks, .. } = reader;
         self.problems.extend(problems);
-        self.doubts.extend(doubts);
-        if layer.standing != Standing::User && layer.content.is_ok() {
+        self.unapplied.extend(unapplied);
+        if layer.trust_level != TrustLevel::User && layer.content.is_ok() {
             self.projects.push(ProjectFile {
                 path: layer.path.clone(),
-                trusted: layer.standing == Standing::Trusted,
+                trusted: layer.trust_level == TrustLevel::Trusted,
                 trust_command: layer.trust_command.clone(),
                 skipped_keys,
                 skipped_hooks,
@@ -59,11 +59,14 @@ impl Config {
     pub(super) fn secrecy_asked_by(env: &Env, path: &Path, content: &[u8]) -> Vec<&'static str> {
         let mut alone = Self::default();
         let (path, content) = (path.to_owned(), Ok(content.to_vec()));
-        alone.apply_file(env, &Layer { path, content, standing: Standing::Untrusted, trust_command: String::new() });
-        alone.doubts.into_keys().collect()
+        alone.apply_file(
+            env,
+            &Layer { path, content, trust_level: TrustLevel::Untrusted, trust_command: String::new() },
+        );
+        alone.unapplied.into_keys().collect()
     }
 
-    /// A replaced file still protects its resources, and its wish to keep secrets off the disk is still a wish.
+    /// Of a file that a trusted one replaces, only what protects resources or keeps secrets off the disk still counts.
     pub(super) fn heed_replaced(&mut self, env: &Env, layer: &Layer, by: &Path) {
         let mut alone = Self::default();
         alone.apply_file(env, layer);
@@ -76,10 +79,10 @@ impl Config {
                 .filter(|(key, _)| ["guard.data", "guard.protect"].contains(key))
                 .map(|(key, source)| (*key, source.clone())),
         );
-        for key in alone.doubts.into_keys() {
+        for key in alone.unapplied.into_keys() {
             let (file, by) = (ui::path(&layer.path), ui::path(by));
             let reason = format!("{file} asks for {key}, but {by} takes its place; set {key} there too");
-            self.doubts.insert(key, Doubt::of_stranger(&reason));
+            self.unapplied.insert(key, Unapplied::of_stranger(&reason));
         }
     }
 }
@@ -92,7 +95,7 @@ struct Reader<'a> {
     has_syntax_error: bool,
     problems: Vec<String>,
     /// Kept apart until the end, so that a good line does not cancel a bad one in the same file.
-    doubts: BTreeMap<&'static str, Doubt>,
+    unapplied: BTreeMap<&'static str, Unapplied>,
     skipped_keys: Vec<&'static str>,
     skipped_hooks: Vec<Hook>,
 }
@@ -104,7 +107,7 @@ impl Reader<'_> {
         if let Some(error) = errors.first() {
             let (offset, cause) = syntax::explain(text, error);
             let problem = format!("{}: {cause} (its hooks are off for now)", self.source(offset));
-            self.complain(problem, doubt::suggested_by_text(text));
+            self.complain(problem, unapplied::meant_by_text(text));
             self.has_syntax_error = true;
         }
         for (table, content) in document.get_ref() {
@@ -124,7 +127,7 @@ impl Reader<'_> {
                          [output] and [[hooks]]",
                         self.source(table.span().start)
                     );
-                    self.complain(problem, doubt::suggested_by_entry(name, other));
+                    self.complain(problem, unapplied::meant_by_entry(name, other));
                 }
             }
         }
@@ -135,12 +138,12 @@ impl Reader<'_> {
             return;
         }
         match Hook::parse(table, &self.layer.path, self.line(table.span().start)) {
-            Ok(hook) if self.layer.standing.applies_whole() => self.config.hooks.push(hook),
+            Ok(hook) if self.layer.trust_level.applies_whole() => self.config.hooks.push(hook),
             Ok(hook) => self.skipped_hooks.push(hook),
             // A setting that is added at the end of the file lands in its last hook.
             Err((offset, cause)) => {
                 let problem = format!("{}: {cause}", self.source(offset));
-                self.complain(problem, doubt::suggested_by_entry("hooks", table.get_ref()));
+                self.complain(problem, unapplied::meant_by_entry("hooks", table.get_ref()));
             }
         }
     }
@@ -148,18 +151,18 @@ impl Reader<'_> {
     fn read_entry(&mut self, name: &str, raw: &DeValue, source: Source) {
         let Some(key) = KEYS.into_iter().find(|key| *key == name) else {
             let problem = format!("{source}: unknown setting `{name}`; see the list with: tfshim config");
-            return self.complain(problem, doubt::suggested_by_entry(name, raw));
+            return self.complain(problem, unapplied::meant_by_entry(name, raw));
         };
         let (path, home) = (&self.layer.path, self.home.clone());
         let value = Value { raw: Raw::Toml(raw), base: path.parent().unwrap_or(path), home: home.as_deref() };
         let mut alone = Config::default();
         if let Err(problem) = alone.adopt(key, &value, source.clone()) {
-            self.complain(problem, if key == IDENTITY { [RECIPIENTS] } else { [key] });
+            self.complain(problem, [key]);
         } else if key == "providers.platforms" && self.is_below_trusted_setting(key) {
             self.config.providers.add_platforms(alone.providers.platforms);
         } else if key == "providers.unsupported" && self.is_below_trusted_setting(key) {
             self.config.providers.unsupported.extend(alone.providers.unsupported);
-        } else if self.layer.standing.applies_whole() || tightens(key, &alone, self.config) {
+        } else if self.layer.trust_level.applies_whole() || tightens(key, &alone, self.config) {
             self.problems.extend(self.config.adopt(key, &value, source).err());
         } else {
             self.skip(key, &alone);
@@ -174,42 +177,42 @@ impl Reader<'_> {
     /// `alone` has this setting and no other.
     fn skip(&mut self, key: &'static str, alone: &Config) {
         self.skipped_keys.push(key);
-        let in_doubt = match key {
+        let wanted = match key {
             RECIPIENTS if alone.backups.recipients.is_empty() => return,
             IDENTITY if alone.backups.identity.is_none() => return,
             REMOTE if alone.backups.remote => return,
             IDENTITY => RECIPIENTS,
             _ => key,
         };
-        let Layer { path, standing, trust_command, .. } = self.layer;
-        let fault = if matches!(standing, Standing::Edited { .. }) {
+        let Layer { path, trust_level, trust_command, .. } = self.layer;
+        let fault = if matches!(trust_level, TrustLevel::Edited { .. }) {
             "has changed since it was trusted"
         } else {
             "is not trusted"
         };
         let reason = format!("{} sets {key}, but {fault}; read it, then run: {trust_command}", ui::path(path));
-        self.doubt(in_doubt, &reason);
+        self.note_unapplied(wanted, &reason);
     }
 
     fn complain(&mut self, problem: String, meant: impl IntoIterator<Item = &'static str>) {
-        // After a syntax error, further complaints are only its echoes.
+        // After a syntax error, further complaints mostly follow from it.
         if !self.has_syntax_error && self.problems.len() < PROBLEM_LIMIT {
             self.problems.push(problem.clone());
         }
         for key in meant {
-            self.doubt(key, &problem);
+            self.note_unapplied(key, &problem);
         }
     }
 
-    fn doubt(&mut self, key: &'static str, reason: &str) {
-        let doubt = match self.layer.standing {
-            Standing::User | Standing::Trusted | Standing::Edited { .. } => Doubt::of_user(reason),
-            _ if key == RECIPIENTS || key == REMOTE => Doubt::of_stranger(reason),
+    fn note_unapplied(&mut self, key: &'static str, reason: &str) {
+        let entry = match self.layer.trust_level {
+            TrustLevel::User | TrustLevel::Trusted | TrustLevel::Edited { .. } => Unapplied::of_user(reason),
+            _ if key == RECIPIENTS || key == REMOTE => Unapplied::of_stranger(reason),
             _ => return,
         };
-        // A stranger's doubt is the weaker, and must not take the place of the user's.
-        if doubt.is_users || !self.config.doubts.contains_key(key) {
-            self.doubts.entry(key).or_insert(doubt);
+        // One from a file that is not trusted counts for less, so it must not replace the user's own.
+        if entry.is_users || !self.config.unapplied.contains_key(key) {
+            self.unapplied.entry(key).or_insert(entry);
         }
     }
 

@@ -11,13 +11,13 @@ pub struct Layer {
     pub path: PathBuf,
     /// The error names the file, and why it cannot be read.
     pub content: Result<Vec<u8>, String>,
-    pub standing: Standing,
+    pub trust_level: TrustLevel,
     /// Empty for the user's own file.
     pub trust_command: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Standing {
+pub enum TrustLevel {
     User,
     Trusted,
     /// It has changed since it was trusted, when it had these settings for secrecy.
@@ -31,7 +31,7 @@ pub enum Standing {
     },
 }
 
-impl Standing {
+impl TrustLevel {
     pub fn applies_whole(&self) -> bool {
         matches!(self, Self::User | Self::Trusted)
     }
@@ -47,20 +47,20 @@ pub fn all(env: &Env, paths: &Paths, dir: &Path) -> Vec<Layer> {
             continue;
         }
         let content = read(&path).unwrap_or_else(|| Err(leads_nowhere(&path)));
-        let standing = match (&trusted, &content) {
-            (Some(by), _) => Standing::Replaced { by: by.clone() },
-            (None, Ok(bytes)) if trust::is_trusted(env, paths, &path, bytes) => Standing::Trusted,
+        let trust_level = match (&trusted, &content) {
+            (Some(by), _) => TrustLevel::Replaced { by: by.clone() },
+            (None, Ok(bytes)) if trust::is_trusted(paths, &path, bytes) => TrustLevel::Trusted,
             (None, _) if trust::was_trusted(paths, &path) => {
-                Standing::Edited { secrecy: trust::secrecy_once_trusted(paths, &path) }
+                TrustLevel::Edited { secrecy: trust::secrecy_once_trusted(paths, &path) }
             }
-            (None, _) => Standing::Untrusted,
+            (None, _) => TrustLevel::Untrusted,
         };
-        if standing == Standing::Trusted {
+        if trust_level == TrustLevel::Trusted {
             trusted = Some(path.clone());
         }
         // `trust` acts on the nearest file.
         let from = if layers.is_empty() { dir } else { holder };
-        layers.push(Layer { path, content, standing, trust_command: trust_command(env, from) });
+        layers.push(Layer { path, content, trust_level, trust_command: trust_command(env, from) });
     }
     layers.extend(of_user(paths));
     layers.reverse();
@@ -70,7 +70,7 @@ pub fn all(env: &Env, paths: &Paths, dir: &Path) -> Vec<Layer> {
 pub fn of_user(paths: &Paths) -> Option<Layer> {
     let path = &paths.config_file;
     let content = read(path).or_else(|| Some(Err(leads_nowhere(dangling_link(path)?))))?;
-    Some(Layer { path: path.clone(), content, standing: Standing::User, trust_command: String::new() })
+    Some(Layer { path: path.clone(), content, trust_level: TrustLevel::User, trust_command: String::new() })
 }
 
 fn trust_command(env: &Env, dir: &Path) -> String {

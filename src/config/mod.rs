@@ -3,7 +3,6 @@
 //! Loading never fails. What cannot be read becomes a problem to report, and the rest applies.
 
 pub mod assign;
-mod doubt;
 pub mod edit;
 mod file;
 mod hook;
@@ -11,6 +10,7 @@ mod layer;
 mod settings;
 pub mod syntax;
 pub mod trust;
+mod unapplied;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -18,14 +18,14 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-pub use doubt::Doubt;
 pub use hook::{Hook, When};
-use layer::{Layer, Standing};
+use layer::{Layer, TrustLevel};
 pub use settings::{
     Backups, CacheMode, Guard, GuardMode, IDENTITY, Install, KEYS, Output, Providers, RECIPIENTS, REMOTE,
     TERRAFORM_RELEASES, TOFU_RELEASES, Verify, is_platform,
 };
 use settings::{Raw, Value};
+pub use unapplied::Unapplied;
 
 use crate::env::Env;
 use crate::paths::Paths;
@@ -55,7 +55,7 @@ pub struct Config {
     #[serde(skip)]
     sources: BTreeMap<&'static str, Source>,
     #[serde(skip)]
-    doubts: BTreeMap<&'static str, Doubt>,
+    unapplied: BTreeMap<&'static str, Unapplied>,
 }
 
 #[derive(Clone, Debug)]
@@ -99,8 +99,8 @@ impl Config {
     fn of_layers(env: &Env, layers: &[Layer]) -> Self {
         let mut config = Self::default();
         for layer in layers {
-            match &layer.standing {
-                Standing::Replaced { by } => config.heed_replaced(env, layer, by),
+            match &layer.trust_level {
+                TrustLevel::Replaced { by } => config.heed_replaced(env, layer, by),
                 _ => config.apply_file(env, layer),
             }
         }
@@ -122,11 +122,11 @@ impl Config {
         matches!(self.source(key), Source::File { path, .. } if self.projects.iter().any(|file| file.path == *path))
     }
 
-    /// Sets a value that the user stands behind, which ends any doubt that a lower layer left.
+    /// Sets a value from a trusted source. A mistake that a lower layer made in this setting no longer matters.
     fn adopt(&mut self, key: &'static str, value: &Value, source: Source) -> Result<(), String> {
         self.set(key, value).map_err(|expected| format!("{source}: `{key}` must be {expected}"))?;
         self.sources.insert(key, source);
-        self.doubts.remove(key);
+        self.unapplied.remove(key);
         Ok(())
     }
 
@@ -137,7 +137,7 @@ impl Config {
             let Some(text) = env.get(name).map(|text| text.to_string_lossy()) else { continue };
             let value = Value { raw: Raw::Variable(&text), base: env.cwd(), home: home.as_deref() };
             if let Err(problem) = self.adopt(key, &value, Source::Variable(name.clone())) {
-                self.doubts.insert(key, Doubt::of_user(&problem));
+                self.unapplied.insert(key, Unapplied::of_user(&problem));
                 self.problems.push(problem);
             }
         }
@@ -146,9 +146,12 @@ impl Config {
                 continue;
             }
             let Some(text) = env.text(name) else { continue };
-            if let Some(key) = doubt::suggested_by_name(name, text) {
+            let is_near = |known: &str| name.len() < 64 && strsim::damerau_levenshtein(name, known) <= 2;
+            let misspelt = own.iter().find(|(_, known)| is_near(known)).map(|(key, _)| *key);
+            let at_risk = unapplied::meant_by_name(name, text);
+            if let Some(key) = at_risk.or(misspelt) {
                 let problem = format!("{name} is no setting; name it {}", variable_for(key));
-                self.doubts.insert(key, Doubt::of_user(&problem));
+                self.unapplied.extend(at_risk.map(|key| (key, Unapplied::of_user(&problem))));
                 self.problems.push(problem);
             }
         }

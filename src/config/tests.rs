@@ -1,11 +1,11 @@
 use super::*;
 
-fn layer(name: &str, standing: Standing, text: &str) -> Layer {
-    Layer { path: name.into(), content: Ok(text.into()), standing, trust_command: "tfshim trust".to_owned() }
+fn layer(name: &str, trust_level: TrustLevel, text: &str) -> Layer {
+    Layer { path: name.into(), content: Ok(text.into()), trust_level, trust_command: "tfshim trust".to_owned() }
 }
 
 fn user(text: &str) -> Layer {
-    layer("/config.toml", Standing::User, text)
+    layer("/config.toml", TrustLevel::User, text)
 }
 
 fn load(layers: &[Layer]) -> Config {
@@ -14,37 +14,33 @@ fn load(layers: &[Layer]) -> Config {
 
 /// Which copies are stopped.
 fn stopped(config: &Config) -> &'static str {
-    match (config.doubt_about_encryption(), config.doubt_about_remote()) {
-        (Some(_), _) => "all",
-        (None, Some(_)) => "remote",
-        (None, None) => "none",
-    }
+    if config.unapplied_remote().is_some() { "remote" } else { "none" }
 }
 
 #[test]
-fn any_sign_of_a_wish_for_secrecy_stops_clear_copies_whoever_wrote_it() {
+fn a_mistake_stops_only_remote_copies_that_it_may_concern_and_always_stops_clear_ones() {
     let without_mark: String = "[backups]\nremote = false".chars().flat_map(|c| [c, '\0']).collect();
     for (text, expected) in [
-        ("[backups]\nrecipient = ['x']", "all"),
-        ("[backups]\nRecepients = ['x']", "all"),
-        ("[backups]\nrecipients = 'x'", "all"),
-        ("[backups]\nrecipients = ['']", "all"),
-        ("[backups]\nrecipients = ['x'", "all"),
-        ("[backups]\nrecipients = []\nrecipient = ['x']", "all"),
-        ("[backups]\nencrypt = true", "all"),
-        ("[backups]\nkey = 'age1qqq'", "all"),
-        ("[backups]\nidentty = 'key.txt'", "all"),
-        ("[backups]\nidentity = ['key.txt']", "all"),
-        ("[backups.encryption]\nkeys = []", "all"),
-        ("[backup]\nrecipients = ['x']", "all"),
-        ("[[backups]]\nrecipients = ['x']", "all"),
-        ("recipients = ['x']", "all"),
-        ("[guard]\nrecipients = ['x']", "all"),
-        ("[[hooks]]\nwhen = 'pre'\nrun = 'true'\nrecipients = ['x']", "all"),
-        ("backups:\n  recipients:\n    - x", "all"),
-        ("# ours\r[backups]\rrecipients = ['x']\r", "all"),
-        ("[backups]\nreci\u{200b}pients = ['x']", "all"),
-        (&without_mark, "all"),
+        ("[backups]\nrecipient = ['x']", "none"),
+        ("[backups]\nRecepients = ['x']", "none"),
+        ("[backups]\nrecipients = 'x'", "none"),
+        ("[backups]\nrecipients = ['']", "none"),
+        ("[backups]\nrecipients = ['x'", "none"),
+        ("[backups]\nrecipients = []\nrecipient = ['x']", "none"),
+        ("[backups]\nencrypt = true", "none"),
+        ("[backups]\nkey = 'age1qqq'", "none"),
+        ("[backups]\nidentty = 'key.txt'", "none"),
+        ("[backups]\nidentity = ['key.txt']", "none"),
+        ("[backups.encryption]\nkeys = []", "none"),
+        ("[backup]\nrecipients = ['x']", "none"),
+        ("[[backups]]\nrecipients = ['x']", "none"),
+        ("recipients = ['x']", "none"),
+        ("[guard]\nrecipients = ['x']", "none"),
+        ("[[hooks]]\nwhen = 'pre'\nrun = 'true'\nrecipients = ['x']", "none"),
+        ("backups:\n  recipients:\n    - x", "none"),
+        ("# ours\r[backups]\rrecipients = ['x']\r", "none"),
+        ("[backups]\nreci\u{200b}pients = ['x']", "none"),
+        (&without_mark, "remote"),
         ("[backup]\nremote = false", "remote"),
         ("[backups]\nremot = false", "remote"),
         ("[backups]\nremote_state = false", "remote"),
@@ -57,14 +53,13 @@ fn any_sign_of_a_wish_for_secrecy_stops_clear_copies_whoever_wrote_it() {
         ("[guard]\nmode = off\n# recipients = ['x']", "none"),
         ("[[hooks]]\nwhen = 'before'\nrun = 'git remote update'", "none"),
     ] {
-        for standing in
-            [Standing::User, Standing::Trusted, Standing::Edited { secrecy: Vec::new() }, Standing::Untrusted]
+        for trust_level in
+            [TrustLevel::User, TrustLevel::Trusted, TrustLevel::Edited { secrecy: Vec::new() }, TrustLevel::Untrusted]
         {
-            let config = load(&[layer("/file", standing.clone(), text)]);
-            let is_encrypting = !config.backups.recipients.is_empty();
-            assert!(stopped(&config) == expected || (is_encrypting && expected == "all"), "{standing:?}: {text}");
+            let config = load(&[user("backups.recipients = []"), layer("/file", trust_level.clone(), text)]);
+            assert_eq!((stopped(&config), config.wants_clear_copies()), (expected, false), "{trust_level:?}: {text}");
             let told = config.problems.iter().filter(|problem| problem.contains("no backup of")).count();
-            assert_eq!(told, usize::from(stopped(&config) != "none"), "{standing:?}: {text}: {:?}", config.problems);
+            assert_eq!(told, usize::from(stopped(&config) != "none"), "{trust_level:?}: {text}: {:?}", config.problems);
         }
     }
 }
@@ -72,40 +67,51 @@ fn any_sign_of_a_wish_for_secrecy_stops_clear_copies_whoever_wrote_it() {
 #[test]
 fn a_wish_stands_until_a_layer_that_the_user_vouches_for_settles_it() {
     let (keys, off, local) = ("backups.recipients = ['x']", "backups.recipients = []", "backups.remote = false");
-    let untrusted = |text| layer("/a/b/file", Standing::Untrusted, text);
-    let trusted = |text| layer("/a/file", Standing::Trusted, text);
-    let replaced = |text| layer("/file", Standing::Replaced { by: "/a/file".into() }, text);
+    let untrusted = |text| layer("/a/b/file", TrustLevel::Untrusted, text);
+    let trusted = |text| layer("/a/file", TrustLevel::Trusted, text);
+    let replaced = |text| layer("/file", TrustLevel::Replaced { by: "/a/file".into() }, text);
     let unreadable = || Layer { content: Err("cannot read it".to_owned()), ..user("") };
     let cases = [
-        (vec![untrusted(keys)], "all"),
-        (vec![untrusted("backups.identity = 'key'")], "all"),
         (vec![untrusted(local)], "remote"),
         (vec![untrusted(off), untrusted("backups.remote = true")], "none"),
-        (vec![untrusted(keys), untrusted(off)], "all"),
-        (vec![user(off), untrusted(keys)], "all"),
         (vec![user(keys), untrusted(keys), untrusted(local)], "none"),
         (vec![user("backups = { recipients = ['x'], remot = false }"), untrusted(local)], "remote"),
-        (vec![user(keys), layer("/file", Standing::Edited { secrecy: Vec::new() }, local)], "remote"),
-        (vec![replaced(keys), trusted("")], "all"),
-        (vec![replaced(keys), trusted(off)], "none"),
-        (vec![unreadable()], "all"),
+        (vec![user(keys), layer("/file", TrustLevel::Edited { secrecy: Vec::new() }, local)], "remote"),
+        (vec![replaced(local), trusted("")], "remote"),
+        (vec![replaced(local), trusted("backups.remote = true")], "none"),
+        (vec![unreadable()], "remote"),
         (vec![unreadable(), trusted(keys)], "remote"),
     ];
     for (at, (layers, expected)) in cases.iter().enumerate() {
         assert_eq!(stopped(&load(layers)), *expected, "case {at}");
     }
+    for (at, (layers, is_clear)) in [
+        (vec![], false),
+        (vec![user(off)], true),
+        (vec![untrusted(off)], false),
+        (vec![user(off), untrusted(keys)], false),
+        (vec![user(off), untrusted("backups.identity = 'key'")], false),
+        (vec![user(off), replaced(keys), trusted("")], false),
+        (vec![replaced(keys), trusted(off)], true),
+    ]
+    .iter()
+    .enumerate()
+    {
+        assert_eq!(load(layers).wants_clear_copies(), *is_clear, "case {at}");
+    }
     assert!(
-        load(&[unreadable()]).has_doubtful_limits() && load(&[user("[backup]\nkeep_days = 900")]).has_doubtful_limits()
+        load(&[unreadable()]).has_unapplied_limits()
+            && load(&[user("[backup]\nkeep_days = 900")]).has_unapplied_limits()
     );
-    assert!(!load(&[untrusted("backups.keep_days = 'x'")]).has_doubtful_limits());
+    assert!(!load(&[untrusted("backups.keep_days = 'x'")]).has_unapplied_limits());
 }
 
 #[test]
-fn variables_raise_and_settle_doubts_too() {
+fn variables_can_be_mistaken_and_can_mend_a_file_s_mistake() {
     for (file, name, value, expected) in [
-        ("", "TFSHIM_BACKUP_RECIPIENTS", "x", "all"),
-        ("", "TFSHIM_BACKUPS_RECIPIENT", "x", "all"),
-        ("", "TFSHIM_BACKUPS_RECIPIENTS", ",", "all"),
+        ("", "TFSHIM_BACKUP_RECIPIENTS", "x", "none"),
+        ("", "TFSHIM_BACKUPS_RECIPIENT", "x", "none"),
+        ("", "TFSHIM_BACKUPS_RECIPIENTS", ",", "none"),
         ("", "TFSHIM_BACKUP_REMOTE", "false", "remote"),
         ("", "TFSHIM_BACKUPS_REMOTE", "flase", "remote"),
         ("", "TFSHIM_HOOK_DIR", "/remote/age1", "none"),
@@ -114,6 +120,7 @@ fn variables_raise_and_settle_doubts_too() {
     ] {
         let config = Config::of_layers(&Env::new("/", &[(name, value)]), &[user(file)]);
         assert_eq!(stopped(&config), expected, "{name}={value}");
+        assert_eq!(config.problems.is_empty(), name == "TFSHIM_HOOK_DIR", "{name}={value}");
     }
 }
 
@@ -124,7 +131,7 @@ fn an_untrusted_file_takes_nothing_from_the_trusted_one_above() {
     let loosening =
         "guard.mode = 'off'\nproviders.platforms = ['c_d']\nbackups = { required = false, recipients = [] }";
     for (below, platforms) in [("", &["a_b"][..]), (loosening, &["a_b", "c_d"])] {
-        let config = load(&[layer("/a", Standing::Trusted, above), layer("/b", Standing::Untrusted, below)]);
+        let config = load(&[layer("/a", TrustLevel::Trusted, above), layer("/b", TrustLevel::Untrusted, below)]);
         assert_eq!((config.guard.mode, config.backups.required, config.hooks.len()), (GuardMode::Strict, true, 1));
         assert_eq!(config.backups.recipients, ["x"]);
         assert_eq!(config.providers.platforms, platforms);
@@ -136,10 +143,10 @@ fn the_guard_s_lists_add_up_and_only_ignoring_needs_trust() {
     let lists = |name| format!("guard = {{ data = ['{name}'], protect = ['{name}'], ignore = ['{name}'] }}");
     let layers = [
         user(&lists("user")),
-        layer("/file", Standing::Replaced { by: "/a/file".into() }, &lists("replaced")),
-        layer("/a/file", Standing::Trusted, &lists("trusted")),
-        layer("/a/b/file", Standing::Untrusted, &lists("untrusted")),
-        layer("/a/b/c/file", Standing::Untrusted, "guard = { data = [], protect = [] }"),
+        layer("/file", TrustLevel::Replaced { by: "/a/file".into() }, &lists("replaced")),
+        layer("/a/file", TrustLevel::Trusted, &lists("trusted")),
+        layer("/a/b/file", TrustLevel::Untrusted, &lists("untrusted")),
+        layer("/a/b/c/file", TrustLevel::Untrusted, "guard = { data = [], protect = [] }"),
     ];
     let guard = Config::of_layers(&Env::new("/", &[("TFSHIM_GUARD_IGNORE", "a.*, b")]), &layers).guard;
     assert_eq!(guard.data, ["user", "replaced", "trusted", "untrusted"]);
@@ -175,17 +182,17 @@ fn sizes_are_decimal_unless_they_say_otherwise() {
         assert_eq!(load(&[user(&format!("backups.max_size = {size}"))]).backups.max_size, bytes, "{size}");
     }
     for size in ["'-1MB'", "'1,5GB'", "'GB'", "'2 bananas'"] {
-        assert!(load(&[user(&format!("backups.max_size = {size}"))]).has_doubtful_limits(), "{size}");
+        assert!(load(&[user(&format!("backups.max_size = {size}"))]).has_unapplied_limits(), "{size}");
     }
 }
 
 #[test]
 fn huge_files_get_a_short_answer() {
     let platforms: String = (0..80_000).map(|at| format!("'a_{at}',")).collect();
-    let config = load(&[layer("/file", Standing::Untrusted, &format!("providers.platforms = [{platforms}]"))]);
+    let config = load(&[layer("/file", TrustLevel::Untrusted, &format!("providers.platforms = [{platforms}]"))]);
     assert!(config.providers.platforms.is_empty() && config.problems[0].contains("at most 64"));
     let keys: String = (0..1000).map(|at| format!("k{at} = 1\n")).collect();
-    let config = load(&[user(&format!("{keys}recipients = ['x']"))]);
-    assert_eq!((config.problems.len(), stopped(&config)), (10, "all"));
-    assert!(!config.doubt_about_encryption().unwrap().is_reported);
+    let config = load(&[user(&format!("{keys}remote = false"))]);
+    assert_eq!((config.problems.len(), stopped(&config)), (10, "remote"));
+    assert!(!config.unapplied_remote().unwrap().is_reported);
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::{Config, RECIPIENTS, REMOTE};
+use super::{Config, RECIPIENTS, REMOTE, SIZE_LIMIT};
 use crate::env::Env;
 use crate::fs;
 use crate::paths::Paths;
@@ -19,14 +19,24 @@ struct Record {
     secrecy: Option<Vec<String>>,
 }
 
-pub fn is_trusted(env: &Env, paths: &Paths, file: &Path, content: &[u8]) -> bool {
-    let Ok(Some(record)) = fs::read_json::<Record>(&record_path(paths, file)) else { return false };
-    let is_trusted = record.sha256 == fs::sha256_hex(content);
-    if is_trusted && record.secrecy.is_none() {
-        // Only the trusted content can complete the record. If this fails, the next call tries again.
-        let _ = grant(env, paths, file, content);
+pub fn is_trusted(paths: &Paths, file: &Path, content: &[u8]) -> bool {
+    read(paths, file).is_some_and(|record| record.sha256 == fs::sha256_hex(content))
+}
+
+/// Adds `secrecy` to a record of release 0.1.0, while the file still has the content that was trusted.
+pub fn complete_old_record(env: &Env, paths: &Paths, config: &Config) {
+    if let Some(file) = config.projects.iter().find(|file| file.trusted)
+        && read(paths, &file.path).is_some_and(|record| record.secrecy.is_none())
+        && let Ok(Some(content)) = fs::read(&file.path, SIZE_LIMIT)
+        && is_trusted(paths, &file.path, &content)
+    {
+        // If this fails, the next run tries again.
+        let _ = grant(env, paths, &file.path, &content);
     }
-    is_trusted
+}
+
+fn read(paths: &Paths, file: &Path) -> Option<Record> {
+    fs::read_json(&record_path(paths, file)).ok().flatten()
 }
 
 /// Whether some content of this file has been trusted.
@@ -36,11 +46,7 @@ pub fn was_trusted(paths: &Paths, file: &Path) -> bool {
 
 /// An edit that nobody has trusted must not end what the trusted content asked for.
 pub fn secrecy_once_trusted(paths: &Paths, file: &Path) -> Vec<&'static str> {
-    let asked = fs::read_json::<Record>(&record_path(paths, file))
-        .ok()
-        .flatten()
-        .and_then(|record| record.secrecy)
-        .unwrap_or_default();
+    let asked = read(paths, file).and_then(|record| record.secrecy).unwrap_or_default();
     [RECIPIENTS, REMOTE].into_iter().filter(|key| asked.iter().any(|it| it == key)).collect()
 }
 

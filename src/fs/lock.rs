@@ -16,7 +16,14 @@ use crate::ui;
 /// Held until dropped.
 #[derive(Debug)]
 pub struct Lock {
-    _file: File,
+    file: File,
+}
+
+impl Drop for Lock {
+    fn drop(&mut self) {
+        // Closing is not enough: another thread may have forked meanwhile, and the copy would keep the lock.
+        let _ = fs2::FileExt::unlock(&self.file);
+    }
 }
 
 impl Lock {
@@ -27,7 +34,7 @@ impl Lock {
             before_waiting();
             fs2::FileExt::lock_exclusive(&file).with_context(|| cannot_lock(path))?;
         }
-        Ok(Self { _file: file })
+        Ok(Self { file })
     }
 
     /// For a lock that is only ever held briefly: fails after ten seconds, and says what to do. Pass
@@ -54,7 +61,7 @@ impl Lock {
     pub fn try_exclusive(path: &Path) -> Result<Option<Self>> {
         let file = open(path)?;
         match fs2::FileExt::try_lock_exclusive(&file) {
-            Ok(()) => Ok(Some(Self { _file: file })),
+            Ok(()) => Ok(Some(Self { file })),
             Err(error) if error.kind() == fs2::lock_contended_error().kind() => Ok(None),
             Err(error) => Err(error).with_context(|| cannot_lock(path)),
         }

@@ -33,7 +33,7 @@ impl Mirror {
         };
         // Whoever set a mirror does not want the public site in its place.
         ensure!(
-            !ctx.config.is_in_doubt(setting),
+            !ctx.config.is_unapplied(setting),
             "the setting {setting} is malformed, or its file has changed since it was trusted; see: {}",
             ctx.tfshim("config")
         );

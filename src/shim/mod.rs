@@ -11,6 +11,7 @@ use std::process::{ExitCode, ExitStatus};
 
 use anyhow::Result;
 
+use crate::backup::Upkeep;
 use crate::config::CacheMode;
 use crate::context::Context;
 use crate::driver::Binary;
@@ -90,6 +91,7 @@ fn watch(ctx: &Context, call: &Call, binary: &Binary) -> Result<ExitStatus> {
         observers = Observers::checking(later_facts.as_ref())?;
     }
 
+    let upkeep = (call.kind() != Kind::PassThrough).then(|| Upkeep::start(ctx));
     let installs =
         matches!(call.kind(), Kind::Init | Kind::ProvidersLock) && ctx.config.providers.cache != CacheMode::Off;
     let outcome = if installs {
@@ -103,6 +105,7 @@ fn watch(ctx: &Context, call: &Call, binary: &Binary) -> Result<ExitStatus> {
 
     process::keep_status(outcome.status);
     observers.conclude(&outcome);
+    Notices::printing(|notices| upkeep.map(|upkeep| upkeep.finish(notices)));
     if !installs
         && outcome.status.code() == Some(1)
         && let Some(notice) = providers::missing_packages(ctx, binary)

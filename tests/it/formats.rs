@@ -116,7 +116,7 @@ fn format_1_histories_that_split_one_state_are_joined() {
     }
     assert_eq!((sandbox.snapshot("previous"), sandbox.snapshot("latest")), (state_with("l", 2), state_with("l", 3)));
     sandbox.tfshim("backup purge --yes").run().ok();
-    assert!(sandbox.stored_files().iter().all(|file| file.extension().is_none_or(|extension| extension != "zst")));
+    assert!(sandbox.stored_files().iter().all(|file| !file.to_str().unwrap().contains(".zst")));
     assert_eq!(counts(&sandbox), [0, 3, 0]);
 }
 

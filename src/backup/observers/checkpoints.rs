@@ -30,7 +30,7 @@ impl<'a> Checkpoints<'a> {
         if !call.applies() || !ctx.config.backups.enabled || state.path().is_none() {
             return None;
         }
-        if StateBackup::of_run(self.facts, state).objection().is_some() {
+        if StateBackup::of_run(self.facts, state).why_no_copy().is_some() {
             return None;
         }
         let before = checkpoint::Start { id: before.id().cloned(), sha256: before.reading()?.sha256.clone() };

@@ -8,14 +8,16 @@ mod restore;
 mod restore_log;
 mod values;
 
-use std::io;
+use std::io::{self, IsTerminal};
+use std::rc::Rc;
 
 use anyhow::{Result, bail, ensure};
 use serde_json::json;
 
 use super::{Session, Status};
+use crate::backup::keys::Identities;
 use crate::backup::retention::{self, Pruned};
-use crate::backup::{Damaged, History, Phase, StateBackup};
+use crate::backup::{Damaged, History, Phase, Reader, StateBackup, Upkeep, keychain};
 use crate::run::Notices;
 use crate::terraform::state::{Content, Flaw};
 use crate::ui;
@@ -48,9 +50,11 @@ pub enum Command {
     },
     /// Put a snapshot back as the current state; infrastructure is not changed
     Restore(restore::Options),
-    /// Encrypt every snapshot, stored and future, with age
+    /// Print the secret key that snapshots are encrypted to by default, for safekeeping and for `age -d`
+    Key,
+    /// Encrypt the snapshots that are still in clear, or encrypt to keys of your own from now on
     Encrypt {
-        /// The age public keys to encrypt to [default: those that are set, or else a new key]
+        /// The age public keys to encrypt to [default: those that are set, or else the default key]
         #[arg(value_name = "RECIPIENT")]
         recipients: Vec<String>,
     },
@@ -68,6 +72,9 @@ pub enum Command {
         /// The history with this key instead, as `list --all` shows it
         #[arg(long, value_name = "KEY", conflicts_with = "all")]
         history: Option<String>,
+        /// Only the copies of remote states that `backups.remote = false` no longer allows
+        #[arg(long, conflicts_with_all = ["all", "history"])]
+        remote: bool,
         /// Do not ask
         #[arg(long, short)]
         yes: bool,
@@ -75,15 +82,20 @@ pub enum Command {
 }
 
 pub fn run(session: &Session, command: Command) -> Result<Status> {
+    let needs_key = matches!(command, Command::Show { .. } | Command::Diff { .. } | Command::Restore(_) | Command::Key);
+    if needs_key && io::stdin().is_terminal() && !session.ctx.env.is_automated() {
+        keychain::allow_unlock_dialog();
+    }
     match command {
         Command::Create => create(session),
         Command::List { all } => list::run(session, all),
         Command::Show { id } => show(session, &id),
         Command::Diff { id, other, values } => diff::run(session, &id, other.as_deref(), values),
         Command::Restore(options) => restore::run(session, &options),
+        Command::Key => encrypt::print_key(session),
         Command::Encrypt { recipients } => encrypt::run(session, &recipients),
         Command::Prune { damaged } => prune(session, damaged),
-        Command::Purge { all, history, yes } => purge(session, all, history.as_deref(), yes),
+        Command::Purge { all, history, remote, yes } => purge(session, all, history.as_deref(), remote, yes),
     }?;
     Ok(Status::Fine)
 }
@@ -105,6 +117,7 @@ fn create(session: &Session) -> Result<()> {
     Notices::printing(|notices| {
         notices.tolerate("the history was not tidied", retention::prune(ctx, &[backup.history()]))
     });
+    Notices::printing(|notices| Upkeep::start(ctx).finish(notices));
     if session.json {
         return ui::print_json(&list::rows(ctx, &backup.history(), &[id]).first());
     }
@@ -132,8 +145,9 @@ fn prune(session: &Session, damaged: bool) -> Result<()> {
     let mut pruned = Pruned::default();
     // First, so that a damaged snapshot is not kept in place of a whole one.
     if damaged {
+        let identities = Rc::new(Identities::new(&ctx.paths, &ctx.config));
         for history in &History::all(&ctx.paths) {
-            let (reader, mut ids) = (history.reader(&ctx.config), history.ids());
+            let (reader, mut ids) = (Reader::new(history, identities.clone()), history.ids());
             ids.retain(|id| reader.verify(id).is_err_and(|error| error.is::<Damaged>()));
             pruned.remove(history, &ids)?;
         }
@@ -142,14 +156,17 @@ fn prune(session: &Session, damaged: bool) -> Result<()> {
     report(session, &Pruned { removed: removed + pruned.removed, freed: freed + pruned.freed })
 }
 
-fn purge(session: &Session, all: bool, key: Option<&str>, yes: bool) -> Result<()> {
+fn purge(session: &Session, all: bool, key: Option<&str>, remote: bool, yes: bool) -> Result<()> {
     crate::driver::Scratch::sweep(&session.ctx.paths);
-    let mut histories = History::all(&session.ctx.paths);
+    let mut histories = History::all_with_released(&session.ctx.paths);
     let mut whose = "every state".to_owned();
     if let Some(key) = key {
         histories.retain(|history| history.key() == key);
         ensure!(!histories.is_empty(), "no history has the key {}; see: tfshim backup list --all", ui::inline(key));
         whose = format!("history {key}");
+    } else if remote {
+        histories.retain(|history| history.unwanted_remote_state(&session.ctx).is_some());
+        whose = ui::count(histories.len(), "remote state");
     } else if !all {
         let state = session.state()?;
         histories.retain(|history| history.key() == state.key);

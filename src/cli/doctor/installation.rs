@@ -69,10 +69,12 @@ pub fn settings(session: &Session, report: &mut Report) {
             report.add(Level::Note, parts, format!("read it, then run: {}", file.trust_command));
         }
     }
-    if let Err(error) = backup::recipients(config) {
-        report.add(Level::Problem, format!("no backup can be taken: {error:#}"), "correct backups.recipients");
-    } else if let Some(doubt) = config.doubt_about_remote() {
-        let message = format!("no backup of remote state can be taken: {}", ui::inline(&doubt.reason));
+    if let Err(error) = backup::Encryption::as_written(config) {
+        let message = format!("snapshots are encrypted to the default key instead: {error:#}");
+        report.add(Level::Problem, message, "correct backups.recipients or backups.identity");
+    }
+    if let Some(remote) = config.unapplied_remote() {
+        let message = format!("no backup of remote state can be taken: {}", ui::inline(&remote.reason));
         report.add(Level::Problem, message, "correct backups.remote");
     }
     for (is_off, key) in [(!config.backups.enabled, "backups.enabled"), (!config.backups.remote, "backups.remote")] {

@@ -3,6 +3,7 @@
 mod installation;
 mod lost_state;
 mod project;
+mod snapshots;
 mod storage;
 
 use anyhow::Result;
@@ -30,7 +31,7 @@ enum Level {
 
 type Check = (&'static str, fn(&Session, &mut Report));
 
-const CHECKS: [Check; 11] = [
+const CHECKS: [Check; 13] = [
     ("path", installation::path),
     ("binary", installation::binary),
     ("settings", installation::settings),
@@ -40,7 +41,9 @@ const CHECKS: [Check; 11] = [
     ("runs", project::runs),
     ("state", lost_state::check),
     ("permissions", storage::permissions),
-    ("integrity", storage::integrity),
+    ("key", snapshots::key),
+    ("integrity", snapshots::integrity),
+    ("copies", snapshots::copies),
     ("disk", storage::disk),
 ];
 

@@ -6,12 +6,11 @@ use std::path::{Path, PathBuf};
 use nix::unistd::{AccessFlags, access};
 
 use super::{Level, Report};
-use crate::backup::{Damaged, History};
 use crate::cli::Session;
-use crate::{fs, providers, ui};
+use crate::{fs, ui};
 
 /// The stores that hold secrets, or decide what runs.
-const PRIVATE: [&str; 6] = ["backups", "journal", "records", "trust", "accepted-plans", "scratch"];
+const PRIVATE: [&str; 7] = ["backups", "keys", "journal", "records", "trust", "accepted-plans", "scratch"];
 
 const LOW_SPACE: u64 = 200 * fs::MIB;
 
@@ -22,7 +21,8 @@ pub fn permissions(session: &Session, report: &mut Report) {
         let message = format!("{} is not a writable directory, so nothing can be backed up", ui::path(nearest));
         report.add(Level::Problem, message, "make it one, or set TFSHIM_HOME to another directory");
     }
-    for store in PRIVATE.map(|name| data.join(name)) {
+    let key_dirs = session.ctx.paths.key_dirs().into_iter().filter(|dir| !dir.starts_with(data));
+    for store in PRIVATE.map(|name| data.join(name)).into_iter().chain(key_dirs) {
         if let Some(open) = first_exposed(&store) {
             report.add(
                 Level::Problem,
@@ -43,35 +43,14 @@ fn first_exposed(path: &Path) -> Option<PathBuf> {
     if fs::file_name(path) == "scratch" {
         return None;
     }
-    fs::list(path).iter().find_map(|entry| first_exposed(entry))
+    fs::list(path).iter().filter(|entry| !is_from_file_manager(entry)).find_map(|entry| first_exposed(entry))
 }
 
-pub fn integrity(session: &Session, report: &mut Report) {
-    let (ctx, config) = (&session.ctx, &session.ctx.config);
-    let (mut whole, mut sealed) = (0, 0);
-    for history in History::all(&ctx.paths) {
-        let reader = history.reader(config);
-        for id in history.ids() {
-            if reader.is_sealed(&id) {
-                sealed += 1;
-            } else if let Err(error) = reader.verify(&id) {
-                let fix =
-                    if error.is::<Damaged>() { "tfshim backup prune --damaged" } else { "check backups.identity" };
-                report.add(Level::Problem, format!("{error:#}"), fix);
-            } else {
-                whole += 1;
-            }
-        }
-    }
-    if sealed > 0 {
-        let message = format!("{} could not be checked without the age identity", ui::count(sealed, "snapshot"));
-        report.add(Level::Note, message, "set backups.identity");
-    }
-    for damaged in providers::health::store(ctx).damaged {
-        report.add(Level::Problem, format!("the provider store has damage in {damaged}"), "tfshim providers prune");
-    }
-    report
-        .otherwise(format!("{} read back whole, and the provider store shows no damage", ui::count(whole, "snapshot")));
+/// What a file manager leaves in a directory that it has shown, such as `.DS_Store`. It holds nothing of ours.
+fn is_from_file_manager(path: &Path) -> bool {
+    let name = fs::file_name(path);
+    (name.starts_with('.') && !name.starts_with(fs::STAGED_PREFIX))
+        || ["Thumbs.db", "desktop.ini", "Icon\r"].contains(&name)
 }
 
 pub fn disk(session: &Session, report: &mut Report) {

@@ -87,7 +87,7 @@ fn a_deleted_workspace_and_a_moved_project_can_be_brought_back() {
 }
 
 #[test]
-fn a_snapshot_is_private_stored_once_and_opens_with_zstd_alone() {
+fn a_snapshot_is_private_stored_once_and_opens_with_age_and_zstd_alone() {
     let sandbox = Sandbox::project(TF_1_15, &nulls(&["a"]));
     sandbox.tfshim("backup create").run().exits(1).says("does not exist yet");
     sandbox.apply(&nulls(&["a"]));
@@ -98,7 +98,10 @@ fn a_snapshot_is_private_stored_once_and_opens_with_zstd_alone() {
     let snapshots = sandbox.snapshots();
     assert_eq!((snapshots.len(), &snapshots[2]["file"]), (3, &created["file"]));
     assert_eq!(created["sha256"], tfshim::fs::sha256_hex(first.as_bytes()));
-    let file = created["file"].as_str().unwrap();
+    sandbox.write("key.txt", sandbox.tfshim("backup key").run().ok().stdout);
+    let file = "unpacked.zst";
+    let stored = created["file"].as_str().unwrap();
+    sandbox.command(parts::tool("age")).args(["-d", "-i", "key.txt", "-o", file, stored]).run().ok();
     assert_eq!(sandbox.command(parts::tool("zstd")).args(["-dc", file]).run().ok().stdout, first);
     sandbox.command(parts::tool("zstd")).args(["-l", file]).run().ok().prints("XXH64");
     for path in sandbox.stored_files() {
@@ -162,7 +165,7 @@ fn retention_needs_both_limits_passed_and_spares_the_last_two() {
     sandbox.tfshim("backup prune").run().ok();
     assert_eq!(serials(&sandbox), [7, 6]);
     let objects = |sandbox: &Sandbox| {
-        sandbox.stored_files().iter().filter(|path| path.to_str().unwrap().ends_with(".zst")).count()
+        sandbox.stored_files().iter().filter(|path| path.to_str().unwrap().ends_with(".zst.age")).count()
     };
     assert_eq!(objects(&sandbox), 2);
 

@@ -1,9 +1,12 @@
 mod backends;
 mod contact;
 mod crashes;
+mod encryption;
 mod guard;
 mod history;
 mod identity;
+#[cfg(target_os = "linux")]
+mod keychain;
 mod locks;
 mod log;
 mod meanwhile;

@@ -11,7 +11,7 @@ fn a_run_adds_two_pulls_and_no_lock_and_pulls_need_only_the_backend() {
     for real in [TF_0_12, TF_0_13, TF_1_3, TF_1_5, TF_1_9, TF_1_15, TOFU] {
         let (mut sandbox, http) = on_http(real, &nulls(&["a"]));
         sandbox.set("TF_CLI_ARGS", "-input=false");
-        sandbox.tf(APPLY).run().ok().says("keeping copies of http:").says("backups.remote = false");
+        sandbox.tf(APPLY).run().ok().silent();
         let cost = |mut command: std::process::Command| {
             let before = {
                 let held = http.held();

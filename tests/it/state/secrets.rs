@@ -4,7 +4,6 @@ use std::path::PathBuf;
 
 use super::{id, on_http};
 use crate::support::backends::declare;
-use crate::support::manual::assert_shows;
 use crate::support::parts::{self, TF_1_15, TOFU};
 use crate::support::project::{APPLY, nulls};
 use crate::support::{Run, Sandbox};
@@ -24,7 +23,7 @@ resource "terraform_data" "a" { input = "planted-in-state" }
 "#;
 
 /// Returns the identity file and its public key.
-fn age_key(sandbox: &Sandbox) -> (PathBuf, String) {
+pub(super) fn age_key(sandbox: &Sandbox) -> (PathBuf, String) {
     let identity = sandbox.home.join("key.txt");
     sandbox.command(parts::tool("age-keygen")).arg("-o").arg(&identity).run().ok();
     let recipient = sandbox.command(parts::tool("age-keygen")).arg("-y").arg(&identity).run().ok().stdout;
@@ -32,7 +31,7 @@ fn age_key(sandbox: &Sandbox) -> (PathBuf, String) {
 }
 
 /// The stored files whose name or content, unpacked if it is zstd, has this text.
-fn holding(sandbox: &Sandbox, text: &str) -> Vec<PathBuf> {
+pub(super) fn holding(sandbox: &Sandbox, text: &str) -> Vec<PathBuf> {
     let holds = |path: &PathBuf| {
         let bytes = std::fs::read(path).unwrap();
         let bytes = zstd::decode_all(&bytes[..]).unwrap_or(bytes);
@@ -97,11 +96,8 @@ fn planted_secrets_reach_no_message_log_or_journal() {
     }
     assert!(said.contains("debug: pulling") && said.contains("teammate@desk") && said.contains("Restored"), "{said}");
     assert!(!said.contains("planted"), "{said}");
-    let files = holding(&sandbox, "planted");
-    assert!(
-        !files.is_empty() && files.iter().all(|path| path.to_str().unwrap().ends_with(".tfstate.zst")),
-        "{files:?}"
-    );
+    assert_eq!(holding(&sandbox, "planted"), [] as [PathBuf; 0]);
+    assert!(sandbox.snapshot(id(&sandbox.snapshots()[0])).contains("planted"));
 }
 
 #[test]
@@ -133,12 +129,22 @@ fn snapshots_are_encrypted_to_age_recipients() {
 }
 
 #[test]
-fn a_mistake_in_the_recipients_never_falls_back_to_clear_text() {
+fn a_mistake_in_the_keys_falls_back_on_the_default_key() {
     let sandbox = Sandbox::project(TF_1_15, "");
-    for setting in ["recipients = [\"AGE-SECRET-KEY-1X\"]", "recipients = \"age1x\"", "recipients = [\"age1x\""] {
+    let mixed = format!("recipients = ['{}', '{}']", age_key(&sandbox).1, age::pq::Identity::generate().to_public());
+    for (setting, says) in [
+        ("recipients = ['AGE-SECRET-KEY-1X']", "entry 1 of backups.recipients"),
+        ("recipients = 'age1x'", "must be a list"),
+        ("recipients: age1x", "config.toml:2"),
+        ("recipients = []\nrecipient = ['x']", "unknown setting"),
+        ("identity = 'moved.txt'", "moved.txt does not exist"),
+        (&mixed, "mixes post-quantum keys"),
+    ] {
+        sandbox.tfshim("backup purge --yes").run().ok();
         sandbox.user_config(&format!("[backups]\n{setting}"));
-        sandbox.apply("output \"o\" { value = \"planted\" }").says("no backup of").never("SECRET-KEY");
-        assert!(holding(&sandbox, "planted").is_empty());
+        let ran = sandbox.apply(PLANTED).says(says).never("no backup").never("SECRET-KEY");
+        assert_eq!(ran.stderr.lines().count(), 1, "{}", ran.stderr);
+        assert!(holding(&sandbox, "planted").is_empty() && sandbox.snapshot("latest").contains("planted"));
     }
 }
 
@@ -154,12 +160,11 @@ fn state_that_opentofu_encrypts_is_never_stored_in_clear() {
     assert!(holding(&sandbox, "planted").is_empty());
 
     let (mut sandbox, http) = on_http(TOFU, ENCRYPTION);
-    sandbox.tf(APPLY).run().ok().says("set backups.recipients");
+    sandbox.set("TFSHIM_BACKUPS_RECIPIENTS", "none");
+    sandbox.tf(APPLY).run().ok().says("a copy would be in clear");
     sandbox.tf(APPLY).run().ok().silent();
     assert!(sandbox.snapshots().is_empty());
-    let (identity, recipient) = age_key(&sandbox);
-    sandbox.set("TFSHIM_BACKUPS_RECIPIENTS", recipient);
-    sandbox.set("TFSHIM_BACKUPS_IDENTITY", identity);
+    sandbox.unset("TFSHIM_BACKUPS_RECIPIENTS");
     sandbox.tf("destroy -auto-approve").run().ok();
     sandbox.tfshim("backup restore previous --yes").run().ok();
     assert_eq!(sandbox.addresses(), ["terraform_data.a"]);
@@ -169,23 +174,22 @@ fn state_that_opentofu_encrypts_is_never_stored_in_clear() {
 #[test]
 fn editing_a_trusted_file_does_not_end_its_encryption() {
     let sandbox = Sandbox::project(TF_1_15, "");
+    sandbox.user_config("backups.recipients = []");
     let file = format!("backups.recipients = ['{}']\n", age_key(&sandbox).1);
     sandbox.write(".tfshim.toml", &file);
     sandbox.tfshim("trust").run().ok();
     sandbox.write(".tfshim.toml", file + "# a comment");
-    sandbox.apply("output \"o\" { value = \"planted\" }").says("has changed since it was trusted");
-    assert!(holding(&sandbox, "planted").is_empty());
+    sandbox.apply(PLANTED).says("has changed since it was trusted");
+    assert!(holding(&sandbox, "planted").is_empty() && sandbox.snapshot("latest").contains("planted"));
 }
 
 #[test]
 fn an_edit_that_drops_the_wish_for_secrecy_counts_only_once_it_is_trusted() {
     let (sandbox, _http) = on_http(TF_1_15, PLANTED);
-    for wish in ["backups.remote = false".to_owned(), format!("backups.recipients = ['{}']", age_key(&sandbox).1)] {
-        sandbox.write(".tfshim.toml", wish);
-        sandbox.tfshim("trust").run().ok();
-        sandbox.write(".tfshim.toml", "# nothing is left\n");
-        assert_one_line_and_no_copy(&sandbox, "when it was trusted, and has changed");
-    }
+    sandbox.write(".tfshim.toml", "backups.remote = false");
+    sandbox.tfshim("trust").run().ok();
+    sandbox.write(".tfshim.toml", "# nothing is left\n");
+    assert_one_line_and_no_copy(&sandbox, "when it was trusted, and has changed");
     sandbox.tfshim("trust").run().ok();
     sandbox.apply(PLANTED).never("no backup");
     assert!(sandbox.snapshot("latest").contains("planted"));
@@ -204,10 +208,10 @@ fn the_same_holds_for_a_file_that_release_0_1_0_trusted() {
     assert_one_line_and_no_copy(&sandbox, "when it was trusted, and has changed");
 }
 
-const PLANTED: &str = "output \"o\" { value = \"planted\" }";
+pub(super) const PLANTED: &str = "output \"o\" { value = \"planted\" }";
 
 /// Another version of a local state with a secret in it, without running Terraform.
-fn write_state(sandbox: &Sandbox, serial: u32) -> String {
+pub(super) fn write_state(sandbox: &Sandbox, serial: u32) -> String {
     let state =
         format!(r#"{{"version": 4, "serial": {serial}, "lineage": "l", "outputs": {{"o": {{"value": "planted"}}}}}}"#);
     sandbox.write("terraform.tfstate", &state);
@@ -218,18 +222,18 @@ fn write_state(sandbox: &Sandbox, serial: u32) -> String {
 fn assert_one_line_and_no_copy(sandbox: &Sandbox, says: &str) {
     let ran = sandbox.apply(PLANTED).says("no backup of").says(says);
     assert_eq!(ran.stderr.lines().count(), 1, "{}", ran.stderr);
-    assert_eq!(holding(sandbox, "planted"), [] as [PathBuf; 0]);
+    assert_eq!(sandbox.snapshots().len(), 0);
 }
 
 #[test]
-fn settings_that_did_not_take_mean_no_clear_copy_and_one_line() {
+fn a_mistake_that_may_concern_remote_means_no_copy_and_one_line() {
     let (sandbox, _http) = on_http(TF_1_15, PLANTED);
     let key = age_key(&sandbox).1;
     for (text, says) in [
-        (format!("[backups]\nrecipient = ['{key}']"), "config.toml:2: unknown setting"),
-        ("[backup]\nremote = false".to_owned(), "config.toml:1: unexpected `backup`"),
+        ("[backups]\nremot = false", "config.toml:2: unknown setting"),
+        ("[backup]\nremote = false", "config.toml:1: unexpected `backup`"),
     ] {
-        sandbox.user_config(&text);
+        sandbox.user_config(text);
         assert_one_line_and_no_copy(&sandbox, says);
     }
     let (dir, file) = (sandbox.home.join(".config/tfshim"), sandbox.home.join(".config/tfshim/config.toml"));
@@ -243,25 +247,30 @@ fn settings_that_did_not_take_mean_no_clear_copy_and_one_line() {
     }
     std::fs::remove_file(&dir).unwrap();
 
-    sandbox.write(".tfshim.toml", format!("backups.recipients = ['{key}']"));
+    sandbox.write(".tfshim.toml", "backups.remote = false");
     assert_one_line_and_no_copy(&sandbox, "is not trusted; read it, then run: tfshim trust");
-    assert_shows("encryption.md", &sandbox.apply(PLANTED).stderr);
-    sandbox.tfshim("doctor").run().prints("no backup can be taken");
+    sandbox.tfshim("doctor").run().prints("no backup of remote state can be taken");
+
+    sandbox.write(".tfshim.toml", format!("backups.recipients = ['{key}']"));
+    sandbox.apply(PLANTED).says("default key instead").says("is not trusted; read it, then run: tfshim trust");
+    assert!(sandbox.snapshot("latest").contains("planted"));
     sandbox.tfshim("trust").run().ok();
-    sandbox.apply(PLANTED).silent();
-    assert_eq!(sandbox.snapshots()[0]["encrypted"], true);
+    sandbox.apply("output \"o\" { value = 2 }").silent();
+    sandbox.tfshim("backup show latest").run().exits(1).says("set backups.identity");
 }
 
 #[test]
-fn an_encrypted_history_gets_a_clear_snapshot_only_when_encryption_is_turned_off() {
+fn a_history_goes_on_when_its_keys_change_and_is_clear_only_when_encryption_is_turned_off() {
     let sandbox = Sandbox::new(TF_1_15);
     let key = age_key(&sandbox).1;
     sandbox.user_config(&format!("backups.recipients = ['{key}']"));
     sandbox.apply(PLANTED).silent();
     sandbox.user_config("");
-    assert_one_line_and_no_copy(&sandbox, "its snapshots are encrypted");
+    sandbox.apply(PLANTED).silent();
+    assert!(sandbox.snapshot("latest").contains("planted"));
     sandbox.write(".tfshim.toml", "backups.recipients = []");
-    sandbox.tfshim("backup create").run().exits(1).says("its snapshots are encrypted");
+    write_state(&sandbox, 6);
+    assert_eq!(sandbox.tfshim("backup create --json").run().ok().json()["encrypted"], true);
 
     // The identity alone, as when restoring on a machine whose settings are lost.
     sandbox.user_config("backups.identity = '~/key.txt'");
@@ -294,76 +303,17 @@ fn an_untrusted_file_leaves_the_trusted_one_above_it_in_force() {
 }
 
 #[test]
-fn one_command_makes_a_key_writes_the_settings_and_encrypts_what_is_stored() {
-    use std::os::unix::fs::PermissionsExt;
-
-    let sandbox = Sandbox::new(TF_1_15);
-    let settings = sandbox
-        .write("../dotfiles/tfshim.toml", "# mine\n[backups]\nkeep_last = 7 # a week\n\n[guard]\nmode = 'warn'\n");
-    std::fs::create_dir_all(sandbox.home.join(".config/tfshim")).unwrap();
-    std::os::unix::fs::symlink(&settings, sandbox.home.join(".config/tfshim/config.toml")).unwrap();
-    let states = [1, 2, 3].map(|serial| {
-        let state = write_state(&sandbox, serial);
-        sandbox.tfshim("backup create").run().ok();
-        state
-    });
-    sandbox.write("other.tfstate", &states[0]);
-    sandbox.tfshim("backup create --state other.tfstate").run().ok();
-    // One description is lost, and a killed run has left a copy half stored.
-    let first = sandbox.snapshots().pop().unwrap();
-    let object = PathBuf::from(first["file"].as_str().unwrap());
-    std::fs::remove_file(object.parent().unwrap().with_file_name(format!("snapshots/{}.json", id(&first)))).unwrap();
-    std::fs::copy(&object, object.with_file_name(".tfshim-tmp-killed")).unwrap();
-    let ids =
-        |sandbox: &Sandbox| sandbox.snapshots().iter().map(|snapshot| id(snapshot).to_owned()).collect::<Vec<_>>();
-    let before = ids(&sandbox);
-
-    let key = sandbox.home.join(".config/tfshim/key.txt");
-    let ran = sandbox.tfshim("backup encrypt").run().ok().never("AGE-SECRET-KEY");
-    assert_shows("encryption.md", &ran.stdout);
-    ran.prints(&format!("The new key is {}", key.display())).prints("Keep a copy").prints("Encrypted 4 snapshots");
-    assert_eq!((holding(&sandbox, "planted"), ids(&sandbox)), (vec![], before.clone()));
-    assert_eq!(before.iter().rev().map(|id| sandbox.snapshot(id)).collect::<Vec<_>>(), states);
-    assert_eq!(key.metadata().unwrap().permissions().mode() & 0o777, 0o600);
-    let (age, zstd, file) = (parts::tool("age"), parts::tool("zstd"), sandbox.snapshots()[0]["file"].clone());
-    assert_eq!(sandbox.bash(&format!("{age:?} -d -i {key:?} {file} | {zstd:?} -d")).run().ok().stdout, states[2]);
-    let public = sandbox.command(parts::tool("age-keygen")).arg("-y").arg(&key).run().ok().stdout;
-    let written = format!(
-        "# mine\n[backups]\nkeep_last = 7 # a week\nrecipients = [\"{}\"]\nidentity = \"~/.config/tfshim/key.txt\"\n\n\
-         [guard]\nmode = 'warn'\n",
-        public.trim()
-    );
-    assert_eq!(sandbox.read(&settings), written);
-
-    // Settings that were lost come back with the same key.
-    let secret = sandbox.read(&key);
-    sandbox.write(&settings, "");
-    let again = sandbox.tfshim("backup encrypt --json").run().ok().json();
-    assert_eq!((&again["encrypted"], &again["created_key"], sandbox.read(&key)), (&0.into(), &false.into(), secret));
-    write_state(&sandbox, 4);
-    assert_eq!(sandbox.tfshim("backup create --json").run().ok().json()["encrypted"], true);
-
-    // A project with a key of its own still opens the snapshots from before it had one.
-    sandbox.write(
-        ".tfshim.toml",
-        format!("backups = {{ identity = '~/key.txt', recipients = ['{}'] }}", age_key(&sandbox).1),
-    );
-    sandbox.tfshim("trust").run().ok();
-    assert_eq!(sandbox.snapshot(&before[0]), states[2]);
-}
-
-#[test]
 fn encrypting_to_given_keys_changes_nothing_until_all_is_in_order() {
     let mut sandbox = Sandbox::new(TF_1_15);
     let state = write_state(&sandbox, 1);
-    sandbox.tfshim("backup create").run().ok();
+    sandbox.tfshim("backup create").env("TFSHIM_BACKUPS_RECIPIENTS", "none").run().ok();
     let (identity, key) = age_key(&sandbox);
     let settings = sandbox.home.join(".config/tfshim/config.toml");
     for (text, line, says) in [
         ("", format!("{key} AGE-SECRET-KEY-1X"), "entry 2 of the command line is not an age public key"),
         ("[backups", key.clone(), "config.toml first"),
         ("backups = 1", key.clone(), "config.toml first"),
-        ("[backups]\nrecipient = ['x']", String::new(), "first mend this"),
+        ("[backups]\nrecipients = ['x']", String::new(), "is not an age public key"),
     ] {
         sandbox.user_config(text);
         sandbox.tfshim(&format!("backup encrypt {line}")).run().exits(1).says(says).never("SECRET-KEY");
@@ -374,15 +324,4 @@ fn encrypting_to_given_keys_changes_nothing_until_all_is_in_order() {
     assert!(holding(&sandbox, "planted").is_empty() && !settings.with_file_name("key.txt").exists());
     sandbox.set("TFSHIM_BACKUPS_IDENTITY", identity);
     assert_eq!(sandbox.snapshot("latest"), state);
-}
-
-#[test]
-fn clear_copies_of_remote_state_are_announced_once_on_a_machine() {
-    let (sandbox, _http) = on_http(TF_1_15, PLANTED);
-    let ran = sandbox.tf(APPLY).run().ok().says("keeping copies of http:").says("run: tfshim backup encrypt");
-    assert_shows("encryption.md", &ran.stderr);
-    let _other = crate::support::backends::Http::start(&sandbox);
-    sandbox.bare("init -reconfigure").run().ok();
-    sandbox.tf(APPLY).run().ok().never("keeping copies");
-    assert_eq!(sandbox.tfshim("backup list --all --json").run().json().as_array().unwrap().len(), 2);
 }

@@ -6,6 +6,8 @@
 pub mod aws;
 pub mod backends;
 pub mod http;
+#[cfg(target_os = "linux")]
+pub mod keyring;
 pub mod manual;
 pub mod mirror;
 pub mod parts;

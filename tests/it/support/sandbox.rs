@@ -75,6 +75,8 @@ impl Sandbox {
         }
         sandbox.set("NO_PROXY", "127.0.0.1,localhost");
         sandbox.set("no_proxy", "127.0.0.1,localhost");
+        // The line about encrypted copies comes once on a machine, and most tests are about what comes later.
+        tfshim::fs::write_unsynced(&sandbox.key_dir().join("told"), b"").unwrap();
         sandbox
     }
 
@@ -129,6 +131,16 @@ impl Sandbox {
     /// The default `TFSHIM_HOME`.
     pub fn data(&self) -> PathBuf {
         self.home.join(".local/share/tfshim")
+    }
+
+    /// Where the default key goes without a keychain.
+    pub fn key_dir(&self) -> PathBuf {
+        self.home.join(".local/state/tfshim")
+    }
+
+    /// As on a machine that has not been told yet that encrypted copies are kept.
+    pub fn expect_notice_of_copies(&self) {
+        std::fs::remove_file(self.key_dir().join("told")).unwrap();
     }
 
     /// Paths are relative to the project, unless absolute.
