@@ -21,7 +21,7 @@ pub struct Start {
     pub sha256: String,
 }
 
-/// Runs for as long as it is wanted, and returns the checkpoint that is left: each replaces the one before.
+/// Takes checkpoints until `pace` ends it. Each replaces the one before, and the last one is returned.
 pub fn follow(
     backup: &StateBackup,
     path: &Path,
@@ -58,7 +58,7 @@ fn is_at_rest(path: &Path) -> bool {
     modified.map_or(true, |time| time.elapsed().is_ok_and(|age| age > Duration::from_secs(10)))
 }
 
-/// Whether this version of the file has been dealt with.
+/// Stores the file as a checkpoint if it is whole and new. False if a write got in the way, so that it must be tried again.
 fn catch(
     backup: &StateBackup,
     path: &Path,
@@ -73,7 +73,7 @@ fn catch(
         return Ok(true);
     }
     copy.rewind()?;
-    // A file caught in mid-write has a new stamp by now, so it is looked at again.
+    // A torn copy is dropped. The rest of that write changes the file's stamp, which starts another attempt.
     let Some(id) = backup.keep(&mut copy, Phase::Checkpoint, notices)? else { return Ok(true) };
     let history = backup.history();
     match kept.replace(id.clone()) {

@@ -14,8 +14,8 @@ const EARLIEST: Timestamp = Timestamp::constant(1_767_225_600, 0);
 
 /// The time from which ages are counted, given when the snapshots were taken.
 ///
-/// A long pause looks just like a clock that has jumped. So it counts only once the state has been in use for a
-/// day after it.
+/// A long gap between snapshots may be a clock that has jumped ahead. So ages are counted from before the gap,
+/// until some snapshot after it is a day old.
 pub fn present(taken: impl Iterator<Item = Timestamp>, now: Timestamp) -> Timestamp {
     match taken.filter(|time| now.duration_since(*time) >= DAY).max() {
         Some(confirmed) if now.duration_since(confirmed) > LONGEST_PLAIN_STEP => confirmed,
@@ -33,8 +33,8 @@ pub fn is_within(time: Timestamp, days: u64, now: Timestamp) -> bool {
     u64::try_from(now.duration_since(time).as_secs()).is_ok_and(|seconds| seconds / 86_400 < days)
 }
 
-/// New times for misdated snapshots, in the same order, from what the clock said when each was taken. Each is as
-/// late as it can have been, so that none expires early, and all come after the snapshot before them.
+/// New times for misdated snapshots, given the times that they have. They keep their order, and lie between `before`,
+/// the last rightly dated snapshot, and `now`. Each is as late as possible, so that none expires early.
 pub fn corrected(said: &[Timestamp], before: Option<Timestamp>, now: Timestamp) -> Vec<Timestamp> {
     let mut times = said.to_vec();
     let mut next = now;

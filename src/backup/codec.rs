@@ -1,7 +1,7 @@
 //! A stored state: one zstd frame with its checksum, inside age when there are recipients.
 
 use std::fs::File;
-use std::io::{self, BufReader, Read, Write};
+use std::io::{self, BufReader, BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -24,7 +24,7 @@ pub struct Writer {
 
 enum Sink {
     Clear(File),
-    Encrypted(age::stream::StreamWriter<File>),
+    Encrypted(age::stream::StreamWriter<BufWriter<File>>),
 }
 
 /// A finished object that is not in place yet.
@@ -37,11 +37,7 @@ impl Writer {
     pub fn new(dir: &Path, recipients: &[Recipient]) -> Result<Self> {
         let staged = fs::stage(dir)?;
         let file = staged.as_file().try_clone()?;
-        let sink = if recipients.is_empty() {
-            Sink::Clear(file)
-        } else {
-            Sink::Encrypted(encryptor(recipients)?.wrap_output(file).map_err(|error| explain(dir, error))?)
-        };
+        let sink = if recipients.is_empty() { Sink::Clear(file) } else { Sink::Encrypted(encrypt(file, recipients)?) };
         let mut encoder = zstd::Encoder::new(sink, LEVEL)?;
         encoder.include_checksum(true)?;
         Ok(Self { encoder, staged, dir: dir.to_owned() })
@@ -54,7 +50,7 @@ impl Writer {
     pub fn finish(self) -> Result<Object> {
         let extension = self.encoder.finish().and_then(|sink| match sink {
             Sink::Clear(_) => Ok(CLEAR),
-            Sink::Encrypted(stream) => stream.finish().map(|_| ENCRYPTED),
+            Sink::Encrypted(stream) => stream.finish()?.flush().map(|()| ENCRYPTED),
         });
         Ok(Object { staged: self.staged, extension: extension.map_err(|error| explain(&self.dir, error))? })
     }
@@ -89,6 +85,11 @@ impl Write for Sink {
 
 pub fn encryptor(recipients: &[Recipient]) -> Result<age::Encryptor> {
     Ok(age::Encryptor::with_recipients(recipients.iter().map(AsRef::as_ref))?)
+}
+
+/// Buffered, because age hides the cause when it cannot write its header. A full disk then shows at a later write.
+pub fn encrypt(file: File, recipients: &[Recipient]) -> Result<age::stream::StreamWriter<BufWriter<File>>> {
+    Ok(encryptor(recipients)?.wrap_output(BufWriter::with_capacity(64 * 1024, file))?)
 }
 
 pub fn is_encrypted(object: &Path) -> bool {

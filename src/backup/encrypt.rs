@@ -3,7 +3,7 @@
 //! A file is replaced only by a copy that has been read back and is on disk, so a kill at any point loses nothing.
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
@@ -45,16 +45,16 @@ pub fn clear_snapshots(history: &History, encryption: &Encryption, may_go_on: Ma
     }
     let count = history.count_clear();
     objects.sort_by_cached_key(|object| fs::disk_use(object));
-    let mut result = Ok(count);
+    let mut result = Ok(());
     for clear in objects {
         may_go_on()?;
         let encrypted = encrypt_object(history, &clear, encryption, may_go_on);
-        // It may have been pruned meanwhile, or encrypted by another run.
-        if let (Err(error), true, true) = (encrypted, clear.exists(), result.is_ok()) {
-            result = Err(error.context(format!("{} is still in clear", ui::path(&clear))));
+        // A failure does not matter if the file was pruned meanwhile, or encrypted by another run.
+        if clear.exists() {
+            result = result.and(encrypted.with_context(|| format!("{} is still in clear", ui::path(&clear))));
         }
     }
-    result
+    result.map(|()| count)
 }
 
 #[derive(Debug)]
@@ -80,14 +80,18 @@ pub(super) fn note_written(history: &History, object: PathBuf) {
 pub fn confirm_key(paths: &Paths, patience: Duration, notices: &mut Notices) {
     let written = WRITTEN.lock().unwrap_or_else(PoisonError::into_inner).clone();
     if written.is_empty() {
-        return;
+        return notices.extend(default_key::take_loss());
     }
     let confirmed = default_key::confirmed(paths, patience);
     let Some((key, _)) = notices.tolerate("the key to the snapshots is gone", confirmed) else { return };
     if default_key::has_changed() {
         WRITTEN.lock().unwrap_or_else(PoisonError::into_inner).retain(|(_, new)| written.iter().all(|it| it.1 != *new));
-        for (history, object) in written.iter().filter(|(_, object)| object.exists()) {
+        for (history, object) in &written {
             let content = || Ok(codec::decrypt(object, &[keys::process_key().identity()])?);
+            // It has been pruned since, or another run has stored the same content and now answers for it.
+            if content().is_err() {
+                continue;
+            }
             let moved = replace(history, object, content, &Encryption::DefaultKey, &|| Ok(()));
             notices.tolerate("a snapshot of this run is left with the key that is gone", moved);
         }
@@ -115,10 +119,11 @@ fn replace<R: Read>(
 ) -> Result<()> {
     let (recipients, reader) = encryption.recipients_and_reader(history.paths())?;
     let staged = fs::stage(&history.objects())?;
-    let mut stream = codec::encryptor(&recipients)?.wrap_output(staged.as_file())?;
+    let mut stream = codec::encrypt(staged.as_file().try_clone()?, &recipients)?;
     io::copy(&mut Stoppable(content()?, may_go_on), &mut stream)?;
+    stream.finish()?.flush()?;
     // A snapshot whose description is lost gets its ID from this time.
-    stream.finish()?.set_modified(object.metadata()?.modified()?)?;
+    staged.as_file().set_modified(object.metadata()?.modified()?)?;
     let read_back = fs::sha256_of(Stoppable(codec::decrypt(staged.path(), &[reader])?, may_go_on))?;
     ensure!(read_back == fs::sha256_of(Stoppable(content()?, may_go_on))?, "its encrypted copy does not read back");
     fs::sync(staged.as_file())?;

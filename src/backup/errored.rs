@@ -53,7 +53,7 @@ impl Errored {
         )));
     }
 
-    /// The same for one that was lying there, which may be of another workspace or backend.
+    /// As `report_new`, for a file that was there before this run. It may belong to another workspace or backend.
     pub fn report_found(&self, backup: &StateBackup, notices: &mut Notices) {
         let (ctx, own) = (backup.ctx, backup.history());
         let lineage = own.ids().last().and_then(|id| own.describe(id, &ctx.config).lineage);

@@ -25,7 +25,7 @@ pub struct Pruned {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Occasion {
     AfterBackup,
-    /// The user has asked for it, and so answers for the clock.
+    /// The user has asked for it, so the clock is believed.
     OnRequest,
 }
 
@@ -50,7 +50,7 @@ pub fn prune_on_request(ctx: &Context, histories: &[History]) -> Result<Pruned> 
 
 fn prune_for(occasion: Occasion, ctx: &Context, due: &[History]) -> Result<Pruned> {
     let mut pruned = Pruned::default();
-    // The defaults may be tighter than what the user meant to write.
+    // A limit was misspelt or malformed, and its default may remove snapshots that the user meant to keep.
     if ctx.config.has_unapplied_limits() {
         return Ok(pruned);
     }
@@ -59,7 +59,7 @@ fn prune_for(occasion: Occasion, ctx: &Context, due: &[History]) -> Result<Prune
             fs::sweep_staged(&dir, Duration::from_hours(1));
         }
     }
-    // One project's limit must not eat the histories of the others.
+    // A size limit that a project sets applies only to that project's histories.
     let sharing =
         if ctx.config.is_set_by_project("backups.max_size") { due.to_vec() } else { History::all(&ctx.paths) };
     let inventories = gather(&sharing, due, ctx.config.backups.max_size);

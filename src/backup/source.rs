@@ -41,7 +41,8 @@ pub fn read<T>(backup: &StateBackup, consume: &mut dyn FnMut(&mut dyn Read) -> R
         Place::File(path) => return read_file(path, consume),
         Place::Remote(backend) => backend,
     };
-    // A run may fail before it opens a mistyped workspace, so only one that has been seen needs no look-up.
+    // A pull would create a mistyped workspace, even if the run then fails before it opens it. So the workspace is
+    // looked up first, unless this machine has used it before.
     let is_familiar = || {
         datadir::selected_workspace(ctx) == state.workspace
             || !backup.history().ids().is_empty()

@@ -174,7 +174,7 @@ impl Reader<'_> {
         matches!((self.config.source(key), trusted), (Source::File { path, .. }, Some(file)) if *path == file.path)
     }
 
-    /// `alone` has this setting and no other.
+    /// Notes a setting that is passed over because its file is not trusted. `alone` has this setting and no other.
     fn skip(&mut self, key: &'static str, alone: &Config) {
         self.skipped_keys.push(key);
         let wanted = match key {
@@ -225,7 +225,7 @@ impl Reader<'_> {
     }
 }
 
-/// Whether a file that nobody has vouched for may set this.
+/// Whether this value is at least as strict as the present one, so that an untrusted file may set it.
 fn tightens(key: &str, wanted: &Config, so_far: &Config) -> bool {
     match key {
         "providers.platforms" | "providers.unsupported" | "guard.data" | "guard.protect" => true,

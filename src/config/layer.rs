@@ -20,7 +20,7 @@ pub struct Layer {
 pub enum TrustLevel {
     User,
     Trusted,
-    /// It has changed since it was trusted, when it had these settings for secrecy.
+    /// It has changed since it was trusted. `secrecy` lists which of `recipients` and `remote = false` it set then.
     Edited {
         secrecy: Vec<&'static str>,
     },
@@ -86,7 +86,7 @@ fn read(path: &Path) -> Option<Result<Vec<u8>, String>> {
     fs::read(path, SIZE_LIMIT).map_err(|error| format!("{error:#}")).transpose()
 }
 
-/// Dotfile managers link the file or a directory above it, and the link outlives a checkout that has moved.
+/// A broken link at this path or above it, as a dotfile manager leaves when its checkout has moved.
 fn dangling_link(absent: &Path) -> Option<&Path> {
     let (nearest, metadata) = absent.ancestors().find_map(|path| Some((path, path.symlink_metadata().ok()?)))?;
     (metadata.is_symlink() && !nearest.exists()).then_some(nearest)

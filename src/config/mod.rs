@@ -146,7 +146,7 @@ impl Config {
                 continue;
             }
             let Some(text) = env.text(name) else { continue };
-            let is_near = |known: &str| name.len() < 64 && strsim::damerau_levenshtein(name, known) <= 2;
+            let is_near = |known: &str| name.len().abs_diff(known.len()) <= 2 && strsim::osa_distance(name, known) <= 2;
             let misspelt = own.iter().find(|(_, known)| is_near(known)).map(|(key, _)| *key);
             let at_risk = unapplied::meant_by_name(name, text);
             if let Some(key) = at_risk.or(misspelt) {

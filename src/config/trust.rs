@@ -44,7 +44,7 @@ pub fn was_trusted(paths: &Paths, file: &Path) -> bool {
     record_path(paths, file).exists()
 }
 
-/// An edit that nobody has trusted must not end what the trusted content asked for.
+/// Which of `recipients` and `remote = false` the file set when it was trusted. An untrusted edit cannot lift them.
 pub fn secrecy_once_trusted(paths: &Paths, file: &Path) -> Vec<&'static str> {
     let asked = read(paths, file).and_then(|record| record.secrecy).unwrap_or_default();
     [RECIPIENTS, REMOTE].into_iter().filter(|key| asked.iter().any(|it| it == key)).collect()

@@ -10,7 +10,7 @@ pub struct Checkpoints<'a> {
     follower: Option<Background<(Option<SnapshotId>, Notices)>>,
     /// The last checkpoint, which has replaced all the others.
     kept: Option<SnapshotId>,
-    /// Until its first step shows that the run has the lock, what the file holds is another run's work.
+    /// Set while Terraform may be waiting for the lock. Until its first step, any change to the file is another run's.
     waits: bool,
 }
 
@@ -19,7 +19,7 @@ impl<'a> Checkpoints<'a> {
         Self { facts, follower: None, kept: None, waits: false }
     }
 
-    /// False too where no event would tell of the wait's end.
+    /// False if the output is not read, because then no event would show that the wait is over.
     fn may_wait_for_lock(&self) -> bool {
         let Facts { ctx, call, is_shared, .. } = self.facts;
         (*is_shared || call.waits_for_lock()) && ctx.config.output.watch && !call.is_on("concise")

@@ -9,6 +9,7 @@ use crate::support::keyring::Keyring;
 use crate::support::manual::assert_shows;
 use crate::support::parts::TF_1_15;
 use crate::support::project::APPLY;
+use crate::support::terminal::Terminal;
 use crate::support::{Run, Sandbox};
 
 fn with_keyring() -> (Sandbox, Keyring) {
@@ -145,7 +146,7 @@ fn clear_snapshots_wait_until_the_keychain_shows_their_key() {
 #[test]
 fn only_a_command_that_takes_or_reads_a_snapshot_contacts_the_bus() {
     let (mut sandbox, _keyring) = with_keyring();
-    sandbox.apply(PLANTED);
+    sandbox.apply("resource \"terraform_data\" \"a\" {}\n");
     let socket = sandbox.root.join("run/watched");
     let listener = std::os::unix::net::UnixListener::bind(&socket).unwrap();
     listener.set_nonblocking(true).unwrap();
@@ -156,4 +157,19 @@ fn only_a_command_that_takes_or_reads_a_snapshot_contacts_the_bus() {
     }
     sandbox.tfshim("backup show latest").run().exits(1).says("does not answer");
     assert!(listener.accept().is_ok());
+}
+
+#[test]
+fn on_a_terminal_only_a_command_that_reads_a_snapshot_asks_to_unlock() {
+    let (sandbox, keyring) = with_keyring();
+    sandbox.apply(PLANTED);
+    keyring.lock(&sandbox);
+    for command in [sandbox.tf(APPLY), sandbox.tfshim("backup create"), sandbox.tfshim("doctor")] {
+        Terminal::start(command).read_to_end();
+    }
+    assert!(!keyring.has_started_anything());
+    // This bus's dialog fails at once, as if it had been dismissed.
+    let mut terminal = Terminal::start(sandbox.tfshim("backup show latest"));
+    terminal.expect("the keychain is locked");
+    assert!(keyring.has_started_anything() && terminal.read_to_end().code() == Some(1));
 }
