@@ -225,10 +225,16 @@ impl History {
         let _lock = self.lock()?;
         let ids = self.correct_dates(snapshot.created)?;
         let path = |extension: &str| self.objects().join(format!("{}{extension}", snapshot.sha256));
-        // Written even if it is there: that heals a damaged copy, and follows a change of recipients.
+        let is_checkpoint = snapshot.phase == Phase::Checkpoint;
+        let same_as_newest = ids.last().filter(|id| id.holds(&snapshot.sha256)).filter(|newest| {
+            // A checkpoint is soon discarded, so nothing else may rely on it.
+            self.stored_description(newest)
+                .is_some_and(|it| it.sha256 == snapshot.sha256 && (is_checkpoint || it.phase != Phase::Checkpoint))
+        });
         let file = path(object.extension);
-        // A checkpoint is replaced within a second, so a second sync for its name would only slow the apply.
-        let must_sync_name = snapshot.phase != Phase::Checkpoint;
+        // Syncs are slow on a Mac. A checkpoint's name is not worth one, and a name that is there already needs none.
+        let must_sync_name = !is_checkpoint && (same_as_newest.is_none() || !file.exists());
+        // Written even if it is there: that heals a damaged copy, and follows a change of recipients.
         let put_in_place = || -> Result<()> {
             fs::sync(object.staged.as_file())?;
             object.staged.persist(&file)?;
@@ -244,12 +250,7 @@ impl History {
         if !self.clear_objects().is_empty() {
             upkeep::note_clear_copy(&self.paths);
         }
-        if let Some(newest) = ids.last().filter(|id| id.holds(&snapshot.sha256))
-            && let Some(described) = self.stored_description(newest)
-            && described.sha256 == snapshot.sha256
-            // A checkpoint is soon discarded, so nothing else may rely on it.
-            && (described.phase != Phase::Checkpoint || snapshot.phase == Phase::Checkpoint)
-        {
+        if let Some(newest) = same_as_newest {
             return Ok(newest.clone());
         }
         snapshot.id =

@@ -131,7 +131,8 @@ pub fn copies(session: &Session, report: &mut Report) {
         report.add(Level::Problem, message, ctx.tfshim("backup purge --remote"));
     }
     if clear > 0 {
-        let message = format!("{} from before encryption still in clear", ui::count(clear, "snapshot"));
+        let verb = if clear == 1 { "is" } else { "are" };
+        let message = format!("{} {verb} still stored in clear", ui::count(clear, "snapshot"));
         report.add(Level::Problem, message, "tfshim backup encrypt");
     }
 }

@@ -104,11 +104,6 @@ impl Sandbox {
         self.write("go", "");
     }
 
-    /// As on a machine that has been told already that remote state is copied.
-    pub fn skip_notice_of_copies(&self) {
-        tfshim::fs::write_private(&self.data().join("notices/v1/remote-copies"), b"").unwrap();
-    }
-
     /// Every file under the shim's own directory.
     pub fn stored_files(&self) -> Vec<PathBuf> {
         let found = self.command("find").arg(self.data()).args(["-type", "f"]).run().ok();

@@ -39,7 +39,6 @@ fn repository(main_tf: &str) -> Sandbox {
 /// Terragrunt generates the backend, so no file in the unit or the module names it.
 fn remote_state(sandbox: &Sandbox) -> Http {
     let http = Http::start(sandbox);
-    sandbox.skip_notice_of_copies();
     let generate = format!(
         "generate \"backend\" {{\n  path = \"backend.tf\"\n  if_exists = \"overwrite\"\n  contents = <<EOT\n{}EOT\n}}\n",
         sandbox.read("backend.tf")

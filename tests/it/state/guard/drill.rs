@@ -25,7 +25,6 @@ pub fn files(names: &[&str]) -> String {
 /// A project on local state, and one on the http backend.
 fn everywhere(main: &str) -> [(Sandbox, Option<Http>); 2] {
     let (remote, http) = on_http(TF_1_15, main);
-    remote.skip_notice_of_copies();
     [(Sandbox::project(TF_1_15, main), None), (remote, Some(http))]
 }
 
@@ -250,7 +249,6 @@ fn another_workspace_s_variables_are_named_before_the_run_and_above_the_prompt()
 #[test]
 fn another_backend_key_s_variables_are_known_from_what_each_was_applied_with() {
     let (sandbox, _first) = on_http(TF_1_15, BY_ENVIRONMENT);
-    sandbox.skip_notice_of_copies();
     write_environments(&sandbox);
     sandbox.tf("apply -auto-approve -var-file=staging.tfvars").run().ok().silent();
     let _second = Http::start(&sandbox);

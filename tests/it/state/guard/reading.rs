@@ -124,7 +124,6 @@ fn concise_output_is_checked_against_the_state_or_said_to_be_unchecked() {
 fn a_vanished_resource_is_named_wherever_the_output_goes() {
     let main = files(&["orders", "users"]);
     let (remote, _http) = on_http(TF_1_15, &main);
-    remote.skip_notice_of_copies();
     let local = [TF_0_12, TF_0_13, TF_1_3, TF_1_9, TOFU].map(|real| Sandbox::project(real, &main));
     for sandbox in local.iter().chain([&remote]) {
         let Real { name, version } = sandbox.real.unwrap();

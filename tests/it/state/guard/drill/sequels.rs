@@ -81,7 +81,6 @@ fn an_init_that_migrates_nothing_forgets_no_workspace_s_variables() {
 #[test]
 fn the_place_that_a_state_migrated_from_is_not_another_environment() {
     let sandbox = Sandbox::project(TF_1_15, BY_ENVIRONMENT);
-    sandbox.skip_notice_of_copies();
     write_environments(&sandbox);
     declare(&sandbox, "local", "path = \"prod/terraform.tfstate\"");
     sandbox.bare("init").run().ok();
