@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use crate::config::Config;
 use crate::env::Env;
+use crate::ledger::Ledger;
 use crate::paths::Paths;
 use crate::terragrunt::{self, Site, WorkingCopy};
 use crate::{fs, ui};
@@ -17,6 +18,7 @@ pub struct Context {
     pub working_copy: Option<WorkingCopy>,
     pub paths: Paths,
     pub config: Config,
+    pub ledger: Ledger,
 }
 
 impl Context {
@@ -29,12 +31,12 @@ impl Context {
         let working_copy = WorkingCopy::containing(&dir, &env, &paths);
         let unit = working_copy.as_ref().and_then(|copy| copy.unit.as_deref());
         let config = Config::load(&env, &paths, unit.unwrap_or(&dir));
-        Self { env, dir, working_copy, paths, config }
+        Self { env, dir, working_copy, ledger: Ledger::new(&paths), paths, config }
     }
 
     /// The same call as seen from another directory, with that directory's settings.
     pub fn at(&self, dir: &Path) -> Self {
-        Self::load(self.env.clone(), Some(&self.dir.join(dir)))
+        Self { ledger: self.ledger.clone(), ..Self::load(self.env.clone(), Some(&self.dir.join(dir))) }
     }
 
     /// The Terragrunt unit that `dir` is a working copy of.

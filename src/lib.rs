@@ -12,6 +12,7 @@ pub mod tfenv;
 pub mod backup;
 pub mod guard;
 pub mod hooks;
+pub mod importer;
 pub mod install;
 pub mod lock;
 pub mod providers;
@@ -31,7 +32,9 @@ pub mod project;
 // The call that is being served
 pub mod context;
 
-// Terragrunt's units and working copies
+// What this machine remembers, what git has checked out, and Terragrunt's units
+pub mod git;
+pub mod ledger;
 pub mod terragrunt;
 
 // Terraform's own formats

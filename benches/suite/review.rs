@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::time::{Duration, Instant};
 
 use tfshim::guard::review::{Finding, Knowledge, Subject, review};
-use tfshim::guard::transcript::Transcript;
+use tfshim::run::Transcript;
 use tfshim::terraform::output::{Event, Format, Parser};
 
 use crate::measure::{Report, medians, show};

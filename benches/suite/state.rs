@@ -1,4 +1,4 @@
-//! What backups, the journal and the guard add to a run.
+//! What backups and the guard add to a run.
 
 use std::path::Path;
 use std::time::Duration;
@@ -17,7 +17,6 @@ pub fn run(report: &mut Report) {
     let (case, result) = ("One snapshot, 5 MB then 50 MB of state", format!("{growth:.1} times for 10 times the size"));
     report.row(case, &show(small), &show(large), &result, "linear: at most 12", growth <= 12.0);
     pulls(report);
-    journal(report);
     long_history(report);
     guard(report);
 }
@@ -92,18 +91,6 @@ fn pulls(report: &mut Report) {
     let pulls = (shim - bare) as f64 / pull as f64;
     let [bare, shim] = [bare, shim].map(|reads| format!("{reads} reads"));
     report.row("Apply on the http backend", &bare, &shim, &format!("{pulls} pulls added"), "at most 2", pulls <= 2.0);
-}
-
-fn journal(report: &mut Report) {
-    let [short, long] = [1, 10_000].map(|entries| {
-        let sandbox = Sandbox::project(TF_1_15, "resource \"terraform_data\" \"r\" {}");
-        sandbox.tf(APPLY).run().ok();
-        let log = sandbox.stored_files().into_iter().find(|path| path.ends_with("runs.jsonl")).expect("a journal");
-        sandbox.write(&log, sandbox.read(&log).repeat(entries));
-        sandbox
-    });
-    let times = medians(41, &mut [&mut || time(&mut short.tf(APPLY)), &mut || time(&mut long.tf(APPLY))]);
-    added(report, "Apply through the shim: 1 journal entry, then 10,000", &times, 5.0);
 }
 
 fn long_history(report: &mut Report) {

@@ -4,10 +4,9 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context as _, Result};
 
-use super::{Crashes, History, Lineages};
+use super::{Crashes, History};
 use crate::context::Context;
 use crate::project::StateRef;
-use crate::run::journal::Journal;
 use crate::run::{Notice, Notices, SnapshotId};
 use crate::ui;
 
@@ -20,7 +19,7 @@ pub enum Alias {
 }
 
 /// What a history says, as far as the aliases care.
-struct Facts {
+struct Candidates {
     /// Each snapshot's lineage, where it is known.
     snapshots: BTreeMap<SnapshotId, Option<String>>,
     /// The state's own, as far as can be told.
@@ -50,26 +49,26 @@ impl Alias {
         read_lineage: impl FnOnce() -> Option<String>,
         notices: &mut Notices,
     ) -> Result<SnapshotId> {
-        let facts = gather(ctx, state, read_lineage)?;
-        let id = facts.choose(self).with_context(|| {
+        let candidates = gather(ctx, state, read_lineage);
+        let id = candidates.choose(self).with_context(|| {
             format!("{} has no {} snapshot; see: {}", state.label, self.name(), ctx.tfshim("backup list --all"))
         })?;
         let list = state.tfshim(ctx, "backup list");
-        if facts.is_foreign(&id) {
+        if candidates.is_foreign(&id) {
             let problem =
                 format!("`{}` is snapshot {id}, of another lineage than {} has now", self.name(), state.label);
             let meaning = "The state was lost or replaced since, or the snapshot is of another state.";
             notices.push(Notice::warning(problem).with_remedy(format!("{meaning} See: {list}")));
-        } else if self == Self::Latest && facts.snapshots.keys().next_back() != Some(&id) {
+        } else if self == Self::Latest && candidates.snapshots.keys().next_back() != Some(&id) {
             notices.push(Notice::note(format!("`latest` is snapshot {id}; newer ones are of another lineage: {list}")));
-        } else if facts.lineage.is_none() && facts.is_mixed() {
-            let lineage = ui::inline(facts.lineage_of(&id).unwrap_or("?"));
+        } else if candidates.lineage.is_none() && candidates.is_mixed() {
+            let lineage = ui::inline(candidates.lineage_of(&id).unwrap_or("?"));
             let problem = format!("`{}` is snapshot {id}, of lineage {lineage}", self.name());
             let doubt = format!("This history holds several lineages, and which one {} had is unknown.", state.label);
             notices.push(Notice::warning(problem).with_remedy(format!("{doubt} See: {list}")));
         }
         if self == Self::Latest
-            && let Some(full) = last_before_replacement(ctx, state, &facts, &id)
+            && let Some(full) = last_before_replacement(ctx, state, &candidates, &id)
         {
             let restore = state.tfshim(ctx, &format!("backup restore {full}"));
             let warning = Notice::warning(format_args!("`latest` is snapshot {id}, which holds no resources"));
@@ -80,39 +79,48 @@ impl Alias {
 }
 
 /// Where an empty state has taken the place of a lost one: the last snapshot of that one.
-fn last_before_replacement(ctx: &Context, state: &StateRef, facts: &Facts, id: &SnapshotId) -> Option<SnapshotId> {
-    if !facts.is_mixed() {
+fn last_before_replacement(
+    ctx: &Context,
+    state: &StateRef,
+    candidates: &Candidates,
+    id: &SnapshotId,
+) -> Option<SnapshotId> {
+    if !candidates.is_mixed() {
         return None;
     }
-    let history = History::of(&ctx.paths, &state.key);
+    let history = History::of(&ctx.paths, &state.id);
     let reader = history.reader(&ctx.config);
-    let full =
-        facts.snapshots.range(..=id).rev().map(|(id, _)| id).find(|id| reader.describe(id).resources != Some(0))?;
-    (facts.lineage_of(full) != facts.lineage_of(id)).then(|| full.clone())
+    let full = candidates
+        .snapshots
+        .range(..=id)
+        .rev()
+        .map(|(id, _)| id)
+        .find(|id| reader.describe(id).resources != Some(0))?;
+    (candidates.lineage_of(full) != candidates.lineage_of(id)).then(|| full.clone())
 }
 
-fn gather(ctx: &Context, state: &StateRef, read_lineage: impl FnOnce() -> Option<String>) -> Result<Facts> {
-    let lineages = Lineages::of(ctx, state);
-    let ids = History::of(&ctx.paths, &state.key).ids();
-    let mut facts = Facts {
-        snapshots: ids.into_iter().map(|id| (id.clone(), lineages.of_snapshot(&id))).collect(),
+fn gather(ctx: &Context, state: &StateRef, read_lineage: impl FnOnce() -> Option<String>) -> Candidates {
+    let (lineages, history) = (state.journal(ctx).lineages(), History::of(&ctx.paths, &state.id));
+    let mut candidates = Candidates {
+        snapshots: history.ids().into_iter().map(|id| (id.clone(), history.lineage_of(&id, &ctx.config))).collect(),
         lineage: None,
-        previous: Crashes::of(ctx, state).previous_snapshot(None)?,
+        previous: Crashes::of(ctx, state).previous_snapshot(None),
         changes: Vec::new(),
     };
-    if facts.is_mixed() || state.path().is_some() {
-        let last_seen = || facts.snapshots.values().rev().flatten().find(|lineage| lineages.is_own(lineage)).cloned();
-        facts.lineage = read_lineage().filter(|lineage| !lineage.is_empty()).or_else(last_seen);
+    if candidates.is_mixed() || state.path().is_some() {
+        let last_seen =
+            || candidates.snapshots.values().rev().flatten().find(|lineage| lineages.is_own(lineage)).cloned();
+        candidates.lineage = read_lineage().filter(|lineage| !lineage.is_empty()).or_else(last_seen);
     }
-    if facts.is_mixed() {
-        let runs = Journal::of(&ctx.paths, &state.key).runs().into_iter();
-        facts.changes = runs.filter_map(|run| Some((run.before, run.after?))).collect();
-        facts.changes.retain(|(before, after)| before.as_ref().is_none_or(|before| before.hash() != after.hash()));
+    if candidates.is_mixed() {
+        let runs = state.journal(ctx).runs().into_iter();
+        candidates.changes = runs.filter_map(|run| Some((run.before, run.after?))).collect();
+        candidates.changes.retain(|(before, after)| before.as_ref().is_none_or(|before| before.hash() != after.hash()));
     }
-    Ok(facts)
+    candidates
 }
 
-impl Facts {
+impl Candidates {
     fn choose(&self, alias: Alias) -> Option<SnapshotId> {
         let chosen = match alias {
             Alias::Latest => {
@@ -169,13 +177,13 @@ mod tests {
             ("aabb", None, 2, two_states, (3, 2)),
             ("aab", Some("b"), 1, lost, (2, 1)),
         ] {
-            let facts = Facts {
+            let candidates = Candidates {
                 snapshots: history.chars().enumerate().map(|(at, name)| (id(at), Some(name.into()))).collect(),
                 lineage: now.map(str::to_owned),
                 previous: Some(id(previous)),
                 changes: changes.iter().map(|(before, after)| (before.map(id), id(*after))).collect(),
             };
-            let chosen = (facts.choose(Alias::Latest), facts.choose(Alias::Previous));
+            let chosen = (candidates.choose(Alias::Latest), candidates.choose(Alias::Previous));
             assert_eq!(chosen, (Some(id(expected.0)), Some(id(expected.1))), "{history} for {now:?}");
         }
     }

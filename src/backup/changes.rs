@@ -3,14 +3,15 @@
 //! The first snapshot is taken before Terraform has the lock and the second after it has let go, so
 //! neither can be taken at its word.
 
-use anyhow::Result;
-
 use super::{History, Phase, StateBackup, lineage};
-use crate::run::journal::{Journal, Run};
+use crate::ledger::{Run, StateWrite};
 use crate::run::{Backup, Facts, Notice, Reading, SnapshotId};
 use crate::terraform::Subcommand;
 use crate::terraform::state::{Content, Summary};
 use crate::ui;
+
+/// More runs than this do not queue for one lock.
+const QUEUE_LIMIT: usize = 256;
 
 /// The version that Terraform found once it had the lock.
 pub struct Start {
@@ -27,15 +28,12 @@ impl Start {
     /// Of the state that the run locked. If it waited for other runs on this machine, that is what the last of them left.
     pub fn of_run(facts: &Facts, after: &Backup) -> Self {
         let (history, config) = (StateBackup::of_run(facts, &facts.state).history(), &facts.ctx.config);
-        // The journal is long, and is read only if another run can have come first.
         let is_between = |id: &SnapshotId| Some(id) > facts.before.id() && Some(id) != after.id();
-        let may_have_waited = facts.is_shared || facts.call.waits_for_lock();
         let Some(now) = after.summary() else { return Self::at(&facts.before) };
-        if !may_have_waited && !history.ids().iter().any(is_between) {
+        if !facts.may_wait() && !history.ids().iter().any(is_between) {
             return Self::at(&facts.before);
         }
-        let left =
-            left_meanwhile(&Journal::of(&facts.ctx.paths, &facts.state.key).runs(), &facts.id, facts.before.id());
+        let left = left_meanwhile(&facts.journal().newest_runs(QUEUE_LIMIT), &facts.id, facts.before.id());
         let versions = left.iter().map(|id| history.describe(id, config));
         let newest = versions
             .filter(|it| it.lineage.as_ref() == Some(&now.lineage) && it.serial <= Some(now.serial))
@@ -94,26 +92,24 @@ fn is_bare(state: &Summary) -> bool {
     state.instances.is_empty() && !state.has_outputs && !state.is_encrypted
 }
 
-/// Makes `previous` mean the state before this run, if the run changed it. `may_have_written` decides
+/// What makes `previous` mean the state before this run, if the run changed it. `may_have_written` decides
 /// where the result could not be read.
-pub fn note_previous(backup: &StateBackup, start: &Start, after: &Backup, may_have_written: bool) -> Result<()> {
+pub fn write_of(backup: &StateBackup, start: &Start, after: &Backup, may_have_written: bool) -> Option<StateWrite> {
     let has_changed = match (after.reading(), start.backup.reading(), &start.id) {
         (Some(now), Some(then), _) => now.differs_from(then),
         (Some(now), None, id) => id.as_ref().is_none_or(|id| !id.holds(&now.sha256)),
         (None, _, id) => may_have_written && id.is_some(),
     };
     if !has_changed || start.id.as_ref().or(after.id()).is_none() {
-        return Ok(());
+        return None;
     }
     let history = backup.history();
     let previous = last_before_a_loss(backup, &history, start, after).or(start.id.clone());
     // A run that came later in a queue may have been quicker to get here.
     let is_later =
         |noted: SnapshotId| previous.as_ref().is_some_and(|own| noted > *own) && history.ids().contains(&noted);
-    if history.previous().ok().flatten().is_some_and(is_later) {
-        return Ok(());
-    }
-    history.set_previous(previous.as_ref())
+    let noted = backup.state.journal(backup.ctx).last_write().and_then(|write| write.previous);
+    (!noted.is_some_and(is_later)).then(|| StateWrite { previous, result: after.id().cloned() })
 }
 
 /// If the run found no state, or only the bare one that some backends make in place of a lost one.

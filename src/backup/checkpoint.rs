@@ -15,17 +15,11 @@ const IDLE_PAUSE: Duration = Duration::from_millis(20);
 const SHORTEST_REST: Duration = Duration::from_millis(100);
 const LONGEST_REST: Duration = Duration::from_millis(700);
 
-/// The state as the run found it.
-pub struct Start {
-    pub id: Option<SnapshotId>,
-    pub sha256: String,
-}
-
 /// Takes checkpoints until `pace` ends it. Each replaces the one before, and the last one is returned.
 pub fn follow(
     backup: &StateBackup,
     path: &Path,
-    before: &Start,
+    sha256_before: &str,
     pace: &Pace,
     notices: &mut Notices,
 ) -> Option<SnapshotId> {
@@ -38,7 +32,7 @@ pub fn follow(
         }
         // A fast apply leaves the file whole only for moments, so a miss is tried again at once.
         pause = Duration::ZERO;
-        let caught = catch(backup, path, before, &mut kept, notices);
+        let caught = catch(backup, path, sha256_before, &mut kept, notices);
         match notices.tolerate("no backup of the state during this run", caught) {
             Some(true) => {
                 stored = stamp;
@@ -62,24 +56,21 @@ fn is_at_rest(path: &Path) -> bool {
 fn catch(
     backup: &StateBackup,
     path: &Path,
-    before: &Start,
+    sha256_before: &str,
     kept: &mut Option<SnapshotId>,
     notices: &mut Notices,
 ) -> Result<bool> {
     let Some(mut copy) = copy_between_writes(path)? else { return Ok(false) };
     // An apply without changes writes the same bytes again.
     let sha256 = hex::encode(fs::sha256_of(&mut copy)?);
-    if before.sha256 == sha256 {
+    if sha256_before == sha256 {
         return Ok(true);
     }
     copy.rewind()?;
     // A torn copy is dropped. The rest of that write changes the file's stamp, which starts another attempt.
     let Some(id) = backup.keep(&mut copy, Phase::Checkpoint, notices)? else { return Ok(true) };
-    let history = backup.history();
-    match kept.replace(id.clone()) {
-        None => history.set_previous(before.id.as_ref())?,
-        Some(older) if older != id => discard(backup, &older)?,
-        Some(_) => {}
+    if let Some(older) = kept.replace(id.clone()).filter(|older| *older != id) {
+        discard(backup, &older)?;
     }
     Ok(true)
 }

@@ -3,12 +3,12 @@
 use std::cell::LazyCell;
 use std::path::Path;
 
-use anyhow::Result;
+use jiff::Timestamp;
 
-use super::{History, Lineages};
+use super::{History, Phase};
 use crate::context::Context;
+use crate::ledger::{Liveness, Note, OpenRun, Run, StateWrite};
 use crate::project::StateRef;
-use crate::run::journal::{Journal, OpenRun};
 use crate::run::{Reading, SnapshotId};
 use crate::terraform::state::{self, Content};
 use crate::{fs, ui};
@@ -36,12 +36,15 @@ pub struct Damage {
 
 impl<'a> Crashes<'a> {
     pub fn of(ctx: &'a Context, state: &'a StateRef) -> Self {
-        let mut runs = Journal::of(&ctx.paths, &state.key).open_runs();
-        runs.retain(|open| open.liveness.is_dead());
-        // Two remote states can share a history; see `lineage`.
-        let lineages = Lineages::of(ctx, state);
-        runs.retain(|open| open.run.before.as_ref().is_none_or(|before| !lineages.is_of_another_state(before)));
-        Self { ctx, state, runs }
+        Self { ctx, state, runs: state.journal(ctx).dead_runs() }
+    }
+
+    /// With a run that has just ended uncleanly, which the ledger may not show yet.
+    #[must_use]
+    pub fn including(mut self, run: &Run) -> Self {
+        self.runs.retain(|open| open.run.id != run.id);
+        self.runs.push(OpenRun { run: run.clone(), last_seen: Timestamp::now(), liveness: Liveness::Gone });
+        self
     }
 
     /// What the user should know before the next run.
@@ -49,7 +52,9 @@ impl<'a> Crashes<'a> {
         let may_strand =
             self.state.backend().is_some_and(|backend| !backend.has_session_lock() && backend.locks(&self.ctx.env));
         let writer = self.last_writer();
-        let run = &if may_strand { writer.or(self.runs.last()) } else { writer }?.run;
+        // A run that only read matters only for the lock that it may have left.
+        let reader = self.runs.last().filter(|_| may_strand);
+        let run = &writer.or(reader)?.run;
         let mut text = format!(
             "{} on {}, started {}, did not finish",
             ui::inline(&run.command),
@@ -57,12 +62,13 @@ impl<'a> Crashes<'a> {
             ui::ago(run.started)
         );
 
-        let lineages = Lineages::of(self.ctx, self.state);
-        if let Some(lineage) = run.before.as_ref().and_then(|before| lineages.of_snapshot(before))
-            && !lineages.is_own(&lineage)
-            && lineages.all().len() > 1
+        let history = self.history();
+        let is_another = |id| history.lineage_of(&id, &self.ctx.config).is_some_and(|lineage| lineage != run.lineage);
+        if !run.lineage.is_empty()
+            && !self.state.journal(self.ctx).lineages().is_own(&run.lineage)
+            && history.ids().into_iter().any(is_another)
         {
-            text += &format!(" (it ran on lineage {}, one of several in this history)", ui::inline(&lineage));
+            text += &format!(" (it ran on lineage {}, one of several in this history)", ui::inline(&run.lineage));
         }
         let tfshim = |arguments| self.state.tfshim(self.ctx, arguments);
         let mut advice = Vec::new();
@@ -82,17 +88,29 @@ impl<'a> Crashes<'a> {
 
     /// What the ID `previous` means. A run that was killed had no chance to say that it changed the state.
     /// `now` is the state as it is, if that has just been read.
-    pub fn previous_snapshot(&self, now: Option<&Reading>) -> Result<Option<SnapshotId>> {
-        let of_file = || fs::sha256_of(std::fs::File::open(self.state.path()?).ok()?).ok().map(hex::encode);
+    pub fn previous_snapshot(&self, now: Option<&Reading>) -> Option<SnapshotId> {
+        let of_file = || fs::sha256_of_file(self.state.path()?).ok();
         let sha256 = LazyCell::new(|| now.map(|now| now.sha256.clone()).or_else(of_file));
         let is_unchanged = |id: &SnapshotId| sha256.as_ref().is_some_and(|sha256| id.holds(sha256));
         // One that was misdated has been renamed, and has kept the end of its ID.
-        let ids = LazyCell::new(|| self.history().ids());
+        let ids = self.history().ids();
         let by_its_name_now = |id: &SnapshotId| ids.iter().rfind(|it| *it <= id && it.hash() == id.hash()).cloned();
         let befores = self.runs.iter().filter_map(|open| by_its_name_now(open.run.before.as_ref()?));
         let before_a_crash = befores.filter(|id| !is_unchanged(id)).max();
-        // IDs only go forward, so the greater is from before the later command.
-        Ok(self.history().previous()?.max(before_a_crash))
+        let recorded = self.state.journal(self.ctx).last_write().unwrap_or_default();
+        let unrecorded = self.before_an_unrecorded_write(&ids, recorded.result.as_ref().or(recorded.previous.as_ref()));
+        // IDs only go forward, so the greatest is from before the latest command.
+        recorded.previous.as_ref().and_then(by_its_name_now).max(before_a_crash).max(unrecorded)
+    }
+
+    /// Where the ledger was lost or could not be written, the snapshots still tell of the last change.
+    fn before_an_unrecorded_write(&self, ids: &[SnapshotId], last_recorded: Option<&SnapshotId>) -> Option<SnapshotId> {
+        let history = self.history();
+        let reader = history.reader(&self.ctx.config);
+        let mut newer = ids.iter().rev().take_while(|id| Some(*id) > last_recorded);
+        let result = newer.find(|id| reader.describe(id).phase == Phase::After)?;
+        let is_of_a_run = |id| matches!(reader.describe(id).phase, Phase::Checkpoint | Phase::Errored);
+        ids.iter().rfind(|id| *id < result && !is_of_a_run(id)).cloned()
     }
 
     /// If a crash left the local file empty or torn: what happened, and how to mend it.
@@ -130,17 +148,17 @@ impl<'a> Crashes<'a> {
         !self.runs.is_empty()
     }
 
-    /// Moves them to the log, once a later run has shown the lock free and the state whole.
-    pub fn settle(&self, now: Option<&Reading>) -> Result<()> {
-        let journal = Journal::of(&self.ctx.paths, &self.state.key);
-        let noted =
-            self.previous_snapshot(now).and_then(|id| id.map(|id| self.history().set_previous(Some(&id))).transpose());
-        self.runs.iter().try_for_each(|open| journal.close(&open.run))?;
-        noted.map(drop)
+    /// What closes them, once a later run has shown the lock free and the state whole.
+    pub fn settlement(self, now: Option<&Reading>) -> Vec<Note> {
+        let recorded = self.state.journal(self.ctx).last_write().and_then(|write| write.previous);
+        let previous = self.previous_snapshot(now).filter(|previous| Some(previous) != recorded.as_ref());
+        let write =
+            previous.map(|id| Note::Wrote(StateWrite { previous: Some(id), result: self.history().ids().pop() }));
+        self.runs.into_iter().map(|open| Note::Settled(Box::new(open.run))).chain(write).collect()
     }
 
     fn history(&self) -> History {
-        History::of(&self.ctx.paths, &self.state.key)
+        History::of(&self.ctx.paths, &self.state.id)
     }
 }
 

@@ -3,7 +3,6 @@
 //! ```text
 //! backups/v1/STATE/objects/SHA256.tfstate.zst[.age]   each content once
 //! backups/v1/STATE/snapshots/TIME-SHA8.json           when and why it was seen
-//! backups/v1/STATE/previous.json                      the ID that `previous` means
 //! ```
 //!
 //! There is no index to damage. The names alone give order, age and content, and a snapshot whose
@@ -27,6 +26,7 @@ use super::reader::Reader;
 use super::{clock, encrypt, upkeep};
 use crate::config::Config;
 use crate::context::Context;
+use crate::ledger::StateId;
 use crate::paths::Paths;
 use crate::process::check_interrupt;
 use crate::project::StateRef;
@@ -92,8 +92,8 @@ impl Snapshot {
 }
 
 impl History {
-    pub fn of(paths: &Paths, state_key: &str) -> Self {
-        Self { dir: paths.store("backups").join(state_key), paths: Arc::new(paths.clone()) }
+    pub fn of(paths: &Paths, state: &StateId) -> Self {
+        Self { dir: paths.store("backups").join(state), paths: Arc::new(paths.clone()) }
     }
 
     pub fn all(paths: &Paths) -> Vec<Self> {
@@ -122,8 +122,8 @@ impl History {
         &self.dir
     }
 
-    pub fn key(&self) -> &str {
-        fs::file_name(&self.dir)
+    pub fn state(&self) -> StateId {
+        StateId::of_dir(&self.dir)
     }
 
     /// Oldest first.
@@ -211,15 +211,6 @@ impl History {
         self.reader(config).read(id)
     }
 
-    /// The state before the last command that changed it.
-    pub fn previous(&self) -> Result<Option<SnapshotId>> {
-        Ok(fs::read_json::<Option<SnapshotId>>(&self.dir.join("previous.json"))?.flatten())
-    }
-
-    pub fn set_previous(&self, id: Option<&SnapshotId>) -> Result<()> {
-        fs::write_json(&self.dir.join("previous.json"), &id)
-    }
-
     /// Returns the ID, which is the newest one's if that has the same content.
     pub(super) fn add(&self, object: Object, mut snapshot: Snapshot) -> Result<SnapshotId> {
         let _lock = self.lock()?;
@@ -276,9 +267,6 @@ impl History {
             let id = SnapshotId::new(created, old.hash());
             let first_dated = snapshot.first_dated.or(Some(snapshot.created));
             fs::write_json(&self.description(&id), &Snapshot { id: id.clone(), created, first_dated, ..snapshot })?;
-            if self.previous().is_ok_and(|previous| previous.as_ref() == Some(old)) {
-                self.set_previous(Some(&id))?;
-            }
             fs::remove(&self.description(old))?;
             ids.push(id);
         }

@@ -4,10 +4,9 @@ use anyhow::{Context as _, Result};
 use jiff::{SignedDuration, Timestamp};
 
 use crate::context::Context;
-use crate::driver::{Binary, Workdir, resolve_backend};
+use crate::driver::{Binary, Capability, Workdir, resolve_backend};
 use crate::project::{Backend, StateRef, datadir, local_workspaces};
 use crate::run::Notices;
-use crate::run::journal::Journal;
 use crate::terraform::{Call, module};
 
 /// How long after its last heartbeat a killed run may still have written.
@@ -37,7 +36,7 @@ pub fn states_at_risk(ctx: &Context, binary: &Binary, init: &Call, notices: &mut
         Some(_) if init.is_on("migrate-state") || init.is_on("force-copy") => true,
         // So does any `init` before 0.15, and a move to HCP Terraform.
         Some(source) => {
-            binary.predates(ctx, 0, 15)
+            !binary.can(ctx, Capability::ExplicitMigration)
                 || (!source.is_hosted() && destination().is_some_and(|declared| declared.kind == "cloud"))
         }
     };
@@ -79,8 +78,8 @@ pub fn states_at_risk(ctx: &Context, binary: &Binary, init: &Call, notices: &mut
     let mut states: Vec<StateRef> = Vec::new();
     for backend in &backends {
         for state in workspaces.iter().map(|name| StateRef::new(ctx, backend.as_ref(), name)) {
-            if states.iter().all(|known| known.key != state.key) {
-                states.push(state.with_released_history(ctx)?);
+            if states.iter().all(|known| known.id != state.id) {
+                states.push(state);
             }
         }
     }
@@ -92,6 +91,6 @@ pub fn states_at_risk(ctx: &Context, binary: &Binary, init: &Call, notices: &mut
 fn was_written_by_a_crash(ctx: &Context, state: &StateRef) -> bool {
     let written = state.path().and_then(|path| Timestamp::try_from(path.metadata().ok()?.modified().ok()?).ok());
     let Some(written) = written else { return false };
-    let runs = Journal::of(&ctx.paths, &state.key).open_runs();
+    let runs = state.journal(ctx).open_runs();
     runs.iter().any(|open| open.run.writes_state && written.duration_since(open.last_seen) < LAST_MOMENTS)
 }

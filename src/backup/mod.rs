@@ -34,14 +34,12 @@ pub use codec::is_encrypted;
 pub use crashes::{Crashes, Unfinished};
 pub use history::{History, Phase, Snapshot};
 pub use keys::Encryption;
-pub use lineage::Lineages;
 pub use reader::{Damaged, NoKey, Reader};
 pub use upkeep::Upkeep;
 
 use crate::context::Context;
 use crate::driver::Binary;
 use crate::project::{StateRef, advice};
-use crate::run::journal::{Journal, Liveness, OpenRun};
 use crate::run::{Backup, Facts, Notice, Notices, Reading, SnapshotId};
 use crate::terraform::local_lock;
 use crate::terraform::state::{Content, Flaw, SIZE_LIMIT};
@@ -64,7 +62,7 @@ impl<'a> StateBackup<'a> {
     }
 
     pub fn history(&self) -> History {
-        History::of(&self.ctx.paths, &self.state.key)
+        History::of(&self.ctx.paths, &self.state.id)
     }
 
     /// Why no copy of this state may be stored, with the fix.
@@ -143,8 +141,7 @@ impl<'a> StateBackup<'a> {
     fn is_locked_by_stranger(&self) -> bool {
         let is_locked =
             self.state.path().is_some_and(|path| local_lock::holder(path).is_ok_and(|holder| holder.is_some()));
-        let is_running = |open: &OpenRun| matches!(open.liveness, Liveness::Running { .. });
-        is_locked && !Journal::of(&self.ctx.paths, &self.state.key).open_runs().iter().any(is_running)
+        is_locked && !self.state.journal(self.ctx).open_runs().iter().any(|open| open.liveness.is_running())
     }
 
     /// Reads the state and stores it if it is whole.
@@ -211,7 +208,7 @@ impl<'a> StateBackup<'a> {
             ..Snapshot::describing(summary, &capture.reading.sha256, capture.size)
         };
         let id = history.add(writer?.finish()?, snapshot)?;
-        notices.tolerate("the history was not updated", Lineages::of(self.ctx, self.state).note_seen(&summary.lineage));
+        self.state.journal(self.ctx).note_lineage(&summary.lineage);
         ui::debug(|| format!("snapshot {id} holds {}", self.state.label));
         if Encryption::of(&self.ctx.config) == Encryption::DefaultKey {
             let object = history.objects().join(format!("{}{}", capture.reading.sha256, codec::ENCRYPTED));

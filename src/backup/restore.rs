@@ -11,7 +11,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::capture::Capture;
-use super::{History, Lineages, Phase, Snapshot, StateBackup, lineage};
+use super::{History, Phase, Snapshot, StateBackup, lineage};
 use crate::driver::{self, Scratch, Workdir, helper_limit};
 use crate::process::helper;
 use crate::project::{Backend, Place};
@@ -47,26 +47,26 @@ enum Origin {
 
 /// Why a restore needs `--force`.
 #[derive(Debug, PartialEq, Eq)]
-enum Doubt {
+enum NeedsForce {
     OtherLineage(String),
     OtherAddress,
     Unproven,
 }
 
-fn doubt(snapshot: &Summary, now: Option<&Summary>, origin: Origin) -> Option<Doubt> {
+fn needs_force(snapshot: &Summary, now: Option<&Summary>, origin: Origin) -> Option<NeedsForce> {
     let is_at_stake = |now: &Summary| now.is_encrypted || now.has_outputs || !now.instances.is_empty();
     match (now, origin) {
         (Some(now), _) if !now.lineage.is_empty() && now.lineage == snapshot.lineage => None,
         (Some(now), _) if is_at_stake(now) && lineage::differ(&now.lineage, &snapshot.lineage) => {
-            Some(Doubt::OtherLineage(now.lineage.clone()))
+            Some(NeedsForce::OtherLineage(now.lineage.clone()))
         }
         (_, Origin::ThisState) => None,
-        (_, Origin::ThisAddress) => Some(Doubt::Unproven),
-        (_, Origin::Elsewhere) => Some(Doubt::OtherAddress),
+        (_, Origin::ThisAddress) => Some(NeedsForce::Unproven),
+        (_, Origin::Elsewhere) => Some(NeedsForce::OtherAddress),
     }
 }
 
-impl Doubt {
+impl NeedsForce {
     fn explain(&self, snapshot: &Snapshot, target: &str) -> String {
         let (id, origin) = (&snapshot.id, ui::inline(&snapshot.state));
         match self {
@@ -129,14 +129,14 @@ impl<'a> Restore<'a> {
         let current = Capture::read(&mut &current_bytes[..], None)?.reading;
         let now = current.content.summary();
 
-        let origin = match history.key() == state.key {
-            true if Lineages::of(ctx, state).is_own(&old.lineage) => Origin::ThisState,
+        let origin = match history.state() == state.id {
+            true if state.journal(ctx).lineages().is_own(&old.lineage) => Origin::ThisState,
             true => Origin::ThisAddress,
             false => Origin::Elsewhere,
         };
         let described = history.describe(id, &ctx.config);
-        if !is_forced && let Some(doubt) = doubt(&old, now, origin) {
-            bail!(doubt.explain(&described, &state.label));
+        if !is_forced && let Some(reason) = needs_force(&old, now, origin) {
+            bail!(reason.explain(&described, &state.label));
         }
         if origin == Origin::Elsewhere {
             notices.push(Notice::note(format!("snapshot {id} is of another state, {}", ui::inline(&described.state))));
@@ -160,7 +160,7 @@ impl<'a> Restore<'a> {
         // Terraform lets any lineage replace a blank state, and that way still refuses if it is blank no more.
         let replaces_lineage =
             now.is_some_and(|now| lineage::differ(&now.lineage, &old.lineage)) && !is_blank(&current_bytes);
-        let undo_needs_force = now.is_some_and(|now| doubt(now, Some(&old), Origin::ThisState).is_some());
+        let undo_needs_force = now.is_some_and(|now| needs_force(now, Some(&old), Origin::ThisState).is_some());
         Ok(Self { backup, replaces_lineage, undo_needs_force, current_bytes, current, snapshot: old, wanted, diff })
     }
 
@@ -205,7 +205,7 @@ impl<'a> Restore<'a> {
             .inspect_err(|_| drop(file.set_len(self.current_bytes.len() as u64)))
             .and_then(|()| file.write_all_at(head, 0))
             .and_then(|()| file.set_len(self.wanted.len() as u64))
-            .and_then(|()| file.sync_all())
+            .and_then(|()| fs::sync(&file))
             .with_context(|| format!("cannot write {}", ui::path(path)))?;
         let written = read_all(&mut file)?;
         ensure!(written == self.wanted, self.reads_back_wrong());
@@ -263,16 +263,20 @@ mod tests {
         let state = |lineage: &str, has_outputs| Summary { lineage: lineage.into(), has_outputs, ..Summary::default() };
         for (snapshot, now, origin, expected) in [
             ("a", Some(state("a", true)), Origin::Elsewhere, None),
-            ("a", Some(state("b", true)), Origin::ThisState, Some(Doubt::OtherLineage("b".into()))),
+            ("a", Some(state("b", true)), Origin::ThisState, Some(NeedsForce::OtherLineage("b".into()))),
             ("a", Some(state("b", false)), Origin::ThisState, None),
-            ("a", Some(state("b", false)), Origin::ThisAddress, Some(Doubt::Unproven)),
+            ("a", Some(state("b", false)), Origin::ThisAddress, Some(NeedsForce::Unproven)),
             ("a", None, Origin::ThisState, None),
-            ("a", None, Origin::ThisAddress, Some(Doubt::Unproven)),
-            ("a", None, Origin::Elsewhere, Some(Doubt::OtherAddress)),
+            ("a", None, Origin::ThisAddress, Some(NeedsForce::Unproven)),
+            ("a", None, Origin::Elsewhere, Some(NeedsForce::OtherAddress)),
             ("", Some(state("b", true)), Origin::ThisState, None),
-            ("", Some(state("", true)), Origin::Elsewhere, Some(Doubt::OtherAddress)),
+            ("", Some(state("", true)), Origin::Elsewhere, Some(NeedsForce::OtherAddress)),
         ] {
-            assert_eq!(doubt(&state(snapshot, true), now.as_ref(), origin), expected, "{snapshot} {now:?} {origin:?}");
+            assert_eq!(
+                needs_force(&state(snapshot, true), now.as_ref(), origin),
+                expected,
+                "{snapshot} {now:?} {origin:?}"
+            );
         }
     }
 }

@@ -92,11 +92,11 @@ pub fn purge(history: &History, pruned: &mut Pruned) -> Result<()> {
 }
 
 fn gather(histories: &[History], due: &[History], max_size: u64) -> Vec<Inventory> {
-    let due: std::collections::BTreeSet<&str> = due.iter().map(History::key).collect();
+    let due: std::collections::BTreeSet<_> = due.iter().map(History::state).collect();
     let inventory = |history: &History| Inventory {
         ids: Vec::new(),
         sizes: history.object_files().into_iter().map(|(hash, path)| (hash, fs::disk_use(&path))).collect(),
-        is_due: due.contains(history.key()),
+        is_due: due.contains(&history.state()),
     };
     let mut inventories: Vec<Inventory> = histories.iter().map(inventory).collect();
     // A run waits for this, so the other histories are listed only if something of theirs may have to go.

@@ -12,7 +12,6 @@ use super::StateBackup;
 use crate::driver::{self, Existence};
 use crate::project::{Place, StateRef, datadir};
 use crate::run::Reading;
-use crate::run::journal::Journal;
 use crate::terraform::state::{Content, SIZE_LIMIT};
 use crate::{fs, ui};
 
@@ -46,7 +45,7 @@ pub fn read<T>(backup: &StateBackup, consume: &mut dyn FnMut(&mut dyn Read) -> R
     let is_familiar = || {
         datadir::selected_workspace(ctx) == state.workspace
             || !backup.history().ids().is_empty()
-            || Journal::of(&ctx.paths, &state.key).runs().iter().any(|run| run.exit_code == Some(0))
+            || state.journal(ctx).has_any_run_succeeded()
     };
     let existence = if state.is_opened_by_call && is_familiar() { Existence::Assumed } else { Existence::Checked };
     ui::debug(|| format!("pulling {}", state.label));

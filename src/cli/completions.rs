@@ -60,7 +60,7 @@ fn snapshot_ids(env: &Env, line: &str) -> Option<Vec<String>> {
         ["id", "other"].iter().find_map(|name| arguments.try_get_one::<String>(name).ok()??.strip_suffix(CURSOR))?;
 
     let session = Cli::from_arg_matches(&matches).ok()?.session(env.clone(), Vec::new()).ok()?;
-    let ids = History::of(&session.ctx.paths, &session.state().ok()?.key).ids();
+    let ids = History::of(&session.ctx.paths, &session.state().ok()?.id).ids();
     let names = ["latest", "previous"].into_iter().chain(ids.iter().rev().map(|id| id.as_str()));
     Some(names.filter(|name| name.starts_with(typed)).map(str::to_owned).collect())
 }

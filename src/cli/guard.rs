@@ -12,10 +12,9 @@ use crate::guard::var_files::VarFiles;
 use crate::guard::versions::Versions;
 use crate::guard::wording::{self, Wording};
 use crate::guard::{strict, with_id};
-use crate::run::Notices;
-use crate::run::journal::Journal;
+use crate::run::{Notices, var_files};
 use crate::terraform::state::Content;
-use crate::{driver, recorder, ui};
+use crate::{driver, fs, recorder, ui};
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
@@ -43,9 +42,9 @@ fn accept(session: &Session, path: &Path) -> Result<Status> {
         ui::path(path),
         binary.flavor.command()
     );
-    let journal = Journal::of(&ctx.paths, &state.key);
+    let given = var_files::of_saved_plan(&state.journal(ctx), fs::sha256_of_file(path).ok().as_deref());
     let content = state.path().and_then(|file| Content::of_file(file).ok());
-    let (versions, var_files) = (Versions::in_use(ctx, &binary), VarFiles::of_plan(&journal, path));
+    let (versions, var_files) = (Versions::in_use(ctx, &binary), VarFiles::named(&given));
     let reviewer = Reviewer::gather(ctx, &binary, &state, content.as_ref(), &versions, &var_files);
     let plan = Notices::printing(|it| it.tolerate("the plan was not checked", driver::plan::read(ctx, &binary, path)));
     let findings = plan.map(|plan| reviewer.review_saved(path, Subject::unseen(&plan, content.as_ref())));
@@ -64,7 +63,7 @@ fn accept(session: &Session, path: &Path) -> Result<Status> {
 
 fn show(session: &Session) -> Result<Status> {
     let (ctx, binary, state) = (&session.ctx, session.binary()?, session.state()?);
-    let findings = reviewer::last_findings(&Journal::of(&ctx.paths, &state.key));
+    let findings = reviewer::last_findings(&state.journal(ctx));
     let unsaved = recorder::unsaved(ctx, &state);
     let wording = Wording { ctx, binary: &binary, state: &state, unsaved: &unsaved, is_in_full: true };
     if session.json {

@@ -28,7 +28,7 @@ pub fn run(session: &Session, command: Command) -> Result<Status> {
     let state = session.state()?;
     let lock = Lock { ctx: &session.ctx, binary: &session.binary_for(&state)?, state: &state };
     let finding = lock.status();
-    Notices::printing(|notices| notices.tolerate("the journal was not updated", lock.remember(Some(&finding))));
+    lock.remember(&finding);
     match command {
         Command::Status if session.json => ui::print_json(&finding)?,
         Command::Status => ui::print(finding.describe(&state).replace('\n', "\n  ")),
@@ -54,7 +54,7 @@ fn break_lock(session: &Session, lock: &Lock, finding: &Finding, yes: bool, id: 
             Notices::printing(|notices| backup.automatic(Phase::Before, &Backup::NotRead, notices))?.id().cloned();
         ui::note(Finding { fix: None, ..finding.clone() }.describe(lock.state));
         get_consent(finding, yes, id)?;
-        Notices::printing(|notices| lock.break_as_agreed(finding, notices))?;
+        lock.break_as_agreed(finding)?;
     }
     if session.json {
         ui::print_json(&json!({ "state": Verdict::Free, "broken": is_locked, "snapshot": snapshot }))?;

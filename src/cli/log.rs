@@ -1,16 +1,16 @@
 //! `tfshim log`.
 
+use std::cmp::Reverse;
+
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
 use super::{Session, Status};
-use crate::backup::History;
 use crate::context::Context;
+use crate::ledger::{Effect, Elsewhere, Journal, Run};
 use crate::recorder::Records;
-use crate::run::journal::{Changes, Effect, Elsewhere, Journal, Liveness, Run};
-use crate::run::{Notices, SnapshotId};
+use crate::run::{Notice, Notices, SnapshotId};
 use crate::terraform::address;
-use crate::terraform::state::Summary;
 use crate::ui;
 
 /// For the addresses of a change made elsewhere, in the table of all runs.
@@ -31,6 +31,7 @@ pub struct Options {
 
 struct Entry {
     run: Run,
+    status: &'static str,
     /// The snapshot from the end of the last run here, and so from before any change made elsewhere.
     left_by_last: Option<SnapshotId>,
 }
@@ -46,17 +47,20 @@ pub fn run(session: &Session, options: &Options) -> Result<Status> {
             ui::inline(target)
         );
     }
-    let journals =
-        if options.all { Journal::all(&ctx.paths) } else { vec![Journal::of(&ctx.paths, &session.state()?.key)] };
-    let mut entries = Vec::new();
+    let journals = if options.all { ctx.ledger.journals() } else { vec![session.state()?.journal(ctx)] };
+    let limit = options.limit.unwrap_or(usize::MAX);
+    let mut runs = Vec::new();
     for journal in &journals {
-        entries.extend(Notices::printing(|notices| read(ctx, journal, target.is_some(), notices)));
+        let settled = Records::settle_all(ctx, journal.state());
+        Notices::printing(|notices| notices.tolerate("what killed runs did is left out", settled));
+        runs.extend(target.map_or_else(|| journal.newest_runs(limit), |target| runs_touching(journal, target)));
     }
-    if let Some(target) = target {
-        entries.retain(|entry| !entry.touched(target).is_empty());
+    runs.sort_by_key(|run| Reverse(run.seq));
+    let entries: Vec<Entry> = runs.into_iter().take(limit).map(|run| Entry::new(ctx, run)).collect();
+    // "No runs on record" would be false.
+    if let Some(problem) = ctx.ledger.take_problem() {
+        return Err(problem);
     }
-    entries.sort_by(|a, b| b.run.id.cmp(&a.run.id));
-    entries.truncate(options.limit.unwrap_or(usize::MAX));
 
     match target {
         _ if session.json => ui::print_json(&entries.iter().map(|entry| entry.to_json(target)).collect::<Vec<_>>())?,
@@ -88,33 +92,24 @@ pub fn run(session: &Session, options: &Options) -> Result<Status> {
     Ok(Status::Fine)
 }
 
-fn read(ctx: &Context, journal: &Journal, needs_all_addresses: bool, notices: &mut Notices) -> Vec<Entry> {
-    notices.tolerate("what killed runs did is left out", Records::settle_all(&ctx.paths, journal.key()));
-    let (mut entries, mut left_by_last) = (Vec::new(), None);
-    for mut run in journal.runs() {
-        if needs_all_addresses && run.changes.is_cut() {
-            let what_failed = format!("only part of what the run of {} changed is known", ui::local_time(run.started));
-            if let Some(changes) = notices.tolerate(&what_failed, changes_from_snapshots(ctx, journal, &run)) {
-                run.changes = changes;
-            }
-        }
-        let left = if run.writes_state { run.after.clone() } else { left_by_last.clone() };
-        entries.push(Entry { run, left_by_last: std::mem::replace(&mut left_by_last, left) });
+fn runs_touching(journal: &Journal, target: &str) -> Vec<Run> {
+    // A step without a key covers every instance, so only the first two names are sure to be spelled alike.
+    let second_dot = target.match_indices('.').nth(1).map(|(at, _)| at);
+    let prefix = &target[..second_dot.into_iter().chain(target.find('[')).min().unwrap_or(target.len())];
+    let mut runs = journal.runs_touching(prefix);
+    for run in runs.iter().filter(|run| run.changes.is_cut()) {
+        let when = ui::local_time(run.started);
+        Notice::warning(format!("only part of what the run of {when} changed is known")).print();
     }
-    entries
+    runs.retain(|run| !touched(run, target).is_empty());
+    runs
 }
 
-fn changes_from_snapshots(ctx: &Context, journal: &Journal, run: &Run) -> Result<Changes> {
-    let history = History::of(&ctx.paths, journal.key());
-    let load = |id: &Option<SnapshotId>, is_needed: bool| match id {
-        Some(id) => Summary::read(history.open(id, &ctx.config)?),
-        None if is_needed => anyhow::bail!("it has no snapshot"),
-        None => Ok(Summary::default()),
-    };
-    Ok(Changes::between(
-        &load(&run.before, run.changes.removed.count > 0)?,
-        &load(&run.after, run.changes.added.count > 0)?,
-    ))
+fn touched<'a>(run: &'a Run, target: &str) -> Vec<Touch<'a>> {
+    let here = run.changes.all().map(|(address, effect)| Touch { address, effect, is_elsewhere: false });
+    let elsewhere = run.changed_elsewhere.iter().flat_map(Elsewhere::all);
+    let elsewhere = elsewhere.map(|(address, effect)| Touch { address, effect, is_elsewhere: true });
+    here.chain(elsewhere).filter(|touch| address::covers(target, touch.address)).collect()
 }
 
 /// What happened to one resource.
@@ -125,11 +120,15 @@ struct Touch<'a> {
 }
 
 impl Entry {
-    fn touched(&self, target: &str) -> Vec<Touch<'_>> {
-        let here = self.run.changes.all().map(|(address, effect)| Touch { address, effect, is_elsewhere: false });
-        let elsewhere = self.run.changed_elsewhere.iter().flat_map(Elsewhere::all);
-        let elsewhere = elsewhere.map(|(address, effect)| Touch { address, effect, is_elsewhere: true });
-        here.chain(elsewhere).filter(|touch| address::covers(target, touch.address)).collect()
+    fn new(ctx: &Context, run: Run) -> Self {
+        let journal = ctx.ledger.journal(&run.state_id, None);
+        let left_by_last = run.changed_elsewhere.as_ref().and_then(|_| journal.snapshot_left_before(&run));
+        let status = match run.exit_code {
+            Some(_) => "finished",
+            None if ctx.ledger.liveness(&run).is_running() => "running",
+            None => "unfinished",
+        };
+        Self { run, status, left_by_last }
     }
 
     fn rows(&self) -> Vec<Vec<String>> {
@@ -140,7 +139,7 @@ impl Entry {
             or_dash(Some(&run.who).filter(|who| !who.is_empty())),
             format!("{} {}", run.binary, run.version.as_deref().unwrap_or_default()),
             checkout(run),
-            run.exit_code.map_or(progress(run).to_owned(), |code| code.to_string()),
+            run.exit_code.map_or(self.status.to_owned(), |code| code.to_string()),
             changes.added.count.to_string(),
             (changes.replaced.count + changes.recreated.count).to_string(),
             changes.removed.count.to_string(),
@@ -178,7 +177,7 @@ impl Entry {
             };
             cells.into()
         };
-        self.touched(target).into_iter().map(row).collect()
+        touched(run, target).into_iter().map(row).collect()
     }
 
     fn to_json(&self, target: Option<&str>) -> Value {
@@ -199,7 +198,7 @@ impl Entry {
             "id": run.id,
             "started": run.started,
             "finished": run.finished,
-            "status": progress(run),
+            "status": self.status,
             "command": run.command,
             "dir": run.dir,
             "state": run.state,
@@ -227,7 +226,7 @@ impl Entry {
         });
         if let Some(target) = target {
             let to_json = |touch: Touch| json!({ "address": touch.address, "what": touch.effect, "elsewhere": touch.is_elsewhere });
-            json["touched"] = self.touched(target).into_iter().map(to_json).collect();
+            json["touched"] = touched(run, target).into_iter().map(to_json).collect();
         }
         json
     }
@@ -263,18 +262,10 @@ fn print_elsewhere(entries: &[Entry]) {
     }
 }
 
-fn progress(run: &Run) -> &'static str {
-    match run.exit_code {
-        Some(_) => "finished",
-        None if matches!(run.liveness(), Liveness::Running { .. }) => "running",
-        None => "unfinished",
-    }
-}
-
 /// Such as `1a2b3c4d-dirty main`.
 fn checkout(run: &Run) -> String {
     let commit = or_dash(run.git_commit.as_deref().and_then(|commit| commit.get(..8)));
-    let dirty = if run.git_dirty == Some(true) { "-dirty" } else { "" };
+    let dirty = if run.git_dirty == Some(true) && run.git_commit.is_some() { "-dirty" } else { "" };
     format!("{commit}{dirty} {}", run.git_branch.as_deref().unwrap_or_default())
 }
 

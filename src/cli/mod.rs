@@ -24,7 +24,7 @@ use clap::{FromArgMatches, Parser};
 
 use crate::context::Context;
 use crate::env::Env;
-use crate::run::Notices;
+use crate::run::{Notice, Notices};
 use crate::shell::Shell;
 use crate::terraform::Flavor;
 use crate::ui;
@@ -154,23 +154,40 @@ fn run(env: Env, cli: Cli, args: Vec<OsString>) -> Result<Status> {
     if !matches!(cli.command, Command::Doctor | Command::Env { .. } | Command::Completions(_)) {
         Notices::of_settings(&session.ctx.config).print();
     }
-    match cli.command {
-        Command::Setup(options) => setup::setup(&session, &options),
-        Command::Env { shell } => setup::env(&session, shell),
+    if cli.command.uses_the_ledger() {
+        session.import_earlier_data();
+    }
+    let status = dispatch(&session, cli.command);
+    Notice::of_ledger(&session.ctx).into_iter().for_each(Notice::print);
+    status
+}
+
+impl Command {
+    /// `doctor` reads it too, but changes nothing.
+    fn uses_the_ledger(&self) -> bool {
+        use Command::{Backup, Guard, Lock, Log, Recover, Rehearse};
+        matches!(self, Backup(_) | Guard(_) | Lock(_) | Log(_) | Recover(_) | Rehearse(_))
+    }
+}
+
+fn dispatch(session: &Session, command: Command) -> Result<Status> {
+    match command {
+        Command::Setup(options) => setup::setup(session, &options),
+        Command::Env { shell } => setup::env(session, shell),
         Command::Completions(options) => completions::run(&session.ctx.env, &options),
         Command::Manual { man } => help::manual(man.as_deref()),
-        Command::Doctor => doctor::run(&session),
-        Command::Config { change: None } => settings::show(&session),
-        Command::Config { change: Some(change) } => settings::set(&session, &change),
-        Command::Trust => settings::trust(&session),
-        Command::Untrust => settings::untrust(&session),
-        Command::Backup(command) => backup::run(&session, command),
-        Command::Lock(command) => lock::run(&session, command),
-        Command::Recover(options) => recover::run(&session, &options),
-        Command::Log(options) => log::run(&session, &options),
-        Command::Rehearse(options) => rehearse::run(&session, &options),
-        Command::Guard(command) => guard::run(&session, command),
-        Command::Versions(command) => versions::run(&session, command),
-        Command::Providers(command) => providers::run(&session, command),
+        Command::Doctor => doctor::run(session),
+        Command::Config { change: None } => settings::show(session),
+        Command::Config { change: Some(change) } => settings::set(session, &change),
+        Command::Trust => settings::trust(session),
+        Command::Untrust => settings::untrust(session),
+        Command::Backup(command) => backup::run(session, command),
+        Command::Lock(command) => lock::run(session, command),
+        Command::Recover(options) => recover::run(session, &options),
+        Command::Log(options) => log::run(session, &options),
+        Command::Rehearse(options) => rehearse::run(session, &options),
+        Command::Guard(command) => guard::run(session, command),
+        Command::Versions(command) => versions::run(session, command),
+        Command::Providers(command) => providers::run(session, command),
     }
 }

@@ -7,13 +7,12 @@ use serde_json::{Value, json};
 
 use super::{Session, Status};
 use crate::backup::errored::Errored;
-use crate::backup::{Crashes, Lineages, StateBackup};
+use crate::backup::{Crashes, StateBackup};
 use crate::driver::{Capability, helper_limit};
 use crate::process::helper;
 use crate::project::{StateRef, advice};
 use crate::recorder::Records;
 use crate::recorder::imports::{self, Import, Remedies};
-use crate::run::journal::Journal;
 use crate::run::{Gap, Notice, Notices, Unsaved};
 use crate::terraform::state::{Content, Summary, is_real_id};
 use crate::ui;
@@ -79,8 +78,7 @@ fn read_and_note_lineage(session: &Session, state: &StateRef) -> Result<Content>
     let (ctx, binary) = (&session.ctx, session.binary_for(state)?);
     let content = read_state(session, &StateBackup { ctx, binary: &binary, state, command: "recover" })?;
     if let Some(held) = content.summary().filter(|held| !held.lineage.is_empty()) {
-        let noted = Lineages::of(ctx, state).note_seen(&held.lineage);
-        Notices::printing(|notices| notices.tolerate("the lineage was not noted", noted));
+        state.journal(ctx).note_lineage(&held.lineage);
     }
     Ok(content)
 }
@@ -204,7 +202,7 @@ impl<'a> Comparison<'a> {
     /// An import evaluates the configuration, so it needs the variables that the apply had.
     fn import_options(&self) -> String {
         let ctx = &self.session.ctx;
-        let runs = Journal::of(&ctx.paths, &self.state.key).runs();
+        let runs = self.state.journal(ctx).runs();
         let last = runs
             .into_iter()
             .rfind(|run| ["apply", "plan"].contains(&run.command.as_str()) && !run.var_files.is_empty());

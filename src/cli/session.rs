@@ -8,13 +8,13 @@ use anyhow::{Result, bail};
 use crate::backup::History;
 use crate::context::Context;
 use crate::driver::{Binary, Handoff, Nature};
+use crate::ledger::Milestone;
 use crate::project::{StateRef, advice, datadir};
-use crate::run::Notice;
-use crate::run::journal::Journal;
+use crate::run::{Notice, Notices};
 use crate::terraform::Flavor;
 use crate::terragrunt::{self, Site};
-use crate::ui;
 use crate::version::{Resolver, select};
+use crate::{importer, ui};
 
 const UNITS_SHOWN: usize = 5;
 
@@ -115,11 +115,21 @@ impl Session {
         }
         self.require_one_site()?;
         let state = StateRef::initialised(&self.ctx, self.flavor)?;
-        if state.path().is_some_and(|file| !file.exists()) && History::of(&self.ctx.paths, &state.key).ids().is_empty()
-        {
+        if state.path().is_some_and(|file| !file.exists()) && History::of(&self.ctx.paths, &state.id).ids().is_empty() {
             self.refuse_among_units()?;
         }
         Ok(state)
+    }
+
+    pub(super) fn import_earlier_data(&self) {
+        Notices::printing(|notices| {
+            importer::run(&self.ctx, notices);
+            if importer::has_imported(&self.ctx)
+                && let Ok(state) = self.state()
+            {
+                importer::claim(&self.ctx, &state, notices);
+            }
+        });
     }
 
     /// Where `run --all` is typed there is no state, and "the lock is free" would mislead.
@@ -162,9 +172,9 @@ impl Session {
 
     /// OpenTofu without `--tofu` too, if that is what last ran on this state or wrote the lock file.
     pub(super) fn state_flavor(&self) -> Flavor {
-        let journal = StateRef::current(&self.ctx).map(|state| Journal::of(&self.ctx.paths, &state.key));
-        match journal.ok().and_then(|journal| journal.last_binary()) {
-            Some(name) if name == Flavor::Tofu.command() => Flavor::Tofu,
+        let journal = StateRef::current(&self.ctx).map(|state| state.journal(&self.ctx));
+        match journal.ok().and_then(|journal| journal.last(&Milestone::Ran)) {
+            Some(last) if last.binary == Flavor::Tofu.command() => Flavor::Tofu,
             Some(_) => self.flavor,
             None => crate::providers::check::flavor_of(&self.ctx.dir, self.flavor),
         }

@@ -10,7 +10,7 @@ pub fn abandoned<'a>(facts: &'a Facts, ending: &Ending) -> Vec<&'a StateRef> {
         Subcommand::Init if !was_copy_declined(facts, ending) => {
             let Ok(backend) = Backend::recorded(facts.ctx) else { return Vec::new() };
             let is_in_use =
-                |state: &StateRef| StateRef::new(facts.ctx, backend.as_ref(), &state.workspace).key == state.key;
+                |state: &StateRef| StateRef::new(facts.ctx, backend.as_ref(), &state.workspace).id == state.id;
             facts.states().map(|(state, _)| state).filter(|state| !is_in_use(state)).collect()
         }
         _ => Vec::new(),

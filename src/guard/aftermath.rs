@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 use std::time::SystemTime;
 
 use super::failure;
-use super::transcript::Transcript;
 use super::vanished::Transition;
 use crate::backup::History;
 use crate::run::{Backup, Ending, Facts, Notices};
@@ -25,13 +24,13 @@ impl<'a> Aftermath<'a> {
     }
 
     /// Returns the addresses that left the state without being asked to, in order.
-    pub fn report(&self, ending: &Ending, transcript: &Transcript, notices: &mut Notices) -> Vec<String> {
-        let facts = self.facts;
-        let has_failed = !ending.succeeded(facts);
+    pub fn report(&self, ending: &Ending, notices: &mut Notices) -> Vec<String> {
+        let (facts, transcript) = (self.facts, ending.transcript);
+        let has_failed = !ending.outcome.succeeded();
         if has_failed {
-            failure::report_panic(&facts.ctx.dir, facts.binary.flavor, ending.outcome, self.crash_log, notices);
+            failure::report_panic(&facts.ctx.dir, facts.binary.flavor, ending.exit, self.crash_log, notices);
         }
-        if facts.is_shared {
+        if !ending.outcome.was_alone() {
             return Vec::new();
         }
         let Some((before, after)) = ending.summaries() else { return Vec::new() };
@@ -40,7 +39,7 @@ impl<'a> Aftermath<'a> {
             state: &facts.state,
             flavor: facts.binary.flavor,
             call: facts.call,
-            outcome: ending.outcome,
+            exit: ending.exit,
             transcript,
             plan: facts.plan().or(transcript.has_plan.then_some(&transcript.plan)),
             before,
@@ -62,7 +61,7 @@ impl<'a> Aftermath<'a> {
     /// The addresses whose attributes differ between the two snapshots.
     fn updated(&self, ending: &Ending) -> Option<BTreeSet<String>> {
         let Facts { ctx, state, before, .. } = self.facts;
-        let history = History::of(&ctx.paths, &state.key);
+        let history = History::of(&ctx.paths, &state.id);
         let load = |backup: &Backup| {
             let id = backup.id().filter(|id| history.describe(id, &ctx.config).size <= COMPARE_LIMIT)?;
             Document::parse(&history.read(id, &ctx.config).ok()?).ok()

@@ -6,9 +6,9 @@ use std::time::SystemTime;
 
 use super::listed;
 use super::vanished::Transition;
-use crate::process::Outcome;
+use crate::process::Exit;
 use crate::project::advice;
-use crate::run::{Notice, Notices};
+use crate::run::{Notice, Notices, first_few_in_a_line};
 use crate::terraform::Flavor;
 use crate::terraform::output::{CRASH_LOG, is_panic};
 use crate::terraform::plan::{Action, Change, Plan};
@@ -25,9 +25,9 @@ impl Transition<'_> {
         notices: &mut Notices,
     ) {
         let asked_nothing = !self.call.positionals.is_empty() || self.call.is_on("auto-approve");
-        if rewrote == Some(true) || self.transcript.has_begun || (asked_nothing && self.provider_crashed()) {
+        if rewrote == Some(true) || self.transcript.has_begun() || (asked_nothing && self.provider_crashed()) {
             notices.push(self.progress(updated().as_ref()));
-        } else if asked_nothing && rewrote.is_none() && !self.outcome.is_watched {
+        } else if asked_nothing && rewrote.is_none() && !self.exit.is_watched {
             notices.push(Notice::note(
                 "the state is unchanged\nif the output above shows a create that had begun, it may exist untracked",
             ));
@@ -46,14 +46,14 @@ impl Transition<'_> {
             (true, Some(_)) => "no change was saved in the state".to_owned(),
             (true, None) => "no resource was added to or removed from the state".to_owned(),
         };
-        let cause = match self.outcome.interrupts {
+        let cause = match self.exit.interrupts {
             _ if self.provider_crashed() => "a provider crashed",
             0 => "the apply failed",
             _ => "the apply was interrupted",
         };
         let before = self.snapshot.map(|id| format!("; the state from before is snapshot {id}")).unwrap_or_default();
         // The recorder names what was in flight, but only from the output.
-        let is_unseen = !self.outcome.is_watched || self.call.is_on("concise");
+        let is_unseen = !self.exit.is_watched || self.call.is_on("concise");
         let in_flight = if is_unseen { ". A create that was in flight may exist untracked" } else { "" };
         let mut notice = Notice::note(format!("{cause}; {saved}{in_flight}{before}"));
         let pending = self.plan.map(|plan| self.pending(plan, updated)).unwrap_or_default();
@@ -62,22 +62,20 @@ impl Transition<'_> {
             let plan = advice::terraform(self.ctx, self.flavor, "plan");
             notice = notice.with_evidence(listed(pending.into_iter(), &plan));
         } else if !pending.is_empty() {
-            let more = if pending.len() > 3 { format!(" and {} more", pending.len() - 3) } else { String::new() };
-            let first = pending[..pending.len().min(3)].join(", ");
-            notice = notice.with_remedy(format_args!("the plan still had to {}{more}", ui::inline(&first)));
+            notice = notice.with_remedy(format_args!("the plan still had to {}", first_few_in_a_line(&pending)));
         }
         notice
     }
 
     fn provider_crashed(&self) -> bool {
-        self.transcript.has_provider_crashed(self.outcome.interrupts > 0)
+        self.transcript.has_provider_crashed(self.exit.interrupts > 0)
     }
 
     fn pending(&self, plan: &Plan, updated: Option<&BTreeSet<String>>) -> Vec<String> {
         let is_done = |change: &Change| {
             let (old, new) = (self.before.instances.get(&change.address), self.after.instances.get(&change.address));
             let is_different = old != new
-                || self.transcript.created.contains(&change.address)
+                || self.transcript.done.created.contains(&change.address)
                 || updated.is_some_and(|updated| updated.contains(&change.address));
             match change.action {
                 Action::Delete | Action::Forget => new.is_none(),
@@ -98,7 +96,7 @@ pub fn crash_log_stamp(dir: &Path) -> Option<SystemTime> {
 pub fn report_panic(
     dir: &Path,
     flavor: Flavor,
-    failure: &Outcome,
+    failure: &Exit,
     stamp_before: Option<SystemTime>,
     notices: &mut Notices,
 ) {

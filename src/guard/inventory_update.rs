@@ -3,10 +3,9 @@
 
 use jiff::Timestamp;
 
-use super::inventory::{Inventory, Loss};
 use super::review::Finding;
-use super::transcript::Transcript;
-use crate::run::SnapshotId;
+use crate::ledger::{Inventory, Loss, SnapshotId};
+use crate::run::Transcript;
 use crate::terraform::plan::{Action, Plan};
 use crate::terraform::state::{Content, Summary};
 use crate::terraform::{Call, Subcommand, address};
@@ -15,6 +14,7 @@ pub struct InventoryUpdate<'a> {
     pub now: Timestamp,
     pub call: &'a Call,
     pub succeeded: bool,
+    pub may_have_acted: bool,
     pub before: StateSeen<'a>,
     pub after: StateSeen<'a>,
     pub transcript: &'a Transcript,
@@ -99,10 +99,8 @@ impl InventoryUpdate<'_> {
             resources.retain(|address, _| self.call.is_on("dry-run") || !named(address));
         } else if self.applies() {
             resources.retain(|address, _| !self.transcript.destroying.contains(address));
-            let may_have_acted =
-                self.succeeded || !self.is_watched || self.call.is_on("concise") || self.transcript.has_begun;
             match self.plan() {
-                Some(plan) if may_have_acted => {
+                Some(plan) if self.may_have_acted => {
                     let stays = |address: &String| {
                         plan.change(address).is_none_or(|it| matches!(it.action, Action::Create | Action::Update))
                     };
@@ -120,7 +118,7 @@ impl InventoryUpdate<'_> {
         } else if self.applies() && self.succeeded {
             let changes = self.plan().into_iter().flat_map(|plan| &plan.changes);
             let made = changes.filter(|it| matches!(it.action, Action::Create | Action::Replace)).map(|it| &it.address);
-            inventory.see(made.chain(&self.transcript.created).chain(&self.transcript.arriving), self.now, None);
+            inventory.see(made.chain(&self.transcript.done.created).chain(&self.transcript.arriving), self.now, None);
         }
         if let Some(summary) = self.after.content.or(self.before.content).and_then(Content::summary) {
             inventory.lineage.clone_from(&summary.lineage);

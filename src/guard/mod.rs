@@ -3,6 +3,7 @@
 
 mod abandoned;
 mod aftermath;
+mod books;
 mod failure;
 pub mod inventory;
 mod inventory_update;
@@ -11,7 +12,6 @@ pub mod rehearsal;
 pub mod review;
 pub mod reviewer;
 pub mod strict;
-pub mod transcript;
 mod vanished;
 pub mod var_files;
 pub mod versions;
@@ -22,14 +22,8 @@ pub use observer::Guard;
 /// More items than this are counted, not listed.
 const LIST_LIMIT: usize = 10;
 
-/// The first few items, and then how many more there are and the command that lists them.
 fn listed(items: impl ExactSizeIterator<Item = String>, command: &str) -> Vec<String> {
-    let rest = items.len().saturating_sub(LIST_LIMIT);
-    let mut lines: Vec<String> = items.take(LIST_LIMIT).collect();
-    if rest > 0 {
-        lines.push(format!("and {rest} more; to see all, run: {command}"));
-    }
-    lines
+    crate::run::first_few(items, Some(command))
 }
 
 pub fn with_id(address: &str, id: Option<&str>) -> String {

@@ -2,21 +2,17 @@
 
 use std::path::Path;
 
-use anyhow::Result;
-
-use super::inventory::Inventory;
+use super::inventory;
 use super::review::{self, Finding, Knowledge, Subject};
 use super::var_files::VarFiles;
 use super::versions::Versions;
 use super::wording::Wording;
 use crate::context::Context;
 use crate::driver::Binary;
+use crate::ledger::{Journal, Note};
 use crate::project::StateRef;
-use crate::run::journal::Journal;
 use crate::terraform::plan::{self, Plan};
 use crate::terraform::state::Content;
-
-const LAST_FINDINGS: &str = "last-findings";
 
 pub struct Reviewer<'a> {
     ctx: &'a Context,
@@ -35,12 +31,12 @@ impl<'a> Reviewer<'a> {
         versions: &Versions,
         var_files: &VarFiles,
     ) -> Self {
-        let inventory = Inventory::load(ctx, state);
+        let inventory = inventory::load(ctx, state);
         let summary = content.and_then(Content::summary);
         let has_resources = summary.map_or(inventory.expects_any(), |summary| !summary.instances.is_empty());
         let known = Knowledge {
             wrong_var_files: var_files.mismatch(ctx, state, has_resources),
-            upgrade: versions.upgrade(&Journal::of(&ctx.paths, &state.key), state.path().and(summary)),
+            upgrade: versions.upgrade(&state.journal(ctx), state.path().and(summary)),
             unsaved: crate::recorder::unsaved(ctx, state),
             inventory,
         };
@@ -67,10 +63,10 @@ impl<'a> Subject<'a> {
     }
 }
 
-pub fn keep_findings(journal: &Journal, findings: &[Finding]) -> Result<()> {
-    if findings.is_empty() { journal.drop_fact(LAST_FINDINGS) } else { journal.keep_fact(LAST_FINDINGS, &findings) }
+pub fn review_note(findings: &[Finding]) -> Note {
+    Note::Review(serde_json::to_value(findings).unwrap_or_default())
 }
 
 pub fn last_findings(journal: &Journal) -> Vec<Finding> {
-    journal.fact(LAST_FINDINGS).unwrap_or_default()
+    journal.review().unwrap_or_default()
 }

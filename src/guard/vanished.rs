@@ -2,13 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::transcript::Transcript;
 use super::wording::{BLOCK_LIMIT, import_block, import_id, set_in};
 use super::{listed, with_id};
 use crate::context::Context;
-use crate::process::Outcome;
+use crate::process::Exit;
 use crate::project::{StateRef, modules};
-use crate::run::{Notice, SnapshotId};
+use crate::run::{Notice, SnapshotId, Transcript};
 use crate::terraform::address::{self, Address};
 use crate::terraform::module::{self, Declared};
 use crate::terraform::plan::{Action, Plan};
@@ -22,7 +21,7 @@ pub struct Transition<'a> {
     pub state: &'a StateRef,
     pub flavor: Flavor,
     pub call: &'a Call,
-    pub outcome: &'a Outcome,
+    pub exit: &'a Exit,
     pub transcript: &'a Transcript,
     /// Saved or printed.
     pub plan: Option<&'a Plan>,
@@ -76,7 +75,7 @@ impl Transition<'_> {
             || matches!(self.call.command, Subcommand::StateRm | Subcommand::StateMv | Subcommand::Init)
             || self.call.command.is_about_a_workspace();
         // A whole apply creates again whatever is configured, so what it leaves out was meant to go.
-        let is_complete = self.could_destroy() && self.call.positionals.is_empty() && self.outcome.status.success();
+        let is_complete = self.could_destroy() && self.call.positionals.is_empty() && self.exit.status.success();
         let mut gone: Vec<&String> = self.before.missing_from(self.after).collect();
         if gone.is_empty() || removes_on_request || is_complete || self.after.is_encrypted {
             return Vec::new();
@@ -101,7 +100,7 @@ impl Transition<'_> {
     }
 
     fn could_destroy_unseen(&self) -> bool {
-        self.could_destroy() && (!self.outcome.is_watched || self.call.is_on("concise"))
+        self.could_destroy() && (!self.exit.is_watched || self.call.is_on("concise"))
     }
 }
 

@@ -1,21 +1,16 @@
 //! Which variable files go with which state. Only their names are kept.
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use crate::context::Context;
 use crate::fs;
+use crate::ledger::{Milestone, Run};
 use crate::project::{StateRef, datadir};
-use crate::run::journal::Journal;
-use crate::terraform::Call;
+use crate::run::var_files::name_in_project;
 
-const APPLIED: &str = "applied-var-files";
-const PLANNED: &str = "planned-var-files";
-/// The variable files of this many saved plans are remembered.
-const PLAN_LIMIT: usize = 20;
 /// A file name with more words than this is not searched for the name of an environment.
 const WORD_LIMIT: usize = 12;
 /// Words in the names of files and states that name no environment.
@@ -42,7 +37,7 @@ const NEUTRAL: [&str; 19] = [
 ];
 
 /// Relative to the project where they lie in it.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct VarFiles(BTreeSet<String>);
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -57,9 +52,8 @@ pub struct Mismatch {
 }
 
 /// A state, and what it was last applied with on this machine.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 struct Environment {
-    project: PathBuf,
     label: String,
     is_default_workspace: bool,
     /// What the state goes by: its workspace, or else the parts of its key.
@@ -67,60 +61,21 @@ struct Environment {
     files: VarFiles,
 }
 
-#[derive(Serialize, Deserialize)]
-struct Planned {
-    sha256: String,
-    files: VarFiles,
-}
-
 impl VarFiles {
-    /// A pipe, as in `-var-file=<(…)`, has no name worth keeping.
-    pub fn of_call(ctx: &Context, call: &Call) -> Self {
-        let files = call.values("var-file").map(|file| ctx.dir.join(file)).filter(|file| file.is_file());
-        Self(files.filter(|file| !file.starts_with("/dev")).map(|file| name_in_project(ctx, &file)).collect())
-    }
-
-    /// None for a plan that was made on another machine.
-    pub fn of_plan(journal: &Journal, plan: &Path) -> Self {
-        let planned: Vec<Planned> = journal.fact(PLANNED).unwrap_or_default();
-        let sha256 = if planned.is_empty() { None } else { fs::sha256_of_file(plan).ok() };
-        planned.into_iter().find(|it| Some(&it.sha256) == sha256.as_ref()).map(|it| it.files).unwrap_or_default()
-    }
-
-    pub fn record_plan(&self, journal: &Journal, plan: &Path) -> Result<()> {
-        if self.0.is_empty() {
-            return Ok(());
-        }
-        let mut planned: Vec<Planned> = journal.fact(PLANNED).unwrap_or_default();
-        planned.insert(0, Planned { sha256: fs::sha256_of_file(plan)?, files: self.clone() });
-        planned.truncate(PLAN_LIMIT);
-        journal.keep_fact(PLANNED, &planned)
-    }
-
-    pub fn record_apply(&self, ctx: &Context, state: &StateRef) -> Result<()> {
-        if self.0.is_empty() {
-            return Ok(());
-        }
-        let environment = Environment { files: self.clone(), ..Environment::of(ctx, state) };
-        Journal::of(&ctx.paths, &state.key).keep_fact(APPLIED, &environment)
-    }
-
-    /// For a state that is no longer in use, which would pass for another environment of its project.
-    pub fn forget(ctx: &Context, state: &StateRef) -> Result<()> {
-        Journal::of(&ctx.paths, &state.key).drop_fact(APPLIED)
+    pub fn named(names: &[String]) -> Self {
+        Self(names.iter().cloned().collect())
     }
 
     /// The files that this state is likely to need: those of its last apply, or else those named after it, or
     /// else the only one in the directory that Terraform does not load by itself.
     pub fn likely(ctx: &Context, state: &StateRef) -> Vec<String> {
-        let last: Option<Environment> = Journal::of(&ctx.paths, &state.key).fact(APPLIED);
-        if let Some(last) = last.filter(|last| last.files.0.iter().all(|file| ctx.dir.join(file).is_file())) {
-            return last.files.0.into_iter().collect();
+        let own = Environment::of(ctx, state);
+        if !own.files.0.is_empty() && own.files.0.iter().all(|file| ctx.dir.join(file).is_file()) {
+            return own.files.0.into_iter().collect();
         }
         let mut files: Vec<String> = fs::list(&ctx.dir).iter().map(|file| fs::file_name(file).to_owned()).collect();
         files.retain(|file| file.trim_end_matches(".json").ends_with(".tfvars") && !is_loaded_unasked(file));
         if files.len() > 1 {
-            let own = Environment::of(ctx, state);
             files.retain(|file| own.is_named_in(file));
         }
         files
@@ -130,34 +85,40 @@ impl VarFiles {
         if self.0.is_empty() {
             return None;
         }
-        let last: Option<Environment> = Journal::of(&ctx.paths, &state.key).fact(APPLIED);
-        let own = Environment { files: last.map(|last| last.files).unwrap_or_default(), ..Environment::of(ctx, state) };
+        let own = Environment::of(ctx, state);
         if self.0.is_subset(&own.files.0) {
             return None;
         }
-        let all = Journal::all(&ctx.paths).into_iter().filter_map(|journal| journal.fact::<Environment>(APPLIED));
-        let siblings: Vec<Environment> = all.filter(|it| it.project == own.project && it.label != own.label).collect();
-        let exists = |file: &str| ctx.dir.join(file).is_file() || own.project.join(file).is_file();
+        let project = fs::resolve(ctx.project_dir());
+        let applied = ctx.ledger.milestones_of_project(&project.to_string_lossy(), &Milestone::AppliedVarFiles);
+        let siblings: Vec<Environment> =
+            applied.iter().filter(|run| run.state != own.label).map(Environment::of_run).collect();
+        let exists = |file: &str| ctx.dir.join(file).is_file() || project.join(file).is_file();
         compare(self, &own, has_resources, &siblings, exists)
     }
 }
 
 impl Environment {
     fn of(ctx: &Context, state: &StateRef) -> Self {
-        let names = if state.workspace == datadir::DEFAULT_WORKSPACE {
-            let place = state.path().map_or_else(|| state.label.clone(), |path| name_in_project(ctx, path));
+        let last = state.journal(ctx).last(&Milestone::AppliedVarFiles).unwrap_or_default();
+        let file = state.path().map(|path| name_in_project(ctx, path));
+        Self::new(&state.label, file.as_deref(), &state.workspace, &last.given_var_files)
+    }
+
+    fn of_run(run: &Run) -> Self {
+        Self::new(&run.state, run.state_file.as_deref(), &run.workspace, &run.given_var_files)
+    }
+
+    fn new(label: &str, file: Option<&str>, workspace: &str, files: &[String]) -> Self {
+        let is_default_workspace = workspace == datadir::DEFAULT_WORKSPACE;
+        let names: Vec<&str> = if is_default_workspace {
             // Of a long address only the end tells one environment from another.
-            place.rsplit('/').take(3).map(|part| part.trim_end_matches(".tfstate").to_owned()).collect()
+            file.unwrap_or(label).rsplit('/').take(3).map(|part| part.trim_end_matches(".tfstate")).collect()
         } else {
-            vec![state.workspace.clone()]
+            vec![workspace]
         };
-        Self {
-            project: fs::resolve(ctx.project_dir()),
-            label: state.label.clone(),
-            is_default_workspace: state.workspace == datadir::DEFAULT_WORKSPACE,
-            names: names.into_iter().filter(|name| is_telling(name)).collect(),
-            files: VarFiles::default(),
-        }
+        let names = names.into_iter().filter(|name| is_telling(name)).map(str::to_owned).collect();
+        Self { label: label.to_owned(), is_default_workspace, names, files: VarFiles::named(files) }
     }
 
     fn is_named_in(&self, file: &str) -> bool {
@@ -241,14 +202,6 @@ fn is_telling(text: &str) -> bool {
 
 fn is_separator(c: char) -> bool {
     !c.is_alphanumeric()
-}
-
-fn name_in_project(ctx: &Context, file: &Path) -> String {
-    let file = fs::resolve(file);
-    let inside = [&ctx.dir, ctx.project_dir()].into_iter().find_map(|dir| file.strip_prefix(fs::resolve(dir)).ok());
-    // A layout such as `../envs/prod.tfvars` is the project's too.
-    let beside = || Some(Path::new("..").join(file.strip_prefix(fs::resolve(ctx.project_dir()).parent()?).ok()?));
-    inside.map(Path::to_owned).or_else(beside).unwrap_or_else(|| file.clone()).to_string_lossy().into_owned()
 }
 
 #[cfg(test)]

@@ -3,19 +3,15 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use crate::context::Context;
 use crate::driver::Binary;
-use crate::run::journal::Journal;
+use crate::ledger::{Journal, Milestone, Run};
 use crate::run::{Facts, Notice};
 use crate::terraform::state::Summary;
 use crate::terraform::{Flavor, Version, lockfile};
 use crate::ui;
-
-const LAST_APPLY: &str = "last-apply";
-const LAST_WRITE: &str = "last-write";
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Versions {
@@ -23,16 +19,6 @@ pub struct Versions {
     pub product: String,
     pub version: Option<String>,
     pub providers: BTreeMap<String, String>,
-}
-
-/// The versions that the resources are known to agree with.
-#[derive(Serialize, Deserialize)]
-struct LastApply {
-    #[serde(flatten)]
-    versions: Versions,
-    /// It was a plan that found nothing to apply.
-    #[serde(default)]
-    is_plan: bool,
 }
 
 /// How the versions in use differ from those that a state knows.
@@ -74,9 +60,10 @@ impl Versions {
 
     /// `file` is the state if it is local: `state pull` rewrites the version in a remote one.
     pub fn upgrade(&self, journal: &Journal, file: Option<&Summary>) -> Option<Upgrade> {
-        let (changes, since) = match journal.fact(LAST_APPLY) {
-            Some(LastApply { versions, is_plan }) => {
-                (self.changes_since(&versions), if is_plan { Since::EmptyPlan } else { Since::Apply })
+        let (changes, since) = match journal.last(&Milestone::Agreed) {
+            Some(run) => {
+                let since = if run.command == "plan" { Since::EmptyPlan } else { Since::Apply };
+                (self.changes_since(&Self::of_run(&run)), since)
             }
             None => {
                 let (old, new) = (file?.terraform_version.as_ref()?, self.version.as_ref()?);
@@ -87,8 +74,14 @@ impl Versions {
         (!changes.is_empty()).then_some(Upgrade { changes, since })
     }
 
-    pub fn last_applied(journal: &Journal) -> Option<Self> {
-        journal.fact(LAST_APPLY).map(|last: LastApply| last.versions)
+    pub fn of_run(run: &Run) -> Self {
+        let flavor = if run.binary == Flavor::Tofu.command() { Flavor::Tofu } else { Flavor::Terraform };
+        Self { product: flavor.product().to_owned(), version: run.version.clone(), providers: run.providers.clone() }
+    }
+
+    /// Those that the resources are known to agree with.
+    pub fn last_agreed(journal: &Journal) -> Option<Self> {
+        journal.last(&Milestone::Agreed).as_ref().map(Self::of_run)
     }
 
     /// Each as "Terraform 1.5.7 -> 1.9.8". A provider that came or went is no change of version.
@@ -114,7 +107,7 @@ impl Versions {
     /// For a newer version that is about to write this state for the first time.
     pub fn first_write(&self, facts: &Facts) -> Option<Notice> {
         let (flavor, is_remote) = (facts.binary.flavor, facts.state.path().is_none());
-        let last: Option<Self> = facts.journal().fact(LAST_WRITE);
+        let last = facts.journal().last(&Milestone::Wrote).as_ref().map(Self::of_run);
         // An apply without changes leaves the old version in the file, and was warned already.
         if last.as_ref().is_some_and(|last| last.version == self.version) {
             return None;
@@ -139,22 +132,5 @@ impl Versions {
             notice = notice.with_remedy(format_args!("To stay on {old}, run: {pin}"));
         }
         Some(notice)
-    }
-
-    pub fn record_write(&self, journal: &Journal) -> Result<()> {
-        journal.keep_fact(LAST_WRITE, self)
-    }
-
-    pub fn record_apply(&self, journal: &Journal) -> Result<()> {
-        journal.keep_fact(LAST_APPLY, &LastApply { versions: self.clone(), is_plan: false })
-    }
-
-    /// A whole plan with nothing to do shows as well as an apply that these versions change nothing. Where CI
-    /// applies, it is all that this machine ever sees.
-    pub fn record_empty_plan(&self, journal: &Journal) -> Result<()> {
-        if Self::last_applied(journal).as_ref() == Some(self) {
-            return Ok(());
-        }
-        journal.keep_fact(LAST_APPLY, &LastApply { versions: self.clone(), is_plan: true })
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::inventory::{self, Loss, Sighting};
+use super::inventory;
 use super::review::{Finding, Forced, Lost, Rename};
 use super::var_files::Mismatch;
 use super::versions::Upgrade;
@@ -10,6 +10,7 @@ use super::{LIST_LIMIT, with_id};
 use crate::backup::History;
 use crate::context::Context;
 use crate::driver::Binary;
+use crate::ledger::{Loss, Sighting};
 use crate::project::{StateRef, advice, datadir};
 use crate::run::{Notice, SnapshotId, Unsaved};
 use crate::terraform::address::{self, Address};
@@ -64,7 +65,7 @@ impl Wording<'_> {
             return notice.with_remedy("There is no snapshot of it here. Look for an older version in your backend.");
         };
         // A plan sees what teammates have added, and takes no snapshot.
-        let history = History::of(&self.ctx.paths, &self.state.key);
+        let history = History::of(&self.ctx.paths, &self.state.id);
         let kept = last_seen.snapshot.as_ref().and_then(|id| history.describe(id, &self.ctx.config).resources);
         if let Some(kept) = kept.filter(|kept| *kept < resources) {
             notice = notice.with_remedy(format_args!(
@@ -231,5 +232,5 @@ pub fn set_in(lines: &str) -> String {
 }
 
 fn kept_snapshot<'a>(ctx: &Context, state: &StateRef, sighting: &'a Sighting) -> Option<&'a SnapshotId> {
-    sighting.snapshot.as_ref().filter(|id| History::of(&ctx.paths, &state.key).ids().contains(id))
+    sighting.snapshot.as_ref().filter(|id| History::of(&ctx.paths, &state.id).ids().contains(id))
 }

@@ -6,7 +6,6 @@ use super::{Finding, Lock, Verdict, azure};
 use crate::driver::{Workdir, helper_limit};
 use crate::process::helper;
 use crate::project::advice;
-use crate::run::Notices;
 use crate::terraform::lock_info::LockInfo;
 
 /// What the user must type or pass to break a lock that is not shown to be stale.
@@ -21,14 +20,16 @@ impl Lock<'_> {
         if self.state.backend().is_none_or(|backend| backend.has_session_lock()) {
             bail!("force-unlock does nothing on this backend: the lock ends when its holder does");
         }
-        if let Some(pid) = finding.holder.as_ref().and_then(|holder| holder.pid) {
-            bail!("the lock of a live run on this machine (pid {pid}) is never broken");
+        if finding.is_held_here {
+            let pid = finding.holder.as_ref().and_then(|holder| holder.pid);
+            let place = pid.map_or_else(|| "in another container".to_owned(), |pid| format!("pid {pid}"));
+            bail!("the lock of a live run on this machine ({place}) is never broken");
         }
         Ok(())
     }
 
     /// Breaks the lock that `agreed` describes, and no other, and checks that it is gone.
-    pub fn break_as_agreed(&self, agreed: &Finding, notices: &mut Notices) -> Result<()> {
+    pub fn break_as_agreed(&self, agreed: &Finding) -> Result<()> {
         // The question may have stood for minutes, and an http backend unlocks whatever ID it is given.
         let now = self.status();
         if now.state == Verdict::Free {
@@ -51,7 +52,7 @@ impl Lock<'_> {
             unlocked.with_context(|| format!("force-unlock failed; to see why, run: {by_hand}"))?;
         }
         let after = self.status();
-        notices.tolerate("the journal was not updated", self.remember(Some(&after)));
+        self.remember(&after);
         ensure!(after.state == Verdict::Free, "after the unlock, {}", after.describe(self.state));
         Ok(())
     }

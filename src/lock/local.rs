@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::{Finding, Holder, Lock, Verdict};
-use crate::run::journal::OpenRun;
+use crate::ledger::OpenRun;
 use crate::terraform::local_lock;
 use crate::terraform::lock_info::LockInfo;
 use crate::ui;
@@ -19,13 +19,10 @@ pub fn status(lock: &Lock, path: &Path) -> Result<Finding> {
     };
     // Its shim is the one to signal, if it has one: that keeps count of the interrupts.
     let runs = lock.journal().open_runs();
-    let is_holder = |open: &&OpenRun| open.run.terraform.is_some_and(|process| Some(process.pid) == holder.pid);
-    let shim = runs.iter().find(is_holder).and_then(|open| open.run.shim).filter(|shim| shim.is_running());
-    let stop = shim
-        .map(|shim| shim.pid)
-        .or(holder.pid)
-        .map(|pid| format!(", or stop it cleanly with: kill -TERM {pid}"))
-        .unwrap_or_default();
+    let is_holder = |open: &&OpenRun| holder.pid.is_some() && open.run.visible_pid(open.run.terraform) == holder.pid;
+    let shim = runs.iter().find(is_holder).and_then(|open| open.run.visible_pid(open.run.shim));
+    let stop =
+        shim.or(holder.pid).map(|pid| format!(", or stop it cleanly with: kill -TERM {pid}")).unwrap_or_default();
     Ok(Finding {
         state: Verdict::Held,
         holder: Some(Holder { info: info.unwrap_or_default(), pid: holder.pid }),
@@ -34,6 +31,7 @@ pub fn status(lock: &Lock, path: &Path) -> Result<Finding> {
         ],
         fix: Some(format!("wait for it to finish (-lock-timeout=10m waits for you){stop}")),
         is_bare_lease: false,
+        is_held_here: true,
     })
 }
 

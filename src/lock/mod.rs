@@ -36,6 +36,9 @@ pub struct Finding {
     pub fix: Option<String>,
     #[serde(skip)]
     pub is_bare_lease: bool,
+    /// A live run on this machine holds it, or may.
+    #[serde(skip)]
+    pub is_held_here: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -106,7 +109,7 @@ impl Lock<'_> {
 
 impl Finding {
     fn without_holder(state: Verdict, evidence: String) -> Self {
-        Self { state, holder: None, evidence: vec![evidence], fix: None, is_bare_lease: false }
+        Self { state, holder: None, evidence: vec![evidence], fix: None, is_bare_lease: false, is_held_here: false }
     }
 
     pub fn is_locked(&self) -> bool {

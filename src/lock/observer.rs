@@ -4,7 +4,7 @@
 use anyhow::Result;
 
 use super::{Finding, Lock, local};
-use crate::run::journal::{Liveness, OpenRun};
+use crate::ledger::{OpenRun, RunEntry};
 use crate::run::{Ending, Facts, Notice, Notices, Observer};
 
 pub struct LockWatch<'a> {
@@ -23,7 +23,7 @@ impl<'a> LockWatch<'a> {
         if let Some(path) = state.path() {
             return local::status(&self.lock, path).ok().filter(Finding::is_locked).map(|held| held.headline(state));
         }
-        let is_locking = |open: &OpenRun| open.run.takes_lock && matches!(open.liveness, Liveness::Running { .. });
+        let is_locking = |open: &OpenRun| open.run.takes_lock && open.liveness.is_running();
         match self.facts.journal().open_runs().into_iter().find(is_locking) {
             Some(open) => Some(format!("{} is running on {}, on this machine", open.run.command, state.label)),
             None => self.lock.last_sighting(),
@@ -49,18 +49,20 @@ impl Observer for LockWatch<'_> {
         Ok(())
     }
 
-    fn verdict(&mut self, ending: &Ending, notices: &mut Notices) {
+    fn verdict(&mut self, ending: &Ending, entry: &mut RunEntry, notices: &mut Notices) {
         let Facts { call, state, .. } = self.facts;
         if !call.takes_lock() || state.is_hosted() {
             return;
         }
-        let finding = match (&ending.progress.lock_error, state.backend()) {
-            _ if ending.succeeded(self.facts) => None,
+        let finding = match (&ending.transcript.lock_error, state.backend()) {
+            _ if ending.outcome.succeeded() => None,
             (Some(error), Some(backend)) => Some(self.lock.explain(backend, error.clone())),
             (Some(_), None) => Some(self.lock.status()),
             (None, _) => return,
         };
-        notices.tolerate("the journal was not updated", self.lock.remember(finding.as_ref()));
+        if let Some(note) = self.lock.news(finding.as_ref()) {
+            entry.note(note);
+        }
         notices.extend(finding.filter(Finding::is_locked).map(|held| Notice::note(held.describe(state))));
     }
 }

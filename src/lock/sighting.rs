@@ -1,49 +1,44 @@
 //! What is known of a lock without asking its backend.
 
-use anyhow::Result;
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
 
 use super::{Finding, Lock, Verdict};
-use crate::run::journal::{Journal, Liveness, OpenRun};
+use crate::ledger::{Journal, LockSighting, Note, OpenRun};
 use crate::terraform::local_lock;
 use crate::ui;
-
-const FACT: &str = "lock";
-
-/// A remote lock that was found held, so that a later `-lock=false` is warned without a probe.
-#[derive(Serialize, Deserialize)]
-struct Sighting {
-    at: Timestamp,
-    holder: String,
-}
 
 impl Lock<'_> {
     /// Whether another run is known to be at work on the state.
     pub fn is_in_use(&self) -> bool {
         let is_held = self.state.path().is_some_and(|path| local_lock::holder(path).is_ok_and(|it| it.is_some()));
-        let is_writing = |open: &OpenRun| open.run.writes_state && matches!(open.liveness, Liveness::Running { .. });
+        let is_writing = |open: &OpenRun| open.run.writes_state && open.liveness.is_running();
         is_held || self.journal().open_runs().iter().any(is_writing)
     }
 
-    /// Notes what is now known of a remote lock; `None` means that it is free.
-    pub fn remember(&self, finding: Option<&Finding>) -> Result<()> {
+    pub fn remember(&self, finding: &Finding) {
+        if let Some(note) = self.news(Some(finding)) {
+            self.journal().note(note);
+        }
+    }
+
+    /// What the ledger should now say of a remote lock, if that has changed. No finding means that it is free.
+    pub(super) fn news(&self, finding: Option<&Finding>) -> Option<Note> {
         match finding {
-            _ if self.state.path().is_some() => Ok(()),
+            _ if self.state.path().is_some() => None,
             Some(finding) if finding.is_locked() => {
-                self.journal().keep_fact(FACT, &Sighting { at: Timestamp::now(), holder: finding.headline(self.state) })
+                Some(Note::Lock(Some(LockSighting { at: Timestamp::now(), holder: finding.headline(self.state) })))
             }
-            Some(finding) if finding.state == Verdict::Unknown => Ok(()),
-            _ => self.journal().drop_fact(FACT),
+            Some(finding) if finding.state == Verdict::Unknown => None,
+            _ => self.journal().lock_sighting().map(|_| Note::Lock(None)),
         }
     }
 
     pub(super) fn last_sighting(&self) -> Option<String> {
-        let Sighting { at, holder } = self.journal().fact(FACT)?;
+        let LockSighting { at, holder } = self.journal().lock_sighting()?;
         Some(format!("as of {}, {holder}", ui::ago(at)))
     }
 
     pub(super) fn journal(&self) -> Journal {
-        Journal::of(&self.ctx.paths, &self.state.key)
+        self.state.journal(self.ctx)
     }
 }

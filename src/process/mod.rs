@@ -18,7 +18,7 @@ use std::process::{Command, ExitCode, ExitStatus};
 pub use destination::Destination;
 pub use relay::{Coverage, Relays, Stream};
 pub use signals::{Deferral, check_interrupt, request_stop, survive_file_size_limit};
-pub use supervise::{Outcome, Protection, Report, supervise};
+pub use supervise::{Exit, Protection, Report, supervise};
 
 use crate::ui;
 

@@ -28,7 +28,7 @@ pub enum Protection {
 }
 
 #[derive(Clone, Debug)]
-pub struct Outcome {
+pub struct Exit {
     pub status: ExitStatus,
     /// How many interrupts Terraform is known to have received.
     pub interrupts: u32,
@@ -36,7 +36,7 @@ pub struct Outcome {
     pub is_watched: bool,
 }
 
-impl From<ExitStatus> for Outcome {
+impl From<ExitStatus> for Exit {
     fn from(status: ExitStatus) -> Self {
         Self { status, interrupts: 0, is_watched: false }
     }
@@ -56,10 +56,10 @@ pub enum Report<'a> {
     /// The output's reader has gone, so the program has been interrupted.
     PipeClosed,
     /// Output may still follow: a slow reader can hold up the end of `supervise` for long after.
-    Exited(&'a Outcome),
+    Exited(&'a Exit),
 }
 
-pub fn supervise(mut command: Command, protection: Protection, tell: impl Fn(Report) + Sync) -> Result<Outcome> {
+pub fn supervise(mut command: Command, protection: Protection, tell: impl Fn(Report) + Sync) -> Result<Exit> {
     let name = ui::path(command.get_program().as_ref());
     let catcher = Catcher::install()?;
     let is_protected = !matches!(protection, Protection::None);
@@ -114,7 +114,7 @@ pub fn supervise(mut command: Command, protection: Protection, tell: impl Fn(Rep
         // The pid is free for reuse now, so the witness must go before a slow reader is waited for.
         let (interrupts, hung_up) = (forwarder.interrupts, forwarder.hung_up);
         drop(forwarder);
-        let outcome = Outcome { status: status?, interrupts, is_watched: relays.has_stdout() };
+        let outcome = Exit { status: status?, interrupts, is_watched: relays.has_stdout() };
         tell(Report::Exited(&outcome));
         wait_for_reader(&catcher, outcome.status, || pumping.load(SeqCst) == 0);
         drop(catcher);

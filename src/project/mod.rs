@@ -4,7 +4,6 @@ pub mod advice;
 pub mod backend;
 pub mod datadir;
 pub mod modules;
-mod released;
 mod state_ref;
 
 pub use backend::Backend;

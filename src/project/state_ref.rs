@@ -3,12 +3,12 @@
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context as _, Result};
+use anyhow::Result;
 
-use super::backend::{Backend, ChosenBy, NotInitialised, identity};
+use super::backend::{Backend, ChosenBy, NotInitialised};
 use super::datadir::{self, DEFAULT_WORKSPACE};
-use super::released;
 use crate::context::Context;
+use crate::ledger::{Journal, StateId};
 use crate::terraform::args::Kind;
 use crate::terraform::plan::Plan;
 use crate::terraform::{Call, Flavor, Subcommand, module};
@@ -19,8 +19,9 @@ use crate::{fs, ui};
 pub struct StateRef {
     pub place: Place,
     pub workspace: String,
-    /// The same from every clone, and across credential changes. It names the state's history.
-    pub key: String,
+    pub id: StateId,
+    /// A digest of the settings and credentials by which a remote state is reached; see `ledger::Lineages`.
+    pub fingerprint: Option<String>,
     /// For people. It holds no credential.
     pub label: String,
     /// The user's own command opens it, and so would create it if it were missing.
@@ -42,16 +43,17 @@ impl StateRef {
     /// As `current`, with advice for this tool.
     pub fn initialised(ctx: &Context, flavor: Flavor) -> Result<Self> {
         let backend = Backend::configured_for_either(ctx, flavor)?;
-        Self::new(ctx, backend.as_ref(), &datadir::workspace(ctx)).with_released_history(ctx)
+        Ok(Self::new(ctx, backend.as_ref(), &datadir::workspace(ctx)))
     }
 
     /// The states that a command reads or writes, the one that it locks first. None if Terraform will
-    /// ask for `init` instead. `predates_0_15` is asked only if the answer depends on it.
+    /// ask for `init` instead. `takes_directories` says whether a command may name a configuration elsewhere.
+    /// It is asked only if the answer depends on it.
     pub fn of_call(
         ctx: &Context,
         call: &Call,
         flavor: Flavor,
-        predates_0_15: impl FnOnce() -> bool,
+        takes_directories: impl FnOnce() -> bool,
     ) -> Result<Vec<Self>> {
         let is_about_a_workspace = call.command.is_about_a_workspace();
         let workspace = match call.positionals.first() {
@@ -62,10 +64,10 @@ impl StateRef {
         let must_be_backed_up = ctx.config.backups.required
             && call.kind() == Kind::WritesState
             && !(call.command.edits_state() && call.value("state").is_some());
-        let own = match backend_of_call(ctx, call, flavor, predates_0_15) {
+        let own = match backend_of_call(ctx, call, flavor, takes_directories) {
             Ok(backend) => Some(Self {
                 is_opened_by_call: call.kind() == Kind::WritesState && !is_about_a_workspace,
-                ..Self::new(ctx, backend.as_ref(), &workspace).with_released_history(ctx)?
+                ..Self::new(ctx, backend.as_ref(), &workspace)
             }),
             Err(error) if error.is::<NotInitialised>() && !must_be_backed_up => None,
             Err(error) => return Err(error),
@@ -83,23 +85,6 @@ impl StateRef {
         Ok(states)
     }
 
-    /// The key under which 0.1.0 filed it.
-    pub fn released_key(&self, ctx: &Context) -> String {
-        match self.backend() {
-            Some(backend) => key(identity::released::address(backend, &ctx.env, &self.workspace).as_bytes()),
-            None => self.key.clone(),
-        }
-    }
-
-    /// Brings over what 0.1.0 stored for it, if that has not been done.
-    pub fn with_released_history(self, ctx: &Context) -> Result<Self> {
-        if self.backend().is_some() {
-            released::inherit(&ctx.paths, &self.released_key(ctx), &self.key)
-                .with_context(|| format!("cannot carry over the earlier history of {}", self.label))?;
-        }
-        Ok(self)
-    }
-
     /// No backend means the implicit local one.
     pub fn new(ctx: &Context, backend: Option<&Backend>, workspace: &str) -> Self {
         match backend {
@@ -109,7 +94,8 @@ impl StateRef {
                 Self {
                     place: Place::Remote(backend.clone()),
                     workspace: workspace.to_owned(),
-                    key: key(settings.address(workspace).as_bytes()),
+                    id: StateId::of_address(settings.address(workspace).as_bytes()),
+                    fingerprint: Some(settings.fingerprint()),
                     label: ui::inline(&(settings.label() + &suffix)).into_owned(),
                     is_opened_by_call: false,
                 }
@@ -125,7 +111,8 @@ impl StateRef {
     pub fn file(path: &Path, workspace: &str) -> Self {
         let resolved = fs::resolve(path);
         Self {
-            key: key(resolved.as_os_str().as_bytes()),
+            id: StateId::of_address(resolved.as_os_str().as_bytes()),
+            fingerprint: None,
             label: ui::path(&resolved),
             workspace: workspace.to_owned(),
             // Unresolved, because Terraform puts its lock information beside the name it was given.
@@ -139,12 +126,16 @@ impl StateRef {
         let prefix = datadir::variables(ctx, &self.workspace);
         // Until a new backend is initialised, the old local state is reached only by its name.
         let is_usual = Backend::configured_for_either(ctx, Flavor::Terraform)
-            .is_ok_and(|backend| Self::new(ctx, backend.as_ref(), &self.workspace).key == self.key);
+            .is_ok_and(|backend| Self::new(ctx, backend.as_ref(), &self.workspace).id == self.id);
         let file = match self.path() {
             Some(path) if !is_usual => format!(" --state={}", ui::quote(path)),
             _ => String::new(),
         };
         format!("{prefix}{}{file}", ctx.tfshim(arguments))
+    }
+
+    pub fn journal(&self, ctx: &Context) -> Journal {
+        ctx.ledger.journal(&self.id, self.fingerprint.as_deref())
     }
 
     pub fn path(&self) -> Option<&Path> {
@@ -171,7 +162,7 @@ fn backend_of_call(
     ctx: &Context,
     call: &Call,
     flavor: Flavor,
-    predates_0_15: impl FnOnce() -> bool,
+    takes_directories: impl FnOnce() -> bool,
 ) -> Result<Option<Backend>> {
     // A saved plan is applied to the backend that it was made for, whatever `init` has done since.
     if let Some(planned) = Plan::applied_by(&ctx.dir, call).and_then(|path| Backend::of_plan(&path).ok()) {
@@ -181,7 +172,7 @@ fn backend_of_call(
     let takes_a_directory = call.applies() || call.only_refreshes() || call.command == Subcommand::Plan;
     let argument = call.positionals.first().map(|name| ctx.dir.join(name));
     let elsewhere = match argument {
-        Some(dir) if takes_a_directory && dir.is_dir() && predates_0_15() => Some(dir),
+        Some(dir) if takes_a_directory && dir.is_dir() && takes_directories() => Some(dir),
         _ => call.value("config").map(|dir| ctx.dir.join(dir)),
     };
     if let Some(dir) = elsewhere
@@ -203,8 +194,4 @@ pub fn local_workspaces(ctx: &Context, backend: Option<&Backend>) -> Vec<String>
 
 fn workspace_dir(ctx: &Context, backend: Option<&Backend>) -> PathBuf {
     ctx.dir.join(backend.and_then(|backend| backend.text("workspace_dir")).unwrap_or("terraform.tfstate.d"))
-}
-
-fn key(address: &[u8]) -> String {
-    fs::sha256_hex(address)[..16].to_owned()
 }

@@ -12,7 +12,7 @@ use super::shadow::Shadow;
 use super::store::{Record, Slot};
 use super::{Launch, STORE_FAILED, cache, explain, platforms, selection};
 use crate::config::{CacheMode, is_platform};
-use crate::process::Outcome;
+use crate::process::Exit;
 use crate::run::Notice;
 use crate::terraform::Call;
 use crate::terraform::cli_config::{CliConfig, Route};
@@ -44,7 +44,7 @@ impl Request<'_> {
     }
 }
 
-pub fn run(project: &Project, call: &Call, launch: Launch) -> Result<Outcome> {
+pub fn run(project: &Project, call: &Call, launch: Launch) -> Result<Exit> {
     let (ctx, flavor) = (project.ctx, project.binary.flavor);
     let typed: Vec<String> = call.values("platform").map(|value| value.to_string_lossy().into_owned()).collect();
     let named = call.positionals.iter().map(|name| Address::complete(name.to_str()?, flavor));
@@ -164,7 +164,7 @@ pub fn delegate(
     original: &LockFile,
     args: &[OsString],
     launch: Launch,
-) -> Result<Outcome> {
+) -> Result<Exit> {
     let shadow = Shadow::new(project, &request.pins(original))?;
     let mut command = shadow.command(project)?;
     command.args(["providers", "lock"]).args(args);

@@ -41,7 +41,7 @@ pub use fix::fix;
 use crate::config::CacheMode;
 use crate::context::Context;
 use crate::driver::{Binary, Capability};
-use crate::process::Outcome;
+use crate::process::Exit;
 use crate::run::{Notice, Notices};
 use crate::terraform::Call;
 use crate::terraform::args::Kind;
@@ -51,7 +51,7 @@ use project::Project;
 const STORE_FAILED: &str = "cannot use the provider store";
 
 /// Runs a command as the user's own, supervised.
-pub type Launch<'a> = &'a mut dyn FnMut(Command) -> Result<Outcome>;
+pub type Launch<'a> = &'a mut dyn FnMut(Command) -> Result<Exit>;
 
 /// Takes news that cannot wait, such as why nothing is happening yet.
 pub type SayNow<'a> = &'a (dyn Fn(Notice) + Sync);
@@ -64,7 +64,7 @@ pub fn run(
     launch: Launch,
     say_now: SayNow,
     notices: &mut Notices,
-) -> Result<Outcome> {
+) -> Result<Exit> {
     let mut command = binary.command(&call.args);
     let has_lock_files = binary.can(ctx, Capability::LockFile);
     let must_hide = ctx.config.providers.cache == CacheMode::Hide && call.kind() == Kind::Init;

@@ -21,13 +21,11 @@ use anyhow::Result;
 
 pub use observer::Recorder;
 
-use crate::backup::Lineages;
 use crate::context::Context;
 use crate::fs;
-use crate::paths::Paths;
+use crate::ledger::{Changes, Journal, StateId};
 use crate::project::StateRef;
-use crate::run::journal::{Journal, Tally};
-use crate::run::{Gap, GapCause, Unsaved};
+use crate::run::{Gap, GapCause, Transcript, Unsaved, effects};
 use crate::terraform::state::Summary;
 use ledger::{Entry, Ledger};
 
@@ -49,12 +47,12 @@ pub fn unsaved(ctx: &Context, state: &StateRef) -> Unsaved {
 }
 
 impl Records {
-    /// Two states can share an address; see `backup::Lineages`. While its records are the other one's, this state
+    /// Two states can share an address; see `ledger::Lineages`. While its records are the other one's, this state
     /// has a directory of its own.
     pub fn of(ctx: &Context, state: &StateRef) -> Self {
-        let (shared, lineages) = (Self::at(&ctx.paths, &state.key), Lineages::of(ctx, state));
-        let Some(fingerprint) = lineages.fingerprint() else { return shared };
-        let (own, others): (Vec<Self>, Vec<Self>) = shared.set_aside().partition(|it| it.dir.ends_with(&fingerprint));
+        let (shared, lineages) = (Self::at(ctx, &state.id), state.journal(ctx).lineages());
+        let Some(fingerprint) = &state.fingerprint else { return shared };
+        let (own, others): (Vec<Self>, Vec<Self>) = shared.set_aside().partition(|it| it.dir.ends_with(fingerprint));
         // Credentials change, and then only the lineage leads to the directory.
         let by_lineage = others.into_iter().filter(|it| it.lineage().is_some_and(|lineage| lineages.is_own(&lineage)));
         let is_taken = !shared.is_empty() && shared.lineage().is_some_and(|lineage| lineages.is_foreign(&lineage));
@@ -67,24 +65,24 @@ impl Records {
 
     /// Whether there are records at this state's address, and only reading it can tell whose they are.
     pub fn need_lineage(ctx: &Context, state: &StateRef) -> bool {
-        let shared = Self::at(&ctx.paths, &state.key);
-        (!shared.is_empty() || shared.set_aside().next().is_some()) && !Lineages::of(ctx, state).is_any_known()
+        let shared = Self::at(ctx, &state.id);
+        (!shared.is_empty() || shared.set_aside().next().is_some()) && !state.journal(ctx).lineages().is_any_known()
     }
 
     /// Whether these were made on a state that the present credentials are not known to reach.
     pub fn may_be_foreign(&self, ctx: &Context, state: &StateRef) -> bool {
-        self.lineage().is_some_and(|lineage| !Lineages::of(ctx, state).is_own(&lineage))
+        self.lineage().is_some_and(|lineage| !state.journal(ctx).lineages().is_own(&lineage))
     }
 
-    /// Gives the journal what killed runs did, on any state at this address.
-    pub fn settle_all(paths: &Paths, state_key: &str) -> Result<()> {
-        let shared = Self::at(paths, state_key);
+    /// Gives the log what killed runs did, on any state at this address.
+    pub fn settle_all(ctx: &Context, state: &StateId) -> Result<()> {
+        let shared = Self::at(ctx, state);
         shared.set_aside().try_for_each(|records| records.settle(None))?;
         shared.settle(None)
     }
 
-    fn at(paths: &Paths, state_key: &str) -> Self {
-        let records = Self { dir: paths.store("records").join(state_key), journal: Journal::of(paths, state_key) };
+    fn at(ctx: &Context, state: &StateId) -> Self {
+        let records = Self { dir: ctx.paths.store("records").join(state), journal: ctx.ledger.journal(state, None) };
         let files: Vec<PathBuf> = records.set_aside().flat_map(|it| it.files()).chain(records.files()).collect();
         let started = Instant::now();
         while files.iter().any(|path| record::is_ending(path)) && started.elapsed() < SCRIBE_PATIENCE {
@@ -137,7 +135,7 @@ impl Records {
         Ok(ledger.unsaved())
     }
 
-    /// Drops for good what the state shows, and gives the journal what killed runs did.
+    /// Drops for good what the state shows, and gives the log what killed runs did.
     pub fn settle(&self, state: Option<&Summary>) -> Result<()> {
         if self.is_empty() {
             return Ok(());
@@ -174,7 +172,7 @@ impl Records {
             if path == unsettled {
                 kept.clone_from(&entries);
             } else {
-                self.journal.amend(record::run_of(&path), &tally(&entries))?;
+                self.journal.amend(record::run_of(&path), &changes(&entries));
                 spent.push(path);
             }
             ledger.extend(entries);
@@ -206,15 +204,16 @@ fn arrivals<'a>(earlier: &'a Summary, later: &'a Summary) -> impl Iterator<Item 
         .filter_map(|address| Some((address.as_str(), later.instances.get(address)?.id.as_deref()?)))
 }
 
-fn tally(entries: &[Entry]) -> Tally {
-    let mut tally = Tally::default();
+/// What a killed run did, by its record.
+fn changes(entries: &[Entry]) -> Changes {
+    let mut transcript = Transcript::default();
     for entry in entries {
         match entry {
-            Entry::Creating { address, over: Some(_) } => tally.was_in_state(address),
-            Entry::Created { address, .. } => tally.created(address),
-            Entry::Destroyed { address, .. } => tally.destroyed(address),
+            Entry::Creating { address, over: Some(_) } => drop(transcript.refreshed.insert(address.clone(), None)),
+            Entry::Created { address, .. } => drop(transcript.done.created.insert(address.clone())),
+            Entry::Destroyed { address, .. } => drop(transcript.done.destroyed.insert(address.clone())),
             Entry::Creating { .. } | Entry::Failed { .. } | Entry::Unknown(_) => {}
         }
     }
-    tally
+    effects::changes(&transcript, None)
 }

@@ -11,8 +11,12 @@ use super::scribe::Instructions;
 use super::steps::Steps;
 use super::{Records, arrivals, imports};
 use crate::fs;
-use crate::process::{Outcome, Relays};
-use crate::run::{Backup, Ending, Facts, Gap, GapCause, Notice, Notices, Observer, Stage, Unsaved};
+use crate::ledger::RunEntry;
+use crate::process::{Exit, Relays};
+use crate::run::{
+    Backup, End, Ending, Facts, Gap, GapCause, Notice, Notices, Observer, Stage, Transcript, Unsaved, Wrote,
+    first_few_in_a_line,
+};
 use crate::terraform::output::{Event, Totals};
 use crate::terraform::state::Summary;
 
@@ -27,7 +31,6 @@ pub struct Recorder<'a> {
     /// The shim reads the same output as the scribe, so it knows these even if the record could not be written.
     steps: Steps,
     entries: Vec<Entry>,
-    has_crashed: bool,
     may_have_failed_to_save: bool,
 }
 
@@ -40,7 +43,6 @@ impl<'a> Recorder<'a> {
             has_scribe: false,
             steps: Steps::new(held(facts)),
             entries: Vec::new(),
-            has_crashed: false,
             may_have_failed_to_save: false,
         }
     }
@@ -85,8 +87,8 @@ impl<'a> Recorder<'a> {
         self.entries.push(entry);
     }
 
-    fn shows_steps(&self, outcome: &Outcome) -> bool {
-        outcome.is_watched && !self.facts.call.is_on("concise")
+    fn shows_steps(&self, exit: &Exit) -> bool {
+        exit.is_watched && !self.facts.call.is_on("concise")
     }
 
     /// Why it cannot be known what this apply did, and the words for that.
@@ -97,8 +99,8 @@ impl<'a> Recorder<'a> {
             return None;
         }
         let recover = facts.state.tfshim(facts.ctx, "recover");
-        if self.shows_steps(ending.outcome) {
-            let (reported, seen) = self.steps.disagreement().filter(|_| ending.succeeded(facts))?;
+        if self.shows_steps(ending.exit) {
+            let (reported, seen) = self.steps.disagreement().filter(|_| ending.outcome.succeeded())?;
             let words =
                 |Totals { add, change, destroy, .. }| format!("{add} added, {change} changed, {destroy} destroyed");
             let notice = Notice::warning("this apply's steps do not add up, so its record cannot be trusted:")
@@ -111,9 +113,10 @@ impl<'a> Recorder<'a> {
                 ));
             return Some((GapCause::Miscounted, notice));
         }
-        let has_failed_midway = self.has_crashed || self.may_have_failed_to_save || ending.is_state_damaged(facts);
-        let is_clean = facts.ended_by_itself(ending.outcome) && !has_failed_midway;
-        if is_clean || ending.succeeded(facts) || ending.progress.lock_error.is_some() || ending.progress.was_declined {
+        let has_failed_midway =
+            ending.transcript.has_crashed() || self.may_have_failed_to_save || ending.is_state_damaged(facts);
+        let is_clean = ending.outcome.end != End::Killed && !has_failed_midway;
+        if is_clean || ending.outcome.succeeded() || ending.outcome.wrote == Wrote::Nothing {
             return None;
         }
         let notice = Notice::warning(
@@ -140,15 +143,15 @@ impl<'a> Recorder<'a> {
     fn account(&self, ledger: &mut Ledger, ending: &Ending) {
         let facts = self.facts;
         // What an import block names is refreshed too, although it is not in the state until the plan is applied.
-        let has_applied = facts.call.applies() && !facts.call.only_refreshes() && ending.succeeded(facts);
+        let has_applied = facts.call.applies() && !facts.call.only_refreshes() && ending.outcome.succeeded();
         for (address, in_state) in self.steps.found.iter().filter(|(_, in_state)| has_applied || in_state.is_none()) {
             ledger.confirm(address, in_state.as_ref());
         }
         ledger.extend(self.entries.iter().cloned());
         let after = readable(ending.after);
         // Where the state was not read, Terraform's own word that it saved has to do.
-        let says_saved = facts.ended_by_itself(ending.outcome) && !self.may_have_failed_to_save;
-        if ending.succeeded(facts) || (says_saved && after.is_none() && !ending.is_state_damaged(facts)) {
+        let says_saved = ending.outcome.end != End::Killed && !self.may_have_failed_to_save;
+        if ending.outcome.succeeded() || (says_saved && after.is_none() && !ending.is_state_damaged(facts)) {
             for (address, in_state) in &self.steps.done {
                 ledger.confirm(address, in_state.as_ref());
             }
@@ -187,31 +190,28 @@ impl Observer for Recorder<'_> {
         let Some(record) = &self.record else { return };
         // An interrupt may yet keep the verdict from coming.
         let settled = match stage {
-            Stage::Exited(outcome) if !self.has_scribe && self.facts.call.succeeded(outcome.status) => {
-                record.seal_empty()
-            }
+            Stage::Exited(exit) if !self.has_scribe && self.facts.call.succeeded(exit.status) => record.seal_empty(),
             Stage::CouldNotStart => fs::remove(record.path()),
             _ => Ok(()),
         };
         notices.tolerate(NOT_SETTLED, settled);
     }
 
-    fn observe(&mut self, event: &Event, notices: &mut Notices) {
+    fn observe(&mut self, event: &Event, _: &Transcript, notices: &mut Notices) {
         self.entries.extend(self.steps.observe(event));
         match event {
             Event::PlanEnded(Some(totals)) if totals.add > 0 && self.facts.is_guarded() => {
                 notices.extend(self.warn_of_gaps())
             }
             Event::Failed { summary, address: None } => self.may_have_failed_to_save |= summary.contains("state"),
-            Event::Crash(_) => self.has_crashed = true,
             _ => {}
         }
     }
 
-    fn verdict(&mut self, ending: &Ending, notices: &mut Notices) {
+    fn verdict(&mut self, ending: &Ending, _: &mut RunEntry, notices: &mut Notices) {
         let facts = self.facts;
         let mut refused = Vec::new();
-        if facts.ended_by_itself(ending.outcome) && ending.outcome.interrupts == 0 && !self.has_crashed {
+        if ending.outcome.end != End::Killed && ending.exit.interrupts == 0 && !ending.transcript.has_crashed() {
             for address in std::mem::take(&mut self.steps.creating) {
                 self.note(Entry::Failed { address: address.clone() }, notices);
                 refused.push(address);
@@ -230,7 +230,7 @@ impl Observer for Recorder<'_> {
         }
         self.record = None;
 
-        if ending.succeeded(facts) && ending.outcome.interrupts == 0 {
+        if ending.outcome.succeeded() && ending.exit.interrupts == 0 {
             if !self.steps.imported.is_empty() && super::unsaved(facts.ctx, &facts.state).created.is_empty() {
                 notices.extend(imports::spent_files(facts.ctx.project_dir(), &facts.state.label));
             }
@@ -251,9 +251,7 @@ impl Observer for Recorder<'_> {
 
 /// A provider that reports an error has nearly always made nothing, so these stay off the list.
 fn name_refused(addresses: &[String]) -> Notice {
-    let more = if addresses.len() > 3 { format!(" and {} more", addresses.len() - 3) } else { String::new() };
-    let names = crate::ui::inline(&addresses[..addresses.len().min(3)].join(", ")).into_owned();
-    Notice::note(format_args!("in flight when the apply failed: {names}{more}"))
+    Notice::note(format_args!("in flight when the apply failed: {}", first_few_in_a_line(addresses)))
 }
 
 /// The IDs in the state before an apply.

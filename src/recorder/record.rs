@@ -153,7 +153,7 @@ pub fn to_line(entry: &impl Serialize) -> Result<Vec<u8>> {
     Ok(line)
 }
 
-/// The run's name in the journal.
+/// The run's name in the ledger.
 pub fn run_of(path: &Path) -> &str {
     fs::file_name(path).split('.').next().unwrap_or_default()
 }

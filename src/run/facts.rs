@@ -3,15 +3,14 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use super::journal::Journal;
-use super::{Backup, Progress};
+use super::{Backup, End, Outcome, Transcript};
 use crate::config::GuardMode;
 use crate::context::Context;
 use crate::driver::Binary;
-use crate::process::Outcome;
+use crate::ledger::Journal;
+use crate::process::Exit;
 use crate::project::StateRef;
 use crate::terraform::args::Kind;
-use crate::terraform::output::is_panic;
 use crate::terraform::plan::Plan;
 use crate::terraform::state::{Content, Summary};
 use crate::terraform::{Call, Subcommand};
@@ -20,7 +19,7 @@ pub struct Facts<'a> {
     pub ctx: &'a Context,
     pub call: &'a Call,
     pub binary: &'a Binary,
-    /// The run's name in the journal.
+    /// The run's name in the ledger.
     pub id: String,
     /// The state that Terraform locks.
     pub state: StateRef,
@@ -29,6 +28,8 @@ pub struct Facts<'a> {
     pub others: Vec<(StateRef, Backup)>,
     /// The plan file that this run applies.
     pub saved_plan: Option<SavedPlan>,
+    /// By their names in the project. For a saved plan, those that its `plan` was given.
+    pub given_var_files: Vec<String>,
     /// From the lock file, by provider.
     pub provider_versions: BTreeMap<String, String>,
     /// Another run was at work on the state, so what changes in it need not be this run's doing.
@@ -43,8 +44,11 @@ pub struct SavedPlan {
 }
 
 pub struct Ending<'a> {
-    pub outcome: &'a Outcome,
-    pub progress: &'a Progress,
+    pub exit: &'a Exit,
+    pub transcript: &'a Transcript,
+    pub outcome: Outcome,
+    /// The run may have left a lock behind, or a state that lacks something.
+    pub is_unclean: bool,
     /// The locked state as Terraform found it: `Facts::before`, unless the run waited for another.
     pub before: &'a Backup,
     /// Of the state that Terraform locked.
@@ -53,7 +57,7 @@ pub struct Ending<'a> {
 
 impl Facts<'_> {
     pub fn journal(&self) -> Journal {
-        Journal::of(&self.ctx.paths, &self.state.key)
+        self.state.journal(self.ctx)
     }
 
     pub fn plan(&self) -> Option<&Plan> {
@@ -65,6 +69,16 @@ impl Facts<'_> {
         std::iter::once((&self.state, &self.before)).chain(self.others.iter().map(|(state, before)| (state, before)))
     }
 
+    /// `before`, if it was read and no other run was at work on it.
+    pub fn state_at_start(&self) -> Option<&Backup> {
+        (!self.is_shared && self.before.reading().is_some()).then_some(&self.before)
+    }
+
+    /// Whether other runs may have the lock before this one gets it.
+    pub fn may_wait(&self) -> bool {
+        self.is_shared || self.call.waits_for_lock()
+    }
+
     pub fn writes_state(&self) -> bool {
         self.call.kind() != Kind::Plan
     }
@@ -74,19 +88,39 @@ impl Facts<'_> {
         self.call.command != Subcommand::Init && !self.call.command.is_about_a_workspace()
     }
 
+    /// Whether the output names every resource in the state, as refreshed.
+    pub fn refreshes_all(&self) -> bool {
+        !self.call.is_targeted() && self.call.switch("refresh") != Some(false) && !self.call.is_on("concise")
+    }
+
+    /// Where a `plan` that succeeded has saved itself, unless that is a pipe or a device, which cannot be read back.
+    pub fn plan_saved_to(&self) -> Option<PathBuf> {
+        self.call.value("out").map(|out| self.ctx.dir.join(out)).filter(|out| !self.state.is_hosted() && out.is_file())
+    }
+
     pub fn is_guarded(&self) -> bool {
         self.ctx.config.guard.mode != GuardMode::Off
     }
 
-    /// Whether Terraform had the chance to save and unlock.
-    pub fn ended_by_itself(&self, Outcome { status, interrupts, .. }: &Outcome) -> bool {
-        self.call.succeeded(*status) || (status.code().is_some() && *interrupts < 2 && !is_panic(*status))
+    pub fn outcome(&self, exit: &Exit, transcript: &Transcript) -> Outcome {
+        Outcome::decide(self.call, exit, transcript, self.is_shared)
     }
 }
 
-impl Ending<'_> {
-    pub fn succeeded(&self, facts: &Facts) -> bool {
-        facts.call.succeeded(self.outcome.status)
+impl<'a> Ending<'a> {
+    pub fn new(
+        facts: &Facts,
+        exit: &'a Exit,
+        transcript: &'a Transcript,
+        outcome: Outcome,
+        before: &'a Backup,
+        after: &'a Backup,
+    ) -> Self {
+        let ending = Self { exit, transcript, outcome, is_unclean: false, before, after };
+        let had_a_state = facts.before.summary().is_some() || transcript.has_finished_a_step();
+        let has_broken_it =
+            !outcome.succeeded() && outcome.was_alone() && had_a_state && ending.is_state_damaged(facts);
+        Self { is_unclean: outcome.end == End::Killed || has_broken_it, ..ending }
     }
 
     /// Whether the state is empty or torn now.
@@ -98,21 +132,10 @@ impl Ending<'_> {
         }
     }
 
-    /// Whether the run may have left a lock behind, or a state that lacks something.
-    pub fn is_unclean(&self, facts: &Facts) -> bool {
-        let had_a_state = facts.before.summary().is_some() || self.progress.has_finished_a_step;
-        let has_broken_it = !self.succeeded(facts) && !facts.is_shared && had_a_state && self.is_state_damaged(facts);
-        !facts.ended_by_itself(self.outcome) || has_broken_it
-    }
-
     /// The resources before and after, where both are known. No state counts as none.
     pub fn summaries(&self) -> Option<(&Summary, &Summary)> {
         static NOTHING: std::sync::LazyLock<Summary> = std::sync::LazyLock::new(Summary::default);
-        let before = self.before.content()?.summary().unwrap_or(&NOTHING);
-        let after = match self.after.content()? {
-            Content::Absent => &NOTHING,
-            content => content.summary()?,
-        };
+        let (before, after) = (self.before.content()?.summary().unwrap_or(&NOTHING), self.after.summary_or_nothing()?);
         (!before.is_encrypted && !after.is_encrypted).then_some((before, after))
     }
 }

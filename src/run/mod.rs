@@ -1,22 +1,27 @@
-//! One run, as the features see it: its facts, its observers, what is to be said, and what is on record.
+//! One run, as the features see it: its facts, its transcript, its outcome, its observers, and what is to be said.
 
+mod account;
 mod background;
 mod backup;
+pub mod effects;
 mod facts;
-pub mod journal;
-mod journaling;
+mod listing;
 mod notice;
 mod observer;
-mod progress;
-mod snapshot_id;
+mod outcome;
+mod transcript;
 mod unsaved;
+pub mod var_files;
 
+pub use account::{Account, learn_from_git, starting_now};
 pub use background::{Background, Pace};
 pub use backup::{Backup, Reading};
 pub use facts::{Ending, Facts, SavedPlan};
-pub use journaling::Journaling;
+pub use listing::{first_few, first_few_in_a_line};
 pub use notice::{Level, Notice, Notices};
 pub use observer::{Observer, Stage};
-pub use progress::Progress;
-pub use snapshot_id::SnapshotId;
+pub use outcome::{Authors, End, Outcome, Wrote};
+pub use transcript::Transcript;
 pub use unsaved::{Gap, GapCause, Unsaved};
+
+pub use crate::ledger::SnapshotId;

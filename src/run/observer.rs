@@ -2,11 +2,12 @@
 
 use anyhow::Result;
 
-use super::{Ending, Notices};
-use crate::process::Outcome;
+use super::{Ending, Notices, Transcript};
+use crate::ledger::RunEntry;
+use crate::process::Exit;
 use crate::terraform::output::Event;
 
-/// Called in this order. Whatever a call adds to `notices` is printed at once.
+/// Called in this order. What a call adds to `notices` is printed before the run goes on.
 pub trait Observer: Send {
     /// Before the `pre` hooks. An error is a refusal to run. If a hook changes the facts, the observer
     /// is dropped and built again.
@@ -17,11 +18,12 @@ pub trait Observer: Send {
     fn follow(&mut self, _stage: Stage, _notices: &mut Notices) {}
 
     /// Before the words behind the event reach the screen, so it must be quick. Events may still
-    /// come after `Stage::Exited`.
-    fn observe(&mut self, _event: &Event, _notices: &mut Notices) {}
+    /// come after `Stage::Exited`. The transcript has the event already.
+    fn observe(&mut self, _event: &Event, _transcript: &Transcript, _notices: &mut Notices) {}
 
-    /// After the second snapshot. Nothing here can change the exit status.
-    fn verdict(&mut self, _ending: &Ending, _notices: &mut Notices) {}
+    /// After the second snapshot. Nothing here can change the exit status. The entry is written once every observer
+    /// has added to it, so none depends on another.
+    fn verdict(&mut self, _ending: &Ending, _entry: &mut RunEntry, _notices: &mut Notices) {}
 }
 
 /// Where Terraform's process is in its life.
@@ -31,7 +33,7 @@ pub enum Stage<'a> {
     Running {
         pid: u32,
     },
-    Exited(&'a Outcome),
+    Exited(&'a Exit),
     /// No verdict follows.
     CouldNotStart,
 }

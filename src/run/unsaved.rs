@@ -10,9 +10,6 @@ use serde::{Deserialize, Serialize};
 use super::Notice;
 use crate::ui;
 
-/// More addresses than this are counted, not listed.
-const LIST_LIMIT: usize = 10;
-
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Unsaved {
     /// The IDs by address, oldest first: two killed applies can each create the same resource.
@@ -116,12 +113,7 @@ impl Unsaved {
             None if self.destroyed.contains_key(address) => format!("{address}  (destroyed)"),
             None => format!("{address}  (settled since)"),
         };
-        let mut lines: Vec<String> =
-            addresses.iter().take(LIST_LIMIT).map(|address| describe(address.as_ref())).collect();
-        if addresses.len() > LIST_LIMIT {
-            lines.push(format!("and {} more", addresses.len() - LIST_LIMIT));
-        }
-        lines
+        super::first_few(addresses.iter().map(|address| describe(address.as_ref())), None)
     }
 
     /// Such as "2 created, 1 in flight".

@@ -5,16 +5,16 @@ use anyhow::{Context as _, Result};
 use crate::backup::{History, Phase, StateBackup, migration};
 use crate::config::GuardMode;
 use crate::context::Context;
-use crate::driver::{self, Binary, Scratch};
+use crate::driver::{self, Binary, Capability, Scratch};
 use crate::guard::strict;
+use crate::ledger::Run;
 use crate::lock::Lock;
 use crate::project::StateRef;
-use crate::run::journal::Run;
-use crate::run::{Backup, Facts, Notices, SavedPlan};
+use crate::run::{Backup, Facts, Notices, SavedPlan, var_files};
 use crate::terraform::args::Kind;
 use crate::terraform::plan::Plan;
 use crate::terraform::{Call, Subcommand, lockfile};
-use crate::{fs, ui};
+use crate::{fs, importer, ui};
 
 /// `None` for a call that touches no state. `is_provisional` says that a hook may yet initialise the
 /// project, so a state that cannot be found is no cause for a word.
@@ -26,6 +26,7 @@ pub fn gather<'a>(
 ) -> Result<Option<Facts<'a>>> {
     if call.kind() != Kind::PassThrough {
         Scratch::sweep(&ctx.paths);
+        Notices::printing(|notices| importer::run(ctx, notices));
     }
     let writes = call.kind() != Kind::Plan;
     let states = Notices::printing(|notices| match find_states(ctx, call, binary, notices) {
@@ -40,6 +41,7 @@ pub fn gather<'a>(
     }
     let mut backed_up = Vec::new();
     for state in states {
+        Notices::printing(|notices| importer::claim(ctx, &state, notices));
         let backup = StateBackup { ctx, binary, state: &state, command: call.name() };
         let before = if writes {
             Notices::printing(|notices| backup.automatic(Phase::Before, &Backup::NotRead, notices))?
@@ -56,6 +58,11 @@ pub fn gather<'a>(
         }
         return Ok(None);
     };
+    let saved_plan = saved_plan(ctx, call, binary);
+    let given_var_files = match &saved_plan {
+        Some(saved) => var_files::of_saved_plan(&state.journal(ctx), saved.sha256.as_deref()),
+        None => var_files::given(ctx, call),
+    };
     Ok(Some(Facts {
         ctx,
         call,
@@ -65,7 +72,8 @@ pub fn gather<'a>(
         state,
         before,
         others: backed_up.collect(),
-        saved_plan: saved_plan(ctx, call, binary),
+        saved_plan,
+        given_var_files,
         provider_versions: lockfile::provider_versions(&ctx.dir).unwrap_or_default(),
     }))
 }
@@ -74,9 +82,9 @@ pub fn gather<'a>(
 pub fn are_outdated(facts: Option<&Facts>, ctx: &Context, call: &Call, binary: &Binary) -> bool {
     let Some(facts) = facts else { return true };
     let Ok(states) = find_states(ctx, call, binary, &mut Notices::default()) else { return true };
-    let keys = facts.states().map(|(state, _)| &state.key);
+    let ids = facts.states().map(|(state, _)| &state.id);
     let plan_now = Plan::applied_by(&ctx.dir, call).and_then(|path| fs::sha256_of_file(&path).ok());
-    !states.iter().map(|state| &state.key).eq(keys)
+    !states.iter().map(|state| &state.id).eq(ids)
         || facts.states().any(|(state, before)| facts.writes_state() && is_outdated(ctx, state, before))
         || lockfile::provider_versions(&ctx.dir).unwrap_or_default() != facts.provider_versions
         || plan_now != facts.saved_plan.as_ref().and_then(|saved| saved.sha256.clone())
@@ -93,13 +101,13 @@ fn is_outdated(ctx: &Context, state: &StateRef, before: &Backup) -> bool {
         }
         (_, None) if ctx.config.backups.required => true,
         // A hook's own call to `terraform` has left a snapshot, so the backend need not be asked again.
-        (_, None) => before.id().is_none() || History::of(&ctx.paths, &state.key).ids().last() != before.id(),
+        (_, None) => before.id().is_none() || History::of(&ctx.paths, &state.id).ids().last() != before.id(),
     }
 }
 
 /// The one that Terraform locks comes first.
 fn find_states(ctx: &Context, call: &Call, binary: &Binary, notices: &mut Notices) -> Result<Vec<StateRef>> {
-    let of_call = || StateRef::of_call(ctx, call, binary.flavor, || binary.predates(ctx, 0, 15));
+    let of_call = || StateRef::of_call(ctx, call, binary.flavor, || !binary.can(ctx, Capability::ChdirOnly));
     match call.kind() {
         Kind::PassThrough | Kind::ProvidersLock => Ok(Vec::new()),
         Kind::Init if ctx.config.backups.are_off() && ctx.config.guard.mode == GuardMode::Off => Ok(Vec::new()),

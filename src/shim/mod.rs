@@ -94,7 +94,7 @@ fn watch(ctx: &Context, call: &Call, binary: &Binary) -> Result<ExitStatus> {
     let upkeep = (call.kind() != Kind::PassThrough).then(|| Upkeep::start(ctx));
     let installs =
         matches!(call.kind(), Kind::Init | Kind::ProvidersLock) && ctx.config.providers.cache != CacheMode::Off;
-    let outcome = if installs {
+    let exit = if installs {
         let launch = &mut |command| observers.launch(command);
         Notices::printing(|notices| providers::run(ctx, binary, call, launch, &Notice::print, notices))?
     } else if observers.any() || hooks.any_after() {
@@ -103,15 +103,15 @@ fn watch(ctx: &Context, call: &Call, binary: &Binary) -> Result<ExitStatus> {
         return Err(process::exec(binary.command(&call.args)));
     };
 
-    process::keep_status(outcome.status);
-    observers.conclude(&outcome);
+    process::keep_status(exit.status);
+    observers.conclude(&exit);
     Notices::printing(|notices| upkeep.map(|upkeep| upkeep.finish(notices)));
     if !installs
-        && outcome.status.code() == Some(1)
+        && exit.status.code() == Some(1)
         && let Some(notice) = providers::missing_packages(ctx, binary)
     {
         notice.print();
     }
-    hooks.after(observers.snapshot_before(), outcome.status, &Notice::print);
-    Ok(outcome.status)
+    hooks.after(observers.snapshot_before(), exit.status, &Notice::print);
+    Ok(exit.status)
 }

@@ -13,10 +13,11 @@ use crate::backup::observers::{Checkpoints, DamageCheck, UnsavedState};
 use crate::driver::Capability;
 use crate::fs;
 use crate::guard::Guard;
+use crate::ledger::Note;
 use crate::lock::LockWatch;
-use crate::process::{self, Coverage, Outcome, Protection, Relays, Report, Stream};
+use crate::process::{self, Coverage, Exit, Protection, Relays, Report, Stream};
 use crate::recorder::Recorder;
-use crate::run::{Ending, Facts, Journaling, Notice, Notices, Observer, Progress, SnapshotId, Stage};
+use crate::run::{Account, Ending, Facts, Notice, Notices, Observer, SnapshotId, Stage, Transcript};
 use crate::terraform::args::Kind;
 use crate::terraform::output::Event;
 
@@ -32,16 +33,16 @@ pub struct Observers<'a> {
 
 #[derive(Default)]
 struct Audience<'a> {
+    account: Option<Account<'a>>,
     list: Vec<Box<dyn Observer + 'a>>,
     /// The last observer. It is kept apart because it also takes a hand in the relay.
     recorder: Option<Recorder<'a>>,
-    progress: Progress,
+    transcript: Transcript,
 }
 
-/// The journal comes first, because the others read what it has recorded.
+/// The order is that of their messages.
 fn list<'a>(facts: &'a Facts<'a>) -> Vec<Box<dyn Observer + 'a>> {
     vec![
-        Box::new(Journaling::new(facts)),
         Box::new(Checkpoints::new(facts)),
         Box::new(LockWatch::new(facts)),
         Box::new(DamageCheck::new(facts)),
@@ -57,7 +58,9 @@ impl<'a> Observers<'a> {
         let observed = facts.filter(|facts| facts.call.kind() != Kind::Unknown);
         let (mut list, recorder) = (observed.map(list).unwrap_or_default(), observed.map(Recorder::new));
         Notices::printing(|notices| list.iter_mut().try_for_each(|observer| observer.check(notices)))?;
-        Ok(Self { facts, audience: Mutex::new(Audience { list, recorder, progress: Progress::default() }) })
+        let (account, transcript) =
+            (observed.map(Account::new), facts.map(|it| Transcript::of(it.call)).unwrap_or_default());
+        Ok(Self { facts, audience: Mutex::new(Audience { account, list, recorder, transcript }) })
     }
 
     pub fn any(&self) -> bool {
@@ -69,56 +72,69 @@ impl<'a> Observers<'a> {
     }
 
     /// Runs the user's command, and tells the observers all that it says and does.
-    pub fn launch(&self, command: Command) -> Result<Outcome> {
+    pub fn launch(&self, command: Command) -> Result<Exit> {
         let Some(facts) = self.facts else { return process::supervise(command, Protection::None, |_| ()) };
         let [stdout, stderr] = [(); 2].map(|()| Mutex::new(Output::new(facts)));
         let hear = |event: &Event| self.audience().hear(event);
 
         self.follow(Stage::Starting);
+        Notice::of_ledger(facts.ctx).into_iter().for_each(Notice::print);
         let mut relays = relays(facts);
         if let Some(recorder) = &mut self.audience().recorder {
             Notices::printing(|notices| recorder.start(&mut relays, notices));
         }
         let protection = Protection::CleanShutdown { interrupt: interrupt(facts), relays };
-        let outcome = process::supervise(command, protection, |report| match report {
+        let exit = process::supervise(command, protection, |report| match report {
             Report::Started { pid } => self.follow(Stage::Running { pid }),
             Report::Output { stream, bytes, destination } => {
                 let output = if stream == Stream::Stderr { &stderr } else { &stdout };
                 lock(output).pass_on(bytes, stream, destination, hear);
             }
             Report::PipeClosed => Notice::note(PIPE_CLOSED).print(),
-            Report::Exited(outcome) => {
+            Report::Exited(exit) => {
                 fs::room::release();
-                self.follow(Stage::Exited(outcome));
+                self.follow(Stage::Exited(exit));
             }
         });
-        if outcome.is_err() {
+        if exit.is_err() {
             self.follow(Stage::CouldNotStart);
         }
         for output in [&stdout, &stderr] {
             lock(output).finish(hear);
         }
-        outcome
+        exit
     }
 
-    /// Takes the second snapshot, and asks each observer for its verdict.
-    pub fn conclude(&self, outcome: &Outcome) {
+    /// Takes the second snapshot, asks each observer for its verdict, and enters the run in the ledger.
+    pub fn conclude(&self, exit: &Exit) {
         let Some(facts) = self.facts else { return };
-        let Audience { list, recorder, progress } = &mut *self.audience();
-        let (start, after) = Notices::printing(|notices| snapshots::after_run(facts, outcome, progress, notices));
-        let ending = Ending { outcome, progress, before: &start.backup, after: &after };
-        for observer in all(list, recorder) {
-            Notices::printing(|notices| observer.verdict(&ending, notices));
+        let Audience { account, list, recorder, transcript } = &mut *self.audience();
+        let outcome = facts.outcome(exit, transcript);
+        let after = Notices::printing(|notices| snapshots::after_run(facts, outcome, notices));
+        if facts.call.applies() && facts.saved_plan.is_none() && outcome.succeeded() && exit.is_watched {
+            transcript.take_steps_for_a_missing_plan();
         }
-        Notices::printing(|notices| snapshots::prune(facts, &after, notices));
+        let ending = Ending::new(facts, exit, transcript, outcome, &after.start, &after.end);
+        // Nothing is printed until the entry is written, since a stalled reader would hold that up.
+        let mut notices = Notices::default();
+        if let Some(account) = account {
+            let mut entry = account.entry(&ending);
+            for (state, write) in &after.writes {
+                entry.note_on(state, Note::Wrote(write.clone()));
+            }
+            all(list, recorder).for_each(|observer| observer.verdict(&ending, &mut entry, &mut notices));
+            account.close(&entry);
+        }
+        notices.extend(Notice::of_ledger(facts.ctx));
+        notices.print();
+        Notices::printing(|notices| snapshots::prune(facts, &after.end, notices));
     }
 
     fn follow(&self, stage: Stage) {
         Notices::printing(|notices| {
-            let Audience { list, recorder, .. } = &mut *self.audience();
-            for observer in all(list, recorder) {
-                observer.follow(stage, notices);
-            }
+            let Audience { account, list, recorder, .. } = &mut *self.audience();
+            account.iter_mut().for_each(|account| account.follow(stage));
+            all(list, recorder).for_each(|observer| observer.follow(stage, notices));
         });
     }
 
@@ -130,9 +146,10 @@ impl<'a> Observers<'a> {
 impl Audience<'_> {
     fn hear(&mut self, event: &Event) -> Notices {
         let mut notices = Notices::default();
-        self.progress.observe(event);
+        self.transcript.add(event);
+        self.account.iter().for_each(|account| account.observe(event, &self.transcript));
         for observer in all(&mut self.list, &mut self.recorder) {
-            observer.observe(event, &mut notices);
+            observer.observe(event, &self.transcript, &mut notices);
         }
         notices
     }

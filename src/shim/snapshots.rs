@@ -2,39 +2,41 @@
 
 use crate::backup::changes::{self, Start};
 use crate::backup::{Phase, StateBackup, retention};
-use crate::process::Outcome;
+use crate::ledger::{StateId, StateWrite};
 use crate::project::StateRef;
-use crate::run::{Backup, Facts, Notices, Progress};
+use crate::run::{Backup, Facts, Notices, Outcome, Wrote};
 
-/// Backs up every state that the run may have written. Returns the locked one as the run found it and left it.
-pub fn after_run(facts: &Facts, outcome: &Outcome, progress: &Progress, notices: &mut Notices) -> (Start, Backup) {
-    if !facts.writes_state() {
-        return (Start::at(&facts.before), Backup::NotRead);
-    }
-    let wrote_nothing = facts.call.applies() && progress.stopped_before_applying(facts.call, outcome);
-    if wrote_nothing && facts.state.path().is_none() {
-        return (Start::at(&facts.before), facts.before.clone());
-    }
-    let note_previous = |state, start: &Start, after: &Backup, notices: &mut Notices| {
-        let may_have_written = progress.has_begun || outcome.status.success();
-        let noted = changes::note_previous(&StateBackup::of_run(facts, state), start, after, may_have_written);
-        notices.tolerate("the history was not tidied", noted);
-    };
-    let after = back_up(facts, &facts.state, &facts.before, outcome, notices);
-    let start = Start::of_run(facts, &after);
-    if !wrote_nothing {
-        note_previous(&facts.state, &start, &after, notices);
-    }
-    for (state, before) in &facts.others {
-        let after = back_up(facts, state, before, outcome, notices);
-        note_previous(state, &Start::at(before), &after, notices);
-    }
-    (start, after)
+pub struct AfterRun {
+    /// The locked state as the run found it.
+    pub start: Backup,
+    /// The locked state as the run left it.
+    pub end: Backup,
+    /// Of each state that it changed.
+    pub writes: Vec<(StateId, StateWrite)>,
 }
 
-fn back_up(facts: &Facts, state: &StateRef, before: &Backup, outcome: &Outcome, notices: &mut Notices) -> Backup {
+/// Backs up every state that the run may have written.
+pub fn after_run(facts: &Facts, outcome: Outcome, notices: &mut Notices) -> AfterRun {
+    let is_worth_a_pull = outcome.wrote != Wrote::Nothing || !facts.others.is_empty();
+    if !facts.writes_state() || (facts.state.path().is_none() && !is_worth_a_pull) {
+        return AfterRun { start: facts.before.clone(), end: facts.before.clone(), writes: Vec::new() };
+    }
+    let write_of = |state: &StateRef, start: &Start, after: &Backup| {
+        let write = changes::write_of(&StateBackup::of_run(facts, state), start, after, outcome.wrote == Wrote::Yes)?;
+        (outcome.wrote != Wrote::Nothing).then(|| (state.id.clone(), write))
+    };
+    let end = back_up(facts, &facts.state, &facts.before, outcome, notices);
+    let start = Start::of_run(facts, &end);
+    let mut writes = Vec::from_iter(write_of(&facts.state, &start, &end));
+    for (state, before) in &facts.others {
+        writes.extend(write_of(state, &Start::at(before), &back_up(facts, state, before, outcome, notices)));
+    }
+    AfterRun { start: start.backup, end, writes }
+}
+
+fn back_up(facts: &Facts, state: &StateRef, before: &Backup, outcome: Outcome, notices: &mut Notices) -> Backup {
     // A backend that failed both the shim and Terraform is not waited for a third time.
-    if before.reading().is_none() && state.path().is_none() && !outcome.status.success() {
+    if before.reading().is_none() && state.path().is_none() && !outcome.succeeded() {
         return Backup::NotRead;
     }
     let backup = StateBackup::of_run(facts, state);

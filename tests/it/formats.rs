@@ -22,7 +22,7 @@ fn key_of(sandbox: &Sandbox, kind: &str, settings: &str, workspace: &str) -> Str
     );
     let ctx = tfshim::context::Context::load(env, None);
     let backend = tfshim::project::Backend::recorded(&ctx).unwrap();
-    tfshim::project::StateRef::new(&ctx, backend.as_ref(), workspace).released_key(&ctx)
+    tfshim::importer::format_1_id(&ctx, &tfshim::project::StateRef::new(&ctx, backend.as_ref(), workspace)).to_string()
 }
 
 #[test]

@@ -7,12 +7,12 @@ use regex_lite::Regex;
 
 const LAYERS: [&[&str]; 10] = [
     &["shim", "cli", "tfenv"],
-    &["version", "install", "providers", "backup", "lock", "guard", "recorder", "hooks", "shell"],
+    &["version", "install", "providers", "backup", "lock", "guard", "recorder", "hooks", "shell", "importer"],
     &["run"],
     &["driver"],
     &["project"],
     &["context"],
-    &["terragrunt"],
+    &["terragrunt", "ledger", "git"],
     &["terraform"],
     &["process"],
     &["config", "env", "paths", "fs", "ui", "url"],

@@ -4,6 +4,7 @@ mod formats;
 mod layers;
 mod manual;
 mod providers;
+mod released;
 mod shim;
 mod state;
 mod support;

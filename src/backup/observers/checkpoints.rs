@@ -1,8 +1,8 @@
 //! Checkpoints a local state while an apply rewrites it.
 
 use crate::backup::{StateBackup, checkpoint};
-use crate::run::{Background, Ending, Facts, Notices, Observer, SnapshotId, Stage};
-
+use crate::ledger::RunEntry;
+use crate::run::{Background, Ending, Facts, Notices, Observer, SnapshotId, Stage, Transcript};
 use crate::terraform::output::Event;
 
 pub struct Checkpoints<'a> {
@@ -21,8 +21,8 @@ impl<'a> Checkpoints<'a> {
 
     /// False if the output is not read, because then no event would show that the wait is over.
     fn may_wait_for_lock(&self) -> bool {
-        let Facts { ctx, call, is_shared, .. } = self.facts;
-        (*is_shared || call.waits_for_lock()) && ctx.config.output.watch && !call.is_on("concise")
+        let Facts { ctx, call, .. } = self.facts;
+        self.facts.may_wait() && ctx.config.output.watch && !call.is_on("concise")
     }
 
     fn start(&self) -> Option<Background<(Option<SnapshotId>, Notices)>> {
@@ -33,7 +33,7 @@ impl<'a> Checkpoints<'a> {
         if StateBackup::of_run(self.facts, state).why_no_copy().is_some() {
             return None;
         }
-        let before = checkpoint::Start { id: before.id().cloned(), sha256: before.reading()?.sha256.clone() };
+        let before = before.reading()?.sha256.clone();
         let (path, command) = (state.path()?.to_owned(), call.name().to_owned());
         let (ctx, binary, state) = ((*ctx).clone(), (*binary).clone(), state.clone());
         Background::start(move |pace| {
@@ -64,13 +64,13 @@ impl Observer for Checkpoints<'_> {
         }
     }
 
-    fn observe(&mut self, event: &Event, _: &mut Notices) {
-        if matches!(event, Event::Began(_)) && std::mem::take(&mut self.waits) {
+    fn observe(&mut self, event: &Event, transcript: &Transcript, _: &mut Notices) {
+        if transcript.is_first_step(event) && std::mem::take(&mut self.waits) {
             self.follower = self.start();
         }
     }
 
-    fn verdict(&mut self, ending: &Ending, notices: &mut Notices) {
+    fn verdict(&mut self, ending: &Ending, _: &mut RunEntry, notices: &mut Notices) {
         if let (Some(kept), Some(after)) = (&self.kept, ending.after.id())
             && kept != after
         {

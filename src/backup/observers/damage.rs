@@ -7,9 +7,10 @@ use anyhow::{Result, bail};
 
 use crate::backup::{Crashes, Unfinished};
 use crate::context::Context;
+use crate::ledger::RunEntry;
 use crate::process;
 use crate::project::StateRef;
-use crate::run::{Background, Backup, Ending, Facts, Notice, Notices, Observer, Pace, Stage};
+use crate::run::{Background, Backup, Ending, Facts, Notice, Notices, Observer, Pace, Reading, Stage};
 use crate::terraform::state::Content;
 use crate::terraform::{Subcommand, local_lock};
 
@@ -50,23 +51,23 @@ impl<'a> DamageCheck<'a> {
     }
 
     /// A later run that ends well shows the lock free and the state whole.
-    fn settle_crashes(&self, ending: &Ending) -> Result<()> {
+    fn settle_crashes(&self, ending: &Ending, entry: &mut RunEntry) {
         let facts = self.facts;
-        // A migration empties its local sources, and no later run will use them.
-        if facts.call.command == Subcommand::Init {
-            for (state, before) in facts.states() {
-                let crashes = Crashes::of(facts.ctx, state);
-                if crashes.any() && state.path().is_some() && before.summary().is_some() {
-                    crashes.settle(before.reading())?;
-                }
+        let mut settle = |state: &StateRef, now: Option<&Reading>| {
+            let crashes = Crashes::of(facts.ctx, state);
+            if crashes.any() {
+                crashes.settlement(now).into_iter().for_each(|note| entry.note_on(&state.id, note));
             }
+        };
+        if facts.call.command == Subcommand::Init {
+            // A migration empties its local sources, and no later run will use them.
+            let sources = facts.states().filter(|(state, before)| state.path().is_some() && before.summary().is_some());
+            sources.for_each(|(state, before)| settle(state, before.reading()));
         }
-        let crashes = Crashes::of(facts.ctx, &facts.state);
         let has_shown_it = facts.surely_uses_state() && (facts.call.takes_lock() || facts.state.path().is_some());
-        if crashes.any() && has_shown_it && !ending.is_state_damaged(facts) {
-            crashes.settle(ending.after.reading())?;
+        if has_shown_it && Crashes::of(facts.ctx, &facts.state).any() && !ending.is_state_damaged(facts) {
+            settle(&facts.state, ending.after.reading());
         }
-        Ok(())
     }
 }
 
@@ -79,7 +80,7 @@ impl Observer for DamageCheck<'_> {
     fn follow(&mut self, stage: Stage, _: &mut Notices) {
         let facts = self.facts;
         match stage {
-            Stage::Running { pid } if self.refuses_damage() && (facts.is_shared || facts.call.waits_for_lock()) => {
+            Stage::Running { pid } if self.refuses_damage() && facts.may_wait() => {
                 let (ctx, state) = (facts.ctx.clone(), facts.state.clone());
                 self.lookout = Background::start(move |pace| look_out(&ctx, &state, pid, pace));
             }
@@ -88,15 +89,17 @@ impl Observer for DamageCheck<'_> {
         }
     }
 
-    fn verdict(&mut self, ending: &Ending, notices: &mut Notices) {
+    fn verdict(&mut self, ending: &Ending, entry: &mut RunEntry, notices: &mut Notices) {
         let facts = self.facts;
         if let Some(damage) = self.stopped_for.take() {
             notices.push(Notice::warning(format!("this run was stopped, because {damage}")).with_remedy(WAY_PAST));
-        } else if ending.is_unclean(facts) {
-            let damage = ending.after.content().and_then(|content| damage(facts.ctx, &facts.state, Some(content)));
+        } else if ending.is_unclean {
+            let crashes = Crashes::of(facts.ctx, &facts.state).including(&entry.run);
+            let damage =
+                facts.state.path().and(ending.after.content()).and_then(|content| crashes.damage_report(content));
             notices.extend(damage.map(Notice::warning));
-        } else if ending.succeeded(facts) {
-            notices.tolerate("the journal was not updated", self.settle_crashes(ending));
+        } else if ending.outcome.succeeded() {
+            self.settle_crashes(ending, entry);
         }
     }
 }

@@ -4,6 +4,7 @@ use anyhow::Result;
 
 use crate::backup::StateBackup;
 use crate::backup::errored::Errored;
+use crate::ledger::RunEntry;
 use crate::run::{Ending, Facts, Notices, Observer};
 use crate::terraform::Subcommand;
 
@@ -39,9 +40,9 @@ impl Observer for UnsavedState<'_> {
         Ok(())
     }
 
-    fn verdict(&mut self, ending: &Ending, notices: &mut Notices) {
+    fn verdict(&mut self, ending: &Ending, _: &mut RunEntry, notices: &mut Notices) {
         let Some(errored) = Errored::find(self.facts.ctx) else { return };
-        if self.pushes(&errored) && ending.outcome.status.success() {
+        if self.pushes(&errored) && ending.outcome.succeeded() {
             notices.tolerate("the history was not updated", errored.settle(&self.backup().history()));
         } else if self.found.as_ref() != Some(&errored) {
             errored.report_new(&self.backup(), notices);

@@ -5,9 +5,9 @@ use anyhow::Result;
 use super::{find, values};
 use crate::backup::StateBackup;
 use crate::cli::Session;
+use crate::ledger::{Effect, Journal, Run};
 use crate::project::advice;
 use crate::run::SnapshotId;
-use crate::run::journal::{Effect, Journal, Run};
 use crate::terraform::schema::Sensitivity;
 use crate::terraform::state::Content;
 use crate::terraform::state::diff::{Diff, Document};
@@ -34,12 +34,12 @@ pub fn run(session: &Session, older: &str, newer: Option<&str>, with_values: boo
         })
     });
     let mut diff = Diff::between(&before, &after, schema.as_ref());
-    let newer_key = match &newer {
-        Some((history, _)) => history.key().to_owned(),
-        None => session.state()?.key,
+    let newer_state = match &newer {
+        Some((history, _)) => history.state(),
+        None => session.state()?.id,
     };
-    if newer_key == history.key() {
-        let runs = runs_between(&Journal::of(&ctx.paths, &newer_key), &older, newer.as_ref().map(|(_, id)| id));
+    if newer_state == history.state() {
+        let runs = runs_between(&ctx.ledger.journal(&newer_state, None), &older, newer.as_ref().map(|(_, id)| id));
         let with = |effects: &[Effect]| {
             let all = runs.iter().flat_map(|run| run.changes.all());
             all.filter(|(_, effect)| effects.contains(effect)).map(|(address, _)| address).collect()

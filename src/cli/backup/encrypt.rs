@@ -22,7 +22,7 @@ pub fn run(session: &Session, given: &[String]) -> Result<()> {
     let is_for_project =
         given.is_empty() && ctx.config.is_set_by_project(RECIPIENTS) && !ctx.config.backups.recipients.is_empty();
     let (config, histories) = if is_for_project {
-        (ctx.config.clone(), vec![History::of(&ctx.paths, &session.state()?.key)])
+        (ctx.config.clone(), vec![History::of(&ctx.paths, &session.state()?.id)])
     } else {
         (update_settings(ctx, given)?, History::all_with_released(&ctx.paths))
     };

@@ -12,7 +12,7 @@ use crate::ui;
 /// This state's history is searched first, then every other: a project may have moved.
 pub fn snapshot(session: &Session, wanted: &str) -> Result<(History, SnapshotId)> {
     let paths = &session.ctx.paths;
-    let own = session.state().map(|state| (History::of(paths, &state.key), state));
+    let own = session.state().map(|state| (History::of(paths, &state.id), state));
     if let Some(alias) = Alias::parse(wanted) {
         let (history, state) = own?;
         let read_lineage = || {

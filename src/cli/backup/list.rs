@@ -27,14 +27,19 @@ pub fn rows(ctx: &Context, history: &History, ids: &[SnapshotId]) -> Vec<Row> {
             return None;
         };
         let snapshot = reader.describe(id);
-        Some(Row { snapshot, history: history.key().to_owned(), file: ui::path(file), encrypted: is_encrypted(file) })
+        Some(Row {
+            snapshot,
+            history: history.state().to_string(),
+            file: ui::path(file),
+            encrypted: is_encrypted(file),
+        })
     };
     ids.iter().rev().filter_map(row).collect()
 }
 
 pub fn run(session: &Session, all: bool) -> Result<()> {
     let ctx = &session.ctx;
-    let histories = if all { History::all(&ctx.paths) } else { vec![History::of(&ctx.paths, &session.state()?.key)] };
+    let histories = if all { History::all(&ctx.paths) } else { vec![History::of(&ctx.paths, &session.state()?.id)] };
     let mut groups: Vec<Vec<Row>> = histories.iter().map(|history| rows(ctx, history, &history.ids())).collect();
     groups.retain(|rows| !rows.is_empty());
     if session.json {

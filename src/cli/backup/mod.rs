@@ -141,7 +141,7 @@ fn prune(session: &Session, damaged: bool) -> Result<()> {
         .iter()
         .any(|key| ctx.config.is_set_by_project(&format!("backups.{key}")));
     let histories =
-        if is_project_limit { vec![History::of(&ctx.paths, &session.state()?.key)] } else { History::all(&ctx.paths) };
+        if is_project_limit { vec![History::of(&ctx.paths, &session.state()?.id)] } else { History::all(&ctx.paths) };
     let mut pruned = Pruned::default();
     // First, so that a damaged snapshot is not kept in place of a whole one.
     if damaged {
@@ -161,7 +161,7 @@ fn purge(session: &Session, all: bool, key: Option<&str>, remote: bool, yes: boo
     let mut histories = History::all_with_released(&session.ctx.paths);
     let mut whose = "every state".to_owned();
     if let Some(key) = key {
-        histories.retain(|history| history.key() == key);
+        histories.retain(|history| history.state().as_str() == key);
         ensure!(!histories.is_empty(), "no history has the key {}; see: tfshim backup list --all", ui::inline(key));
         whose = format!("history {key}");
     } else if remote {
@@ -169,7 +169,7 @@ fn purge(session: &Session, all: bool, key: Option<&str>, remote: bool, yes: boo
         whose = ui::count(histories.len(), "remote state");
     } else if !all {
         let state = session.state()?;
-        histories.retain(|history| history.key() == state.key);
+        histories.retain(|history| history.state() == state.id);
         whose = state.label;
     }
     let count = histories.iter().map(|history| history.ids().len()).sum();

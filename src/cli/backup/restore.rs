@@ -56,7 +56,7 @@ pub fn run(session: &Session, options: &Options) -> Result<()> {
         ui::confirm("Restore it?", "nothing was restored")?;
     }
 
-    // A signal takes effect only once the journal says how far the restore got.
+    // A signal takes effect only once the ledger says how far the restore got.
     let _signals = Deferral::until_dropped()?;
     let undo = Notices::printing(|notices| restore.keep_current(notices))?;
     let mut notices = Notices::default();
@@ -68,12 +68,8 @@ pub fn run(session: &Session, options: &Options) -> Result<()> {
     }
     let serial = restored?.summary().map(|summary| summary.serial);
 
-    let own = backup.history();
-    if undo.is_some() {
-        notices.tolerate("the history was not updated", own.set_previous(undo.as_ref()));
-    }
     if let Some(errored) = Errored::find(ctx).filter(|errored| errored.is_snapshot(&id)) {
-        notices.tolerate("the history was not updated", errored.settle(&own));
+        notices.tolerate("the history was not updated", errored.settle(&backup.history()));
     }
     notices.print();
     if session.json {

@@ -1,4 +1,4 @@
-//! What the journal and the recorder have to say about a restore, and what they keep of it.
+//! What the ledger and the recorder have to say about a restore, and what they keep of it.
 
 use std::time::Duration;
 
@@ -8,13 +8,12 @@ use jiff::Timestamp;
 use crate::backup::Crashes;
 use crate::backup::restore::Restore;
 use crate::context::Context;
+use crate::git::StatusCheck;
+use crate::ledger::{Journal, LeftState, Note, Run, RunEntry, StateWrite};
 use crate::project::StateRef;
 use crate::recorder::{self, Records};
-use crate::run::journal::{Changes, Journal, Run, StatusCheck};
-use crate::run::{Backup, Notice, Notices, SnapshotId};
+use crate::run::{self, Backup, Notice, Notices, SnapshotId, effects};
 use crate::terraform::state::Summary;
-
-const NOT_RECORDED: &str = "the restore is not in the journal";
 
 pub struct RestoreLog<'a> {
     ctx: &'a Context,
@@ -29,38 +28,58 @@ pub struct RestoreLog<'a> {
 impl<'a> RestoreLog<'a> {
     pub fn new(ctx: &'a Context, state: &'a StateRef, restore: &'a Restore) -> Self {
         let current = Backup::NotStored(restore.current.clone()).summary_or_nothing().cloned();
-        Self { ctx, state, journal: Journal::of(&ctx.paths, &state.key), restore, snapshot: &restore.snapshot, current }
+        Self { ctx, state, journal: state.journal(ctx), restore, snapshot: &restore.snapshot, current }
     }
 
     /// For before the question.
     pub fn warning(&self) -> Option<Notice> {
-        self.journal.undone_by_restore(self.snapshot, self.current.as_ref()?)
+        let undone = self.journal.undone_by_restore(self.snapshot, self.current.as_ref()?)?;
+        let warning =
+            Notice::warning("the state was changed elsewhere after this snapshot, and the restore undoes that");
+        Some(
+            warning
+                .with_evidence(run::first_few(undone.into_iter(), None))
+                .with_remedy("Find out who made those changes before you go on."),
+        )
     }
 
     /// Carries out the restore as a run on record. `undo` is the snapshot of the state that it replaces.
     pub fn carry_out(&self, undo: Option<&SnapshotId>, notices: &mut Notices) -> Result<Backup> {
-        let journal = &self.journal;
-        let mut run = Run {
+        let Self { ctx, state, journal, .. } = self;
+        let mut start = RunEntry::new(Run {
             command: "backup restore".to_owned(),
             binary: "tfshim".to_owned(),
+            lineage: self.snapshot.lineage.clone(),
             changed_elsewhere: self.current.as_ref().and_then(|current| journal.changed_elsewhere(current)),
             before: undo.cloned(),
             writes_state: true,
-            ..Run::on(self.ctx, self.state)
-        };
-        run.learn_from(&StatusCheck::start(self.ctx), Duration::from_millis(200));
-        notices.tolerate(NOT_RECORDED, journal.open(&run).and_then(|()| journal.note_state(None)));
+            ..run::starting_now(ctx, state)
+        });
+        run::learn_from_git(
+            &mut start.run,
+            &StatusCheck::start(&ctx.env, ctx.project_dir()),
+            Duration::from_millis(200),
+        );
+        start.note(Note::Left(None));
+        let lease = ctx.ledger.begin(&mut start);
+
+        // A state that was empty or torn is nothing to go back to, so `previous` then keeps its meaning.
+        let previous = undo.cloned().or_else(|| journal.last_write()?.previous);
         let restored = self.restore.carry_out(notices);
-        (run.finished, run.exit_code) = (Some(Timestamp::now()), Some(u8::from(restored.is_err())));
+        let exit_code = Some(u8::from(restored.is_err()));
+        let mut end = RunEntry::new(Run { finished: Some(Timestamp::now()), exit_code, is_clean: true, ..start.run });
         if let Ok(restored) = &restored {
-            run.after = restored.id().cloned();
-            notices.tolerate(NOT_RECORDED, journal.note_state(restored.summary()));
+            end.run.after = restored.id().cloned();
+            end.note(Note::Left(restored.summary().map(LeftState::of)));
+            end.note(Note::Wrote(StateWrite { previous, result: restored.id().cloned() }));
             if !self.snapshot.is_encrypted {
-                run.changes = Changes::between(self.current.as_ref().unwrap_or(&Summary::default()), self.snapshot);
+                end.run.changes = effects::between(self.current.as_ref().unwrap_or(&Summary::default()), self.snapshot);
                 self.update_records(notices);
             }
         }
-        notices.tolerate(NOT_RECORDED, journal.close(&run));
+        if let Some(lease) = lease {
+            ctx.ledger.end(&end, &lease);
+        }
         restored
     }
 

@@ -2,7 +2,7 @@
 
 use super::{Level, Report};
 use crate::cli::Session;
-use crate::guard::inventory::Inventory;
+use crate::guard::inventory;
 use crate::guard::wording::LossReport;
 use crate::terraform::local_lock;
 use crate::terraform::state::Content;
@@ -11,7 +11,7 @@ use crate::terraform::state::Content;
 pub fn check(session: &Session, report: &mut Report) {
     // The check of the runs reports a state that cannot be found.
     let (ctx, Ok(state)) = (&session.ctx, session.state()) else { return };
-    let inventory = Inventory::load(ctx, &state);
+    let inventory = inventory::load(ctx, &state);
     let loss = match state.path() {
         // Terraform empties the file each time that it writes it.
         Some(path) if local_lock::holder(path).is_ok_and(|holder| holder.is_some()) => return,

@@ -1,6 +1,7 @@
 //! `tfshim doctor`. It uses no network and writes nothing.
 
 mod installation;
+mod ledger;
 mod lost_state;
 mod project;
 mod snapshots;
@@ -31,7 +32,7 @@ enum Level {
 
 type Check = (&'static str, fn(&Session, &mut Report));
 
-const CHECKS: [Check; 13] = [
+const CHECKS: [Check; 14] = [
     ("path", installation::path),
     ("binary", installation::binary),
     ("settings", installation::settings),
@@ -44,6 +45,7 @@ const CHECKS: [Check; 13] = [
     ("key", snapshots::key),
     ("integrity", snapshots::integrity),
     ("copies", snapshots::copies),
+    ("ledger", ledger::check),
     ("disk", storage::disk),
 ];
 
@@ -71,6 +73,7 @@ impl Report {
 }
 
 pub fn run(session: &Session) -> Result<Status> {
+    session.ctx.ledger.forbid_writes();
     let mut report = Report::default();
     for (name, check) in CHECKS {
         report.check = name;

@@ -8,11 +8,10 @@ use crate::project::backend::NotInitialised;
 use crate::project::{StateRef, advice};
 use crate::providers::check;
 use crate::recorder::Records;
-use crate::run::journal::Journal;
 use crate::terraform::local_lock;
 use crate::terraform::lockfile::LockFile;
 use crate::terraform::state::{Content, ERRORED_FILE};
-use crate::ui;
+use crate::{importer, ui};
 
 pub fn lock_file(session: &Session, report: &mut Report) {
     let ctx = &session.ctx.at(session.ctx.project_dir());
@@ -37,6 +36,11 @@ pub fn runs(session: &Session, report: &mut Report) {
             return report.add(level, format!("{error:#}"), advice::terraform(ctx, session.flavor, "init"));
         }
     };
+    if importer::has_unfinished_run(ctx) {
+        let message =
+            "an earlier tfshim left a run that did not finish, and its records have not been carried over yet";
+        report.add(Level::Problem, message, "tfshim log --all; tfshim doctor");
+    }
     let crashes = Crashes::of(ctx, &state);
     let at_rest =
         state.path().filter(|path| crashes.any() && local_lock::holder(path).is_ok_and(|holder| holder.is_none()));
@@ -69,9 +73,9 @@ pub fn runs(session: &Session, report: &mut Report) {
             advice::terraform(ctx, session.state_flavor(), &format!("state push {ERRORED_FILE}")),
         );
     }
-    let elsewhere = Journal::all(&ctx.paths).into_iter().flat_map(|journal| journal.open_runs());
+    let elsewhere = ctx.ledger.open_runs().into_iter();
     for open in
-        elsewhere.filter(|open| open.liveness.is_dead() && open.run.writes_state && open.run.state != state.label)
+        elsewhere.filter(|open| !open.liveness.is_running() && open.run.writes_state && open.run.state != state.label)
     {
         let message = format!("{} on {} did not finish", open.run.command, open.run.state);
         report.add(Level::Note, ui::inline(&message), format!("tfshim -C {} doctor", ui::quote(&open.run.dir)));

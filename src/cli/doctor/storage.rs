@@ -10,7 +10,7 @@ use crate::cli::Session;
 use crate::{fs, ui};
 
 /// The stores that hold secrets, or decide what runs.
-const PRIVATE: [&str; 7] = ["backups", "keys", "journal", "records", "trust", "accepted-plans", "scratch"];
+const PRIVATE: [&str; 8] = ["backups", "keys", "ledger", "released", "records", "trust", "accepted-plans", "scratch"];
 
 const LOW_SPACE: u64 = 200 * fs::MIB;
 

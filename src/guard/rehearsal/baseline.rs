@@ -10,7 +10,6 @@ use crate::driver::Binary;
 use crate::fs;
 use crate::guard::versions::Versions;
 use crate::project::{StateRef, datadir};
-use crate::run::journal::Journal;
 use crate::terraform::lockfile::{Address, LockFile, Release};
 use crate::terraform::state::Content;
 use crate::terraform::{Flavor, Version};
@@ -34,7 +33,7 @@ impl Baseline {
 
     /// What the state was last applied with, as far as that is known here.
     pub fn last_applied(ctx: &Context, state: &StateRef, in_use: &Binary) -> Result<Self> {
-        let last = Versions::last_applied(&Journal::of(&ctx.paths, &state.key));
+        let last = Versions::last_agreed(&state.journal(ctx));
         let last = last.filter(|last| last.product == in_use.flavor.product());
         let mut providers = Self::locked(ctx)?.providers;
         for (address, version) in &mut providers {

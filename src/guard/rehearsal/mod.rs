@@ -21,7 +21,7 @@ use crate::config::CacheMode;
 use crate::context::Context;
 use crate::driver::{self, Binary, Capability};
 use crate::env::{Env, GIT_REPOSITORY_VARIABLES};
-use crate::process::{self, Deferral, Outcome, Protection, helper};
+use crate::process::{self, Deferral, Exit, Protection, helper};
 use crate::project::backend::{Backend, variable_flags};
 use crate::providers::{self, SayNow};
 use crate::run::Notices;
@@ -227,7 +227,7 @@ impl<'a> Rehearsal<'a> {
     }
 
     /// Also returns what it complained of.
-    fn run(&self, ctx: &Context, mut command: Command) -> Result<(Outcome, Trial)> {
+    fn run(&self, ctx: &Context, mut command: Command) -> Result<(Exit, Trial)> {
         process::check_interrupt()?;
         let log = self.shadow.file("errors");
         command.current_dir(&ctx.dir).env("TF_DATA_DIR", crate::project::datadir::path(ctx));

@@ -12,9 +12,9 @@ use serde::{Deserialize, Serialize};
 pub use recap::recap;
 pub use rename::Rename;
 
-use super::inventory::{Inventory, Loss, Sighting};
 use super::var_files::Mismatch;
 use super::versions::Upgrade;
+use crate::ledger::{Inventory, Loss, Sighting};
 use crate::run::Unsaved;
 use crate::terraform::address::Address;
 use crate::terraform::plan::{Action, Change, Plan};

@@ -9,8 +9,8 @@ use std::collections::BTreeSet;
 use jiff::{SignedDuration, Timestamp};
 
 use super::{Finding, Holder, Verdict};
+use crate::ledger::{Liveness, OpenRun, Run};
 use crate::process::identity::ProcessId;
-use crate::run::journal::{Liveness, OpenRun, Run};
 use crate::terraform::lock_info::{LockError, LockInfo};
 use crate::ui;
 
@@ -28,7 +28,7 @@ pub struct Evidence {
     pub open_runs: Vec<OpenRun>,
     /// Every run on record, oldest first.
     pub runs: Vec<Run>,
-    /// A live Terraform that uses this state, whether or not the journal knows it.
+    /// A live Terraform that uses this state, whether or not the ledger knows it.
     pub unrecorded_pid: Option<u32>,
     /// As on pg, where the lock belongs to a database connection.
     pub ends_with_its_session: bool,
@@ -45,15 +45,13 @@ pub fn judge(evidence: &Evidence) -> Finding {
         evidence,
         fix: Some(fix),
         is_bare_lease: *is_bare_lease,
+        is_held_here: false,
     };
     if evidence.is_ours() != Some(false)
         && let Some((pid, reason)) = evidence.live_candidate()
     {
-        return held(
-            Some(pid),
-            vec![reason],
-            format!("wait for it to finish, or stop it cleanly with: kill -TERM {pid}"),
-        );
+        let stop = pid.map(|pid| format!(", or stop it cleanly with: kill -TERM {pid}")).unwrap_or_default();
+        return Finding { is_held_here: true, ..held(pid, vec![reason], format!("wait for it to finish{stop}")) };
     }
     if evidence.ends_with_its_session {
         let reasons = [
@@ -84,7 +82,7 @@ pub fn judge(evidence: &Evidence) -> Finding {
 
 /// The processes of the live runs that started after the lock was taken, and so cannot hold it.
 pub fn latecomers(open_runs: &[OpenRun], info: &LockInfo) -> Vec<ProcessId> {
-    let live = open_runs.iter().filter(|open| matches!(open.liveness, Liveness::Running { .. }));
+    let live = open_runs.iter().filter(|open| open.liveness.is_running());
     live.filter(|open| is_late(&open.run, info)).filter_map(|open| open.run.terraform).collect()
 }
 
@@ -95,7 +93,7 @@ impl Evidence {
     }
 
     /// A live process on this machine that could have taken the lock.
-    fn live_candidate(&self) -> Option<(u32, String)> {
+    fn live_candidate(&self) -> Option<(Option<u32>, String)> {
         for OpenRun { run, liveness, .. } in &self.open_runs {
             if let Liveness::Running { pid } = liveness
                 && !is_late(run, &self.error.holder)
@@ -104,21 +102,21 @@ impl Evidence {
             }
         }
         Some((
-            self.unrecorded_pid?,
+            Some(self.unrecorded_pid?),
             "it may be a live run on this machine: that process is using this state".to_owned(),
         ))
     }
 
     fn dead_holder(&self) -> Option<&OpenRun> {
         let mut matching = self.open_runs.iter().filter(|open| accounts_for(open, &self.error.holder));
-        // A container or another machine that shares this journal may have the same user and host name.
-        let has_unseen_rival = matching.clone().any(|open| open.liveness == Liveness::OutOfSight);
-        if has_unseen_rival { None } else { matching.rfind(|open| open.liveness.is_dead()) }
+        // Another computer that shares this ledger may have the same user and host name, and be running still.
+        let has_unseen_rival = matching.clone().any(|open| open.liveness == Liveness::GoneElsewhere);
+        if has_unseen_rival { None } else { matching.rfind(|open| is_surely_dead(open)) }
     }
 
     fn why_not_stale(&self) -> Vec<String> {
         let with_last_death = |cause: &str| {
-            let last_death = self.open_runs.iter().rfind(|open| open.liveness.is_dead()).map(death);
+            let last_death = self.open_runs.iter().rfind(|open| is_surely_dead(open)).map(death);
             std::iter::once(cause.to_owned()).chain(last_death).collect()
         };
         match self.is_ours() {
@@ -146,6 +144,10 @@ impl Evidence {
             ui::ago(run.started)
         ))
     }
+}
+
+fn is_surely_dead(open: &OpenRun) -> bool {
+    matches!(open.liveness, Liveness::Gone | Liveness::Rebooted)
 }
 
 fn is_late(run: &Run, info: &LockInfo) -> bool {

@@ -44,16 +44,17 @@ fn stranded() -> Evidence {
 #[test]
 fn a_lock_is_stale_only_if_a_dead_run_accounts_for_it_and_nothing_alive_could() {
     use Verdict::{Held, Stale};
-    const LIVE: Liveness = Liveness::Running { pid: 7 };
+    const LIVE: Liveness = Liveness::Running { pid: Some(7) };
     type Case = (fn(&mut Evidence), Verdict, Option<u32>, &'static str);
-    let cases: [Case; 18] = [
+    let cases: [Case; 19] = [
         (|_| {}, Stale, None, "its processes are gone"),
         (|it| it.open_runs[0].liveness = Liveness::Rebooted, Stale, None, "has restarted"),
         (|it| it.open_runs[0].run.exit_code = Some(137), Stale, None, "exit 137"),
-        (|it| it.open_runs[0].liveness = Liveness::OutOfSight, Held, None, "another machine's"),
+        (|it| it.open_runs[0].liveness = Liveness::GoneElsewhere, Held, None, "another machine's"),
         (|it| it.open_runs[0].run.locks_at_once = false, Held, None, "was waiting"),
-        (|it| it.open_runs.push(apply(Liveness::OutOfSight)), Held, None, "another machine's"),
+        (|it| it.open_runs.push(apply(Liveness::GoneElsewhere)), Held, None, "another machine's"),
         (|it| it.open_runs.push(apply(LIVE)), Held, Some(7), "it is a live run"),
+        (|it| it.open_runs.push(apply(Liveness::Running { pid: None })), Held, None, "it is a live run"),
         (|it| it.unrecorded_pid = Some(8), Held, Some(8), "it may be a live run"),
         (|it| it.error.holder.who = Some("you@desk".into()), Held, None, "someone else's"),
         (|it| it.error.holder.who = None, Held, None, "the holder is unknown"),
@@ -97,7 +98,7 @@ fn a_lock_is_stale_only_if_a_dead_run_accounts_for_it_and_nothing_alive_could() 
 #[test]
 fn a_live_run_here_is_not_blamed_for_someone_else_s_lock() {
     let mut evidence = stranded();
-    evidence.open_runs = vec![apply(Liveness::Running { pid: 7 })];
+    evidence.open_runs = vec![apply(Liveness::Running { pid: Some(7) })];
     evidence.error.holder.who = Some("you@desk".into());
     assert_eq!(judge(&evidence).holder.unwrap().pid, None);
 }

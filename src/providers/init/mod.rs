@@ -16,7 +16,7 @@ use super::selection::Selection;
 use super::store::Slot;
 use super::{Launch, STORE_FAILED, cache, explain, fetch, installed, lock, platforms};
 use crate::config::CacheMode;
-use crate::process::Outcome;
+use crate::process::Exit;
 use crate::project::modules;
 use crate::terraform::lockfile::{self, LockFile};
 use crate::terraform::{Call, module};
@@ -27,7 +27,7 @@ use gather::Gatherer;
 /// From Terraform 1.16. A policy may forbid a download, and the other brings pins of its own.
 const FLAGS_THAT_RULE_DOWNLOADS: [&str; 2] = ["policies", "state-provider-lock-file"];
 
-pub fn run(project: &Project, call: &Call, launch: Launch) -> Result<Outcome> {
+pub fn run(project: &Project, call: &Call, launch: Launch) -> Result<Exit> {
     project.tolerate("cannot repair the installed providers", installed::remove_dangling_links(&project.data_dir));
     let command = project.binary.command(&call.args);
     // A lock file that Terraform will reject is its to report.

@@ -63,7 +63,7 @@ fn pass_through_commands_are_execs_that_write_nothing() {
         let process = sandbox.command("ps").args(["-ww", "-o", "args=", "-p", &terminal.pid().to_string()]).run().ok();
         process.prints(&format!("/real/terraform {line}"));
     }
-    assert!(!sandbox.data().join("journal").exists() && !sandbox.data().join("backups").exists());
+    assert!(!sandbox.data().join("ledger").exists() && !sandbox.data().join("backups").exists());
 }
 
 #[test]

@@ -227,7 +227,7 @@ fn a_named_workspace_is_looked_up_only_if_it_could_be_a_typing_error() {
     // A plan has shown that this one exists.
     sandbox.bare("workspace select default").run().ok();
     sandbox.tfshim("backup purge --all --yes").run().ok();
-    std::fs::remove_dir_all(sandbox.data().join("journal")).unwrap();
+    sandbox.forget_all_runs();
     sandbox.tf("plan").env("TF_WORKSPACE", "dev").run().ok();
     sandbox.write("../starts", "");
     sandbox.tf(APPLY).env("TF_WORKSPACE", "dev").run().ok();

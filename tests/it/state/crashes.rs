@@ -130,14 +130,10 @@ fn previous_is_the_state_before_a_killed_run_until_another_command_changes_it() 
     sandbox.apply(&nulls(&["older"]));
     sandbox.apply(&nulls(&["older", "old"]));
     let before = sandbox.read("terraform.tfstate");
-    let history = tfshim::fs::list(&sandbox.data().join("backups/v1")).remove(0);
-    let outdated = sandbox.read(history.join("previous.json"));
     sandbox.write("main.tf", nulls(&["older", "old"]) + SLOW);
     let mut job = sandbox.start_slow(sandbox.tf(APPLY));
     wait_for_checkpoint(&sandbox, 3);
     job.kill();
-    // As if the kill had come just after the checkpoint was stored.
-    sandbox.write(history.join("previous.json"), outdated);
     sandbox.write("terraform.tfstate", sandbox.snapshot("latest"));
 
     for line in ["tfshim backup create", "terraform plan", "terraform plan"] {
@@ -166,7 +162,7 @@ fn an_emptied_state_is_refused_without_a_snapshot_too() {
 #[test]
 fn an_emptied_state_is_not_left_behind_by_a_migration() {
     let sandbox = killed_after_a_checkpoint();
-    let died = sandbox.open_runs()[0].metadata().unwrap().modified().unwrap();
+    let died = sandbox.open_runs()[0].last_seen.try_into().unwrap();
     std::fs::File::create(sandbox.project.join("terraform.tfstate")).unwrap().set_modified(died).unwrap();
     sandbox.tf("init").run().ok();
     let http = crate::support::backends::Http::start(&sandbox);

@@ -318,7 +318,9 @@ fn snapshots_from_a_clock_ten_years_ahead_misdate_no_later_one() {
         std::fs::remove_file(history.join(format!("snapshots/{}.json", id(snapshot)))).unwrap();
         sandbox.write(history.join(format!("snapshots/{}.json", id(&moved))), moved.to_string());
     }
-    sandbox.write(history.join("previous.json"), json!(ahead(id(&taken[1]))).to_string());
+    let previous = tfshim::ledger::SnapshotId::parse(&ahead(id(&taken[1])));
+    let journal = sandbox.ledger().journal(&tfshim::ledger::StateId::of_dir(history), None);
+    journal.note(tfshim::ledger::Note::Wrote(tfshim::ledger::StateWrite { previous, result: None }));
 
     add(4);
     let listed = sandbox.snapshots();

@@ -1,7 +1,7 @@
 //! Explaining and breaking locks, on local state and on the `http` backend.
 
 use nix::sys::signal::{SIGKILL, SIGSTOP, kill};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{lock_status, on_http};
 use crate::support::backends::Http;
@@ -18,15 +18,6 @@ fn stranded() -> (Sandbox, Http) {
     sandbox.crash(APPLY);
     assert!(http.is_locked());
     (sandbox, http)
-}
-
-fn edit_record(sandbox: &Sandbox, edit: impl FnOnce(&mut Value)) {
-    let path = &sandbox.open_runs()[0];
-    let modified = path.metadata().unwrap().modified().unwrap();
-    let mut record: Value = serde_json::from_str(&sandbox.read(path)).unwrap();
-    edit(&mut record);
-    sandbox.write(path, record.to_string());
-    std::fs::File::open(path).unwrap().set_modified(modified).unwrap();
 }
 
 #[test]
@@ -140,21 +131,23 @@ fn the_manual_shows_what_a_locked_state_gives_on_a_terminal() {
 #[test]
 fn a_reused_pid_and_a_reboot_do_not_revive_a_dead_run() {
     let (sandbox, _http) = stranded();
-    edit_record(&sandbox, |record| record["terraform"]["pid"] = std::process::id().into());
+    sandbox.edit_open_run(|record| record["terraform"]["pid"] = std::process::id().into());
     lock_status(&sandbox, "stale");
     let alive = tfshim::process::identity::ProcessId::of(std::process::id());
-    edit_record(&sandbox, |record| record["terraform"] = json!(alive));
+    sandbox.edit_open_run(|record| record["terraform"] = json!(alive));
     lock_status(&sandbox, "held");
-    edit_record(&sandbox, |record| record["machine"]["boot"] = "an earlier boot".into());
+    sandbox.edit_open_run(|record| record["machine"]["boot"] = "an earlier boot".into());
     assert!(lock_status(&sandbox, "stale")["evidence"].to_string().contains("restarted"));
     // A run that cannot be seen from here, and that matches the lock just as well.
-    let mut rival: Value = serde_json::from_str(&sandbox.read(&sandbox.open_runs()[0])).unwrap();
-    rival["machine"] = json!({"host": "container", "boot": "", "namespace": ""});
-    let rival = sandbox.write(sandbox.open_runs()[0].with_file_name("rival.json"), rival.to_string());
+    let rival = r#"INSERT INTO runs SELECT -1, state, 'rival', 1, 1,
+        json_set(detail, '$.id', 'rival', '$.machine', json('{"host": "container", "boot": "", "namespace": ""}'))
+        FROM runs WHERE is_open"#;
+    assert_eq!(sandbox.ledger_database().execute(rival, []), Ok(1));
+    sandbox.ledger().note_last_seen(&sandbox.open_runs()[0].run, std::time::SystemTime::now()).unwrap();
     lock_status(&sandbox, "held");
-    std::fs::remove_file(rival).unwrap();
+    sandbox.ledger_database().execute_batch("DELETE FROM runs WHERE id = 'rival'").unwrap();
     // The same home on another machine says nothing about that machine's processes.
-    edit_record(&sandbox, |record| record["machine"]["host"] = "elsewhere".into());
+    sandbox.edit_open_run(|record| record["machine"]["host"] = "elsewhere".into());
     lock_status(&sandbox, "held");
 }
 
@@ -199,7 +192,7 @@ fn a_live_run_s_lock_is_never_stale_or_broken_whatever_died_beside_it() {
         http.held().lock = None;
         let mut live = sandbox.start_slow(if through_shim { sandbox.tf(APPLY) } else { sandbox.bare(APPLY) });
         dying.kill();
-        edit_record(&sandbox, |record| record["locks_at_once"] = true.into());
+        sandbox.edit_open_run(|record| record["locks_at_once"] = true.into());
 
         assert!(lock_status(&sandbox, "held")["holder"]["pid"].is_u64());
         let id = http.lock_info()["ID"].clone();

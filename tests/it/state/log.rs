@@ -1,4 +1,4 @@
-//! `tfshim log`, and what else the journal tells.
+//! `tfshim log`, and what else the ledger tells.
 
 use serde_json::{Value, json};
 
@@ -62,24 +62,14 @@ fn an_address_is_found_in_a_run_that_touched_thousands() {
     sandbox.tf("state rm module.big").run().ok();
     sandbox.tf(APPLY).run().ok();
 
-    let check = || {
-        let found = log(&sandbox, "'module.big.terraform_data.r[999]'");
-        let touched = json!([{ "address": "module.big.terraform_data.r[999]", "what": "removed", "elsewhere": false }]);
-        assert_eq!((found.len(), &found[0]["command"], &found[0]["touched"]), (1, &json!("state rm"), &touched));
-        let before = found[0]["before"].as_str().unwrap();
-        assert_eq!(sandbox.snapshot(before), state.to_string());
-        assert_eq!(sandbox.tfshim("log module.big").run().ok().stdout.matches(before).count(), 3000);
-    };
-    check();
+    let found = log(&sandbox, "'module.big.terraform_data.r[999]'");
+    let touched = json!([{ "address": "module.big.terraform_data.r[999]", "what": "removed", "elsewhere": false }]);
+    assert_eq!((found.len(), &found[0]["command"], &found[0]["touched"]), (1, &json!("state rm"), &touched));
+    let before = found[0]["before"].as_str().unwrap();
+    assert_eq!(sandbox.snapshot(before), state.to_string());
+    assert_eq!(sandbox.tfshim("log module.big").run().ok().stdout.matches(before).count(), 3000);
     sandbox.tfshim("log module.bi").run().ok().prints("No run on record touched module.bi");
     sandbox.tfshim("log 'a.b[key]'").run().exits(1).says("single quotes");
-
-    // Release 0.1.0 kept a hundred addresses.
-    let journal = sandbox.stored_files().into_iter().find(|path| path.ends_with("runs.jsonl")).unwrap();
-    let mut run: Value = serde_json::from_str(sandbox.read(&journal).lines().next().unwrap()).unwrap();
-    run["removed"]["addresses"].as_array_mut().unwrap().truncate(100);
-    sandbox.write(&journal, run.to_string());
-    check();
 }
 
 const GIT: &str = "git() { command git -c user.name=t -c user.email=t@example.com \"$@\"; }; set -e";

@@ -7,6 +7,7 @@ mod history;
 mod identity;
 #[cfg(target_os = "linux")]
 mod keychain;
+mod ledger;
 mod locks;
 mod log;
 mod meanwhile;

@@ -136,7 +136,7 @@ impl Site {
             let _ = std::fs::remove_file(self.sandbox.project.join("made").join(name));
         }
         tfshim::fs::remove(&self.sandbox.data().join("records")).unwrap();
-        tfshim::fs::remove(&self.sandbox.data().join("journal")).unwrap();
+        tfshim::fs::remove(&self.sandbox.data().join("ledger")).unwrap();
         tfshim::fs::remove(&self.sandbox.data().join("backups")).unwrap();
         match &self.http {
             Some(http) => {

@@ -8,6 +8,7 @@ pub mod backends;
 pub mod http;
 #[cfg(target_os = "linux")]
 pub mod keyring;
+pub mod ledger;
 pub mod manual;
 pub mod mirror;
 pub mod parts;

@@ -69,13 +69,6 @@ impl Sandbox {
         self.tfshim(&format!("backup show {id}")).run().ok().stdout
     }
 
-    /// The records of runs that are under way or died.
-    pub fn open_runs(&self) -> Vec<PathBuf> {
-        let states = tfshim::fs::list(&self.data().join("journal/v1"));
-        let records = states.iter().flat_map(|state| tfshim::fs::list(&state.join("open")));
-        records.filter(|path| path.extension().is_some_and(|extension| extension == "json")).collect()
-    }
-
     /// Starts a command in a process group of its own, with its output in files.
     pub fn start(&self, mut command: Command) -> Job {
         static NEXT: AtomicUsize = AtomicUsize::new(0);

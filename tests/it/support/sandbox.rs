@@ -161,6 +161,13 @@ impl Sandbox {
         path
     }
 
+    /// Compiles C, for `LD_PRELOAD`.
+    pub fn shared_library(&self, source: &str) -> PathBuf {
+        let (source, library) = (self.write(self.root.join("tmp/library.c"), source), self.root.join("library.so"));
+        self.command("cc").args(["-shared", "-fPIC", "-o"]).arg(&library).arg(source).run().ok();
+        library
+    }
+
     #[track_caller]
     pub fn read(&self, path: impl AsRef<Path>) -> String {
         let path = self.project.join(path);

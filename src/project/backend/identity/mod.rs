@@ -7,8 +7,8 @@
 mod aws;
 mod http;
 mod kubernetes;
+mod label;
 mod postgres;
-pub mod released;
 
 use std::path::{Path, PathBuf};
 
@@ -38,18 +38,6 @@ impl<'a> Settings<'a> {
         let mut parts = vec![self.backend.kind.clone(), workspace.to_owned()];
         parts.extend(self.place(workspace));
         json!(parts).to_string()
-    }
-
-    /// For people. It holds no credential.
-    pub fn label(self) -> String {
-        let label = released::label(self.backend, self.env);
-        match self.backend.kind.as_str() {
-            "kubernetes" => match kubernetes::cluster(self).server.as_str() {
-                "" => label,
-                server => format!("{label} on {server}"),
-            },
-            _ => label,
-        }
     }
 
     /// Changes with every setting and variable of the backend, credentials included. They may lead to

@@ -206,8 +206,7 @@ fn the_review_needs_no_snapshot_that_it_can_read_and_a_plan_reads_the_backend_no
 #[test]
 fn the_snapshots_of_an_older_tfshim_are_enough_to_miss_a_state() {
     let sandbox = applied(TF_1_15, &nulls(&["a", "b"]));
-    let inventory = sandbox.stored_files().into_iter().find(|path| path.ends_with("inventory.json")).unwrap();
-    std::fs::remove_file(inventory).unwrap();
+    sandbox.forget_all_runs();
     lose_state(&sandbox, None);
     sandbox.tf("plan").run().ok().says("is gone, but this machine saw 2 resources");
 }
@@ -256,8 +255,13 @@ fn another_backend_key_s_variables_are_known_from_what_each_was_applied_with() {
     sandbox.tf("apply -auto-approve -var-file=prod.tfvars").run().ok().silent();
     let screen = Screen::of(&sandbox, "apply -var-file=staging.tfvars", "no");
     screen.warns(&["was last applied with prod.tfvars", "staging.tfvars was last applied to http"]);
-    let kept = sandbox.stored_files().into_iter().filter(|path| path.ends_with("applied-var-files.json"));
-    assert_eq!(kept.filter(|path| !sandbox.read(path).contains("worker")).count(), 2);
+    assert_eq!(sandbox.applied_var_files().len(), 2);
+    let ledger = sandbox.stored_files().into_iter().filter(|path| path.starts_with(sandbox.data().join("ledger")));
+    assert!(
+        ledger
+            .map(|path| std::fs::read(path).unwrap())
+            .all(|bytes| !String::from_utf8_lossy(&bytes).contains(r#""worker""#))
+    );
 }
 
 #[test]

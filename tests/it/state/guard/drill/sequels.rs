@@ -110,7 +110,7 @@ fn a_migration_that_was_declined_forgets_no_variables() {
 #[test]
 fn a_migration_into_an_encrypted_state_is_told_from_one_that_was_declined() {
     let sandbox = with_prod_in_state_one(TOFU);
-    let remembers = || sandbox.stored_files().iter().any(|path| path.ends_with("applied-var-files.json"));
+    let remembers = || !sandbox.applied_var_files().is_empty();
     assert!(remembers());
     let encryption = r#"terraform {
       encryption {

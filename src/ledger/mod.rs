@@ -1,0 +1,140 @@
+//! What this machine knows of states and runs, in one SQLite database; see docs/storage.md.
+//!
+//! - It holds addresses, versions, paths and names, but no resource's ID and no value.
+//! - Order comes from a sequence number, never from the clock.
+//! - No method fails. A read that cannot be made finds nothing, a write is left out, and `take_problem` says why.
+
+mod changes;
+mod connection;
+mod database;
+mod elsewhere;
+mod entry;
+mod inventory;
+mod journal;
+mod lease;
+mod lineages;
+mod run;
+mod snapshot_id;
+mod state_id;
+mod writing;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use rusqlite::{Connection, params};
+
+pub use changes::{Addresses, Changes, Effect, Movement};
+pub use elsewhere::{Elsewhere, LeftState};
+pub use entry::{LockSighting, Milestone, Note, RunEntry, StateWrite};
+pub use inventory::{Inventory, Loss, Sighting};
+pub use journal::Journal;
+pub use lease::{Lease, Liveness};
+pub use lineages::Lineages;
+pub use run::{OpenRun, Run, Sequence};
+pub use snapshot_id::SnapshotId;
+pub use state_id::StateId;
+pub use writing::{Import, Place};
+
+use crate::paths::Paths;
+use connection::Access;
+use database::Files;
+use run::select_runs;
+
+/// Its clones share one connection, which is opened at the first use.
+#[derive(Clone, Debug)]
+pub struct Ledger {
+    files: Files,
+    access: Arc<Mutex<Access>>,
+}
+
+impl Ledger {
+    pub fn new(paths: &Paths) -> Self {
+        Self::in_dir(paths.store("ledger"))
+    }
+
+    pub fn in_dir(dir: PathBuf) -> Self {
+        let files = Files { dir };
+        Self { access: Arc::new(Mutex::new(Access::new(files.clone()))), files }
+    }
+
+    pub fn path(&self) -> PathBuf {
+        self.files.database()
+    }
+
+    /// For a command that promises to change nothing. Call it before the first use.
+    pub fn forbid_writes(&self) {
+        self.access().is_read_only = true;
+    }
+
+    /// The first thing that went wrong. One is given for each process, since the rest follow from it.
+    pub fn take_problem(&self) -> Option<anyhow::Error> {
+        let mut access = self.access();
+        let is_told = access.is_problem_told;
+        let problem = access.problem.take_if(|_| !is_told)?;
+        access.is_problem_told = true;
+        Some(problem)
+    }
+
+    /// Reads every page, so that `take_problem` tells of damage that no query has met yet.
+    pub fn verify(&self) {
+        self.read(|db| match db.pragma_query_value(None, "quick_check", |row| row.get::<_, String>(0))?.as_str() {
+            "ok" => Ok(()),
+            _ => Err(rusqlite::Error::SqliteFailure(rusqlite::ffi::Error::new(rusqlite::ffi::SQLITE_CORRUPT), None)),
+        });
+    }
+
+    /// `fingerprint` is a digest of the credentials that lead to a remote state; see `Lineages`.
+    pub fn journal(&self, state: &StateId, fingerprint: Option<&str>) -> Journal {
+        Journal { ledger: self.clone(), state: state.clone(), fingerprint: fingerprint.map(str::to_owned) }
+    }
+
+    /// Of every state that has a run on record.
+    pub fn journals(&self) -> Vec<Journal> {
+        // One step in the index for each state, where DISTINCT would visit each run.
+        const STATES: &str = "WITH RECURSIVE states (name) AS (SELECT min(state) FROM runs
+            UNION ALL SELECT (SELECT min(state) FROM runs WHERE state > name) FROM states WHERE name IS NOT NULL)
+            SELECT name FROM states WHERE name IS NOT NULL";
+        let states: Vec<StateId> = self.read(|db| db.prepare(STATES)?.query_map([], |row| row.get(0))?.collect());
+        states.iter().map(|state| self.journal(state, None)).collect()
+    }
+
+    pub fn run(&self, seq: Sequence) -> Option<Run> {
+        self.read(|db| select_runs(db, "WHERE seq = ?", [seq])).pop()
+    }
+
+    /// On every state, oldest first.
+    pub fn open_runs(&self) -> Vec<OpenRun> {
+        let mut runs = self.read(|db| select_runs(db, "INDEXED BY open_runs WHERE is_open", []));
+        runs.sort_by_key(|run| run.seq);
+        runs.into_iter().filter_map(|run| self.as_open(run)).collect()
+    }
+
+    /// For each state, the last run that reached the milestone, if it was made from this project.
+    pub fn milestones_of_project(&self, project: &str, milestone: &Milestone) -> Vec<Run> {
+        let filter = "WHERE seq IN (SELECT run FROM milestones WHERE project = ? AND kind = ?) ORDER BY seq";
+        self.read(|db| select_runs(db, filter, params![project, milestone.name()]))
+    }
+
+    /// The states whose inventories have any of these addresses, and which of them each has.
+    pub fn holders_of<'a>(&self, addresses: impl IntoIterator<Item = &'a str>) -> BTreeMap<StateId, BTreeSet<String>> {
+        self.read(|db| {
+            let mut holders: BTreeMap<StateId, BTreeSet<String>> = BTreeMap::new();
+            let mut select = db.prepare("SELECT state FROM holdings WHERE address = ?")?;
+            for address in addresses {
+                for state in select.query_map([address], |row| row.get(0))? {
+                    holders.entry(state?).or_default().insert(address.to_owned());
+                }
+            }
+            Ok(holders)
+        })
+    }
+
+    fn read<T: Default>(&self, query: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> T {
+        self.access().read(query).unwrap_or_default()
+    }
+
+    fn access(&self) -> MutexGuard<'_, Access> {
+        self.access.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

@@ -1,0 +1,289 @@
+//! The transactions. Each public method here is one.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+use rusqlite::{Connection, params};
+use serde::Serialize;
+
+use super::connection::Durability;
+use super::entry::kind;
+use super::journal::last_movement;
+use super::run::select_runs;
+use super::{
+    Changes, Effect, Elsewhere, Inventory, Journal, Lease, Ledger, LeftState, Note, Run, RunEntry, Sequence,
+    SnapshotId, StateId,
+};
+
+impl Ledger {
+    /// Records a run as under way, and gives it its sequence number. It counts as alive while the lease is held.
+    pub fn begin(&self, entry: &mut RunEntry) -> Option<Lease> {
+        // After a power cut, this row is all that says why a state is torn.
+        let durability = if entry.run.writes_state { Durability::Synced } else { Durability::Unsynced };
+        let begun = self.access().write(durability, |db| {
+            let lease = self.take_lease(&entry.run)?;
+            let seq = db.query_row("SELECT max(0, coalesce(max(seq), 0)) + 1 FROM runs", [], |row| row.get(0))?;
+            let run = Run { seq, ..entry.run.clone() };
+            insert_run(db, &run, Place::Open)?;
+            write_notes(db, &run, &entry.notes)?;
+            Ok((seq, lease))
+        });
+        let Some((seq, lease)) = begun else {
+            self.remove_lease(&entry.run);
+            return None;
+        };
+        entry.run.seq = seq;
+        Some(lease)
+    }
+
+    /// What has been learnt of a run under way.
+    pub fn update(&self, run: &Run, lease: &Lease) {
+        let written = self.access().write(Durability::Unsynced, |db| update_run(db, run));
+        if written.is_none() && run.is_clean {
+            lease.mark_clean();
+        }
+    }
+
+    /// Records a run's end. One that is not clean stays open until it is settled.
+    pub fn end(&self, entry: &RunEntry, lease: &Lease) {
+        let run = &entry.run;
+        let written = self.access().write(Durability::Unsynced, |db| {
+            update_run(db, run)?;
+            index_changes(db, run)?;
+            if run.is_clean {
+                close(db, run)?;
+            }
+            write_notes(db, run, &entry.notes)
+        });
+        if written.is_some() {
+            let settled =
+                entry.notes().filter_map(|note| if let Note::Settled(run) = note { Some(&**run) } else { None });
+            settled.chain(run.is_clean.then_some(run)).for_each(|run| self.remove_lease(run));
+            self.access().shorten_log();
+        } else if run.is_clean {
+            lease.mark_clean();
+        }
+    }
+
+    /// Writes what an earlier release stored, so that doing it twice is the same as once. False if that failed.
+    pub fn import(&self, fill: impl Fn(&Import) -> Result<()>) -> bool {
+        let is_written = self.access().write(Durability::Synced, |db| fill(&Import(db))).is_some();
+        self.access().shorten_log();
+        is_written
+    }
+}
+
+impl Journal {
+    /// Notes something outside a run's own two transactions.
+    pub fn note(&self, note: Note) {
+        let notes = [(self.state.clone(), note)];
+        let written = self.ledger.access().write(Durability::Unsynced, |db| write_notes(db, &Run::default(), &notes));
+        if let (Some(()), [(_, Note::Settled(run))]) = (written, &notes) {
+            self.ledger.remove_lease(run);
+        }
+    }
+
+    /// Notes that the present credentials lead to a state of this lineage.
+    pub fn note_lineage(&self, lineage: &str) {
+        if self.fingerprint.is_none() || !self.lineages().is_own(lineage) {
+            let fingerprint = self.fingerprint.clone().unwrap_or_default();
+            self.note(Note::LineageRead { lineage: lineage.to_owned(), fingerprint });
+        }
+    }
+
+    /// Fills in what a run did, if it was killed before it could say.
+    pub fn amend(&self, run_id: &str, changes: &Changes) {
+        let killed = self.run_by_id(run_id).filter(|run| run.changes == Changes::default() && run.changes != *changes);
+        if let Some(killed) = killed {
+            let run = Run { changes: changes.clone(), ..killed };
+            self.ledger.access().write(Durability::Unsynced, |db| update_run(db, &run).and(index_changes(db, &run)));
+        }
+    }
+
+    /// Closes the runs that ended cleanly, and whose shim was stopped before it could record that.
+    pub fn close_abandoned_runs(&self) {
+        for run in self.unclosed() {
+            if !self.ledger.is_leased(&run) && self.ledger.as_open(run.clone()).is_none() {
+                self.note(Note::Settled(Box::new(run)));
+            }
+        }
+    }
+}
+
+/// Where a run is shown.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Place {
+    Open,
+    Log,
+    /// It stands for a run of which only a milestone is known.
+    Hidden,
+}
+
+/// The transaction of an import.
+pub struct Import<'a>(&'a Connection);
+
+impl Import<'_> {
+    /// `run.seq` is the earliest number that it may get. A run that is there already stays, unless it has ended since.
+    pub fn add(&self, mut entry: RunEntry, place: Place) -> Result<()> {
+        let (db, run) = (self.0, &mut entry.run);
+        if let Some(known) = select_runs(db, "WHERE state = ? AND id = ?", params![run.state_id, run.id])?.pop() {
+            if place != Place::Log || known.finished.is_some() {
+                return Ok(());
+            }
+            run.seq = known.seq;
+            update_run(db, run)?;
+            close(db, run)?;
+        } else {
+            while db.prepare_cached("SELECT 1 FROM runs WHERE seq = ?")?.exists([run.seq])? {
+                run.seq = Sequence(run.seq.0 + 1);
+            }
+            insert_run(db, run, place)?;
+        }
+        index_changes(db, run)?;
+        write_notes(db, &entry.run, &entry.notes)
+    }
+
+    /// Unless the ledger has something of that kind already, which is then the newer.
+    pub fn note(&self, state: &StateId, note: Note) -> Result<()> {
+        let has = |kind| {
+            self.0.prepare_cached("SELECT 1 FROM sightings WHERE state = ? AND kind = ?")?.exists(params![state, kind])
+        };
+        let is_known = match &note {
+            Note::Inventory(_) => has(kind::INVENTORY)?,
+            Note::Left(_) => has(kind::LEFT_STATE)?,
+            Note::Lock(_) => has(kind::LOCK)?,
+            Note::Review(_) => has(kind::REVIEW)?,
+            Note::Wrote(write) => {
+                super::journal::last_write(self.0, state)?.is_some_and(|it| it.previous >= write.previous)
+            }
+            _ => false,
+        };
+        if is_known { Ok(()) } else { write_note(self.0, &Run::default(), state, &note) }
+    }
+
+    /// For a name that no state has any more.
+    pub fn forget(&self, state: &StateId) -> Result<()> {
+        for table in ["runs", "changes", "milestones", "sightings", "holdings", "writes", "lineages"] {
+            self.0.execute(&format!("DELETE FROM {table} WHERE state = ?"), [state])?;
+        }
+        Ok(())
+    }
+}
+
+fn execute(db: &Connection, statement: &str, values: impl rusqlite::Params) -> Result<()> {
+    db.prepare_cached(statement)?.execute(values)?;
+    Ok(())
+}
+
+fn insert_run(db: &Connection, run: &Run, place: Place) -> Result<()> {
+    let (is_open, is_in_log, detail) = (place == Place::Open, place != Place::Hidden, serde_json::to_string(run)?);
+    execute(
+        db,
+        "INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?)",
+        params![run.seq, run.state_id, run.id, is_open, is_in_log, detail],
+    )
+}
+
+/// By its ID too, since a ledger that was set aside meanwhile has given the number to another run.
+fn update_run(db: &Connection, run: &Run) -> Result<()> {
+    execute(
+        db,
+        "UPDATE runs SET detail = ? WHERE seq = ? AND id = ?",
+        params![serde_json::to_string(run)?, run.seq, run.id],
+    )
+}
+
+fn close(db: &Connection, run: &Run) -> Result<()> {
+    execute(db, "UPDATE runs SET is_open = 0 WHERE seq = ? AND id = ?", params![run.seq, run.id])
+}
+
+fn index_changes(db: &Connection, run: &Run) -> Result<()> {
+    for (address, effect) in run.changed_elsewhere.iter().flat_map(Elsewhere::all) {
+        insert_change(db, run, address, effect, false)?;
+    }
+    if run.changes.is_cut() {
+        insert_change(db, run, "", Effect::Updated, true)?;
+    }
+    run.changes.all().try_for_each(|(address, effect)| insert_change(db, run, address, effect, true))
+}
+
+fn insert_change(db: &Connection, run: &Run, address: &str, effect: Effect, is_here: bool) -> Result<()> {
+    let values = params![run.state_id, address, run.seq, is_here, effect.word()];
+    execute(db, "INSERT OR REPLACE INTO changes VALUES (?, ?, ?, ?, ?)", values)
+}
+
+fn write_notes(db: &Connection, run: &Run, notes: &[(StateId, Note)]) -> Result<()> {
+    notes.iter().try_for_each(|(state, note)| write_note(db, run, state, note))
+}
+
+fn write_note(db: &Connection, run: &Run, state: &StateId, note: &Note) -> Result<()> {
+    match note {
+        Note::Reached(milestone) => {
+            // An imported run never displaces a later one. Among runs that overlap, the last to end counts.
+            const UPSERT: &str = "INSERT INTO milestones VALUES (?1, ?2, ?3, ?4, ?5)
+                ON CONFLICT DO UPDATE SET run = ?4, project = ?5 WHERE run < ?4 OR ?4 > 0";
+            execute(db, UPSERT, params![state, milestone.name(), run.lineage, run.seq, run.project])
+        }
+        Note::Withdrawn(milestone) => {
+            execute(db, "DELETE FROM milestones WHERE state = ? AND kind = ?", params![state, milestone.name()])
+        }
+        Note::Inventory(inventory) => keep_inventory(db, state, inventory),
+        Note::MovedElsewhere(address, effect) => match last_movement(db, state, address)? {
+            Some(last) if last.has_come == (*effect == Effect::Added) => Ok(()),
+            _ => insert_change(db, run, address, *effect, false),
+        },
+        Note::Left(Some(left)) => keep_left_state(db, state, left),
+        Note::Left(None) => {
+            let lineage = if *state == run.state_id { &run.lineage } else { "" };
+            keep_sighting(db, state, kind::LEFT_STATE, lineage, &None::<LeftState>)
+        }
+        Note::Lock(Some(lock)) => keep_sighting(db, state, kind::LOCK, "", lock),
+        Note::Lock(None) => {
+            execute(db, "DELETE FROM sightings WHERE state = ? AND kind = ?", params![state, kind::LOCK])
+        }
+        Note::Review(review) => keep_sighting(db, state, kind::REVIEW, "", review),
+        Note::Wrote(write) => {
+            let ids = [&write.previous, &write.result].map(|id| id.as_ref().map(SnapshotId::as_str));
+            execute(db, "INSERT INTO writes (state, previous, result) VALUES (?, ?, ?)", params![state, ids[0], ids[1]])
+        }
+        Note::Settled(dead) => close(db, dead),
+        Note::LineageRead { lineage, fingerprint } => {
+            const UPSERT: &str = "INSERT INTO lineages VALUES (?1, ?2, ?3)
+                ON CONFLICT DO UPDATE SET fingerprint = ?3 WHERE fingerprint != ?3";
+            execute(db, UPSERT, params![state, lineage, fingerprint])
+        }
+    }
+}
+
+/// It also replaces one that was made while the lineage was unknown.
+fn keep_sighting(db: &Connection, state: &StateId, kind: &str, lineage: &str, detail: &impl Serialize) -> Result<()> {
+    execute(
+        db,
+        "DELETE FROM sightings WHERE state = ? AND kind = ? AND lineage IN ('', ?)",
+        params![state, kind, lineage],
+    )?;
+    let values = params![state, kind, lineage, serde_json::to_string(detail)?];
+    execute(db, "INSERT INTO sightings (state, kind, lineage, detail) VALUES (?, ?, ?, ?)", values)
+}
+
+fn keep_left_state(db: &Connection, state: &StateId, left: &LeftState) -> Result<()> {
+    const LATER: &str =
+        "SELECT 1 FROM sightings WHERE state = ? AND kind = ? AND lineage = ? AND detail ->> 'serial' > ?";
+    let values = params![state, kind::LEFT_STATE, left.lineage, i64::try_from(left.serial).unwrap_or(i64::MAX)];
+    // A run that was queued behind this one may have been quicker to get here.
+    let is_overtaken = db.prepare_cached(LATER)?.exists(values)?;
+    if is_overtaken { Ok(()) } else { keep_sighting(db, state, kind::LEFT_STATE, &left.lineage, left) }
+}
+
+fn keep_inventory(db: &Connection, state: &StateId, inventory: &Inventory) -> Result<()> {
+    keep_sighting(db, state, kind::INVENTORY, &inventory.lineage, inventory)?;
+    let mut select = db.prepare_cached("SELECT address FROM holdings WHERE state = ?")?;
+    let held: BTreeSet<String> = select.query_map([state], |row| row.get(0))?.collect::<Result<_, _>>()?;
+    for gone in held.iter().filter(|address| !inventory.resources.contains_key(*address)) {
+        execute(db, "DELETE FROM holdings WHERE state = ? AND address = ?", params![state, gone])?;
+    }
+    for new in inventory.resources.keys().filter(|address| !held.contains(*address)) {
+        execute(db, "INSERT INTO holdings VALUES (?, ?)", params![state, new])?;
+    }
+    Ok(())
+}
