@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use super::secrets::{PLANTED, age_key, holding, write_state};
 use super::{id, on_http};
+use crate::support::ledger::{RELEASED_STORES, released_store};
 use crate::support::parts::TF_1_15;
 use crate::support::project::APPLY;
 use crate::support::{Run, Sandbox, wait_until};
@@ -169,6 +170,30 @@ fn clear_snapshots_of_every_state_are_encrypted_by_a_run_and_keep_their_ids() {
     assert_eq!((all_ids(&sandbox), doctor(&sandbox, "copies")), (before, vec![]));
     for (id, state) in taken {
         assert_eq!(sandbox.snapshot(&id), state);
+    }
+}
+
+#[test]
+fn what_either_release_stored_is_encrypted_by_a_run_in_any_project_and_opens_as_before() {
+    for (store, dir) in RELEASED_STORES.into_iter().flat_map(|store| [(store, "."), (store, "../unrelated")]) {
+        let (sandbox, _http) = Sandbox::with_released_store(store);
+        let said = |what: &str| sandbox.read(released_store(store).join(format!("said/{what}.json")));
+        let is_clear = |file: &PathBuf| file.extension().is_some_and(|extension| extension == "zst");
+        assert_eq!(sandbox.stored_files().into_iter().filter(is_clear).count(), 4);
+        sandbox.write("../unrelated/main.tf", "");
+        let plan = if dir == "." { "plan -var-file=prod.tfvars" } else { "plan" };
+        wait_until("nothing is left in clear", || {
+            sandbox.tf(&format!("-chdir={dir} {plan}")).run().ok().never("not encrypted");
+            !sandbox.stored_files().iter().any(is_clear)
+        });
+
+        let listed: Vec<serde_json::Value> = serde_json::from_str(&said("snapshots")).unwrap();
+        assert_eq!(all_ids(&sandbox), listed.iter().map(id).collect::<Vec<_>>(), "{store}");
+        for snapshot in &listed {
+            assert_eq!(tfshim::fs::sha256_hex(sandbox.snapshot(id(snapshot)).as_bytes()), snapshot["sha256"]);
+        }
+        assert_eq!(sandbox.snapshot("previous"), said("previous"), "{store}");
+        assert!(!sandbox.stored_files().iter().any(is_clear));
     }
 }
 
