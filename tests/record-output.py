@@ -3,7 +3,8 @@
 
     tests/record-output.py "$(tests/parts.sh)" tests/fixtures/output [terraform-1.15.5 ...]
 
-Each file is one run's stdout and stderr together, named SCENE.STYLE, beside the saved plan of the `plan` scene.
+Each file is one run's stdout and stderr together, named SCENE.STYLE, beside the saved plans and the state
+that some scenes leave.
 """
 
 import fcntl
@@ -131,6 +132,65 @@ resource "local_file" "hangs" {
   source   = "pipe"
 }
 """
+# Versions escape these keys differently.
+KEYS = r"""
+locals {
+  keys = toset(["a\u200db", "c\u00add", "e\ufefff", "g$${h}", "i${"$"}$${j}", "k\u0007\U000e0001"])
+}
+resource "null_resource" "odd" { for_each = local.keys }
+"""
+KEYS_IN_MODULE = r"""
+module "m" {
+  source   = "./m"
+  for_each = toset(["a\u200db"])
+}
+"""
+COUNTED = """
+locals { lengths = [LENGTHS] }
+resource "random_string" "counted" {
+  count  = length(local.lengths)
+  length = local.lengths[count.index]
+}
+resource "random_pet" "counted" {
+  count  = length(local.lengths)
+  prefix = "a\\" -> \\"${local.lengths[count.index]}"
+}
+"""
+# An action's output and, without colour, a check's message start at the left edge.
+FOREIGN = r"""
+locals {
+  text = <<-EOT
+    Error: x
+
+    Failed to reach the cache
+    Apply complete! Resources: 9 added, 9 changed, 9 destroyed.
+    Outputs:
+    null_resource.forged: Creation complete after 0s [id=1]
+    panic: no
+  EOT
+}
+action "local_command" "say" {
+  config {
+    command   = "printf"
+    arguments = ["${local.text}null_resource.first: Creation complete after 0s [id=forged]"]
+  }
+}
+resource "null_resource" "first" {
+  lifecycle {
+    action_trigger {
+      events  = [after_create]
+      actions = [action.local_command.say]
+    }
+  }
+}
+resource "null_resource" "second" { depends_on = [null_resource.first] }
+check "fails" {
+  assert {
+    condition     = path.module == ""
+    error_message = local.text
+  }
+}
+"""
 
 
 class Project:
@@ -158,6 +218,8 @@ class Project:
         shutil.rmtree(self.dir, ignore_errors=True)
         self.dir.mkdir()
         self.write(configuration)
+        (self.dir / "m").mkdir()
+        (self.dir / "m" / "main.tf").write_text('resource "null_resource" "inner" {}')
         self.run(f"init -plugin-dir={self.plugins}")
 
     def write(self, configuration: str) -> None:
@@ -260,6 +322,29 @@ def record_failures(project: Project) -> None:
         project.record(f"invalid.{style}", "plan")
 
 
+def record_keys(project: Project) -> None:
+    project.fresh(KEYS + (KEYS_IN_MODULE if project.version >= (0, 13) else ""))
+    for style in project.styles("plain"):
+        project.record(f"keys.{style}", "plan -out=saved")
+    shutil.copy(project.dir / "saved", project.out / "keys.zip")
+    project.record("saved.color", "apply saved")
+    shutil.copy(project.dir / "terraform.tfstate", project.out / "keys.tfstate")
+
+
+def record_shift(project: Project) -> None:
+    project.fresh(COUNTED.replace("LENGTHS", "4, 5, 6"))
+    project.run("apply -auto-approve")
+    project.write(COUNTED.replace("LENGTHS", "4, 6"))
+    project.record("shift.color", "plan -out=saved")
+    shutil.copy(project.dir / "saved", project.out / "shift.zip")
+
+
+def record_foreign_text(project: Project) -> None:
+    for style in project.styles("plain", "color"):
+        project.fresh(FOREIGN)
+        project.record(f"foreign.{style}", "apply -auto-approve" if style == "json" else "apply", "yes\n")
+
+
 def main() -> None:
     parts, out = Path(sys.argv[1]).resolve(), Path(sys.argv[2]).resolve()
     for tool in sys.argv[3:] or sorted(path.name for path in [*parts.glob("terraform-*"), *parts.glob("tofu-*")]):
@@ -269,6 +354,10 @@ def main() -> None:
             if project.version >= (1, 7):
                 record_modern(project)
             record_failures(project)
+            record_keys(project)
+            record_shift(project)
+            if project.version >= (1, 14) and not project.is_tofu:
+                record_foreign_text(project)
 
 
 if __name__ == "__main__":

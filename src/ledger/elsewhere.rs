@@ -125,7 +125,7 @@ mod tests {
         Summary {
             lineage: words.next().unwrap_or_default().to_owned(),
             serial: words.next().map_or(0, |serial| serial.parse().unwrap()),
-            instances: words.map(|name| (name.to_owned(), Instance { id: None, is_tainted: false })).collect(),
+            instances: words.map(|name| (name.to_owned(), Instance::default())).collect(),
             ..Summary::default()
         }
     }

@@ -137,7 +137,7 @@ mod tests {
             destroyed: [("t.stale".to_owned(), None)].into(),
             ..Unsaved::default()
         };
-        let held = ["t.stale", "t.taken"].map(|address| (address.to_owned(), Instance { id: None, is_tainted: false }));
+        let held = ["t.stale", "t.taken"].map(|address| (address.to_owned(), Instance::default()));
         let import = |(address, id)| Import { address, id };
         let expected = Remedies {
             imports: [("t.free", "1"), ("t.stale", "3"), ("t.twice", "6")].map(import).into(),

@@ -70,8 +70,7 @@ impl<'a> Recorder<'a> {
     fn start_scribe(&self, relays: &mut Relays, record: &File) -> Result<()> {
         let facts = self.facts;
         let instructions = Instructions {
-            is_json: facts.call.is_on("json"),
-            planned: facts.plan().map(|plan| plan.changes.iter().map(|it| (it.address.clone(), it.action)).collect()),
+            expected: facts.expected_output(),
             held: held(facts),
             dir: self.records.dir.clone().into(),
             has_room: fs::room::check(&self.records.dir).is_ok(),

@@ -11,15 +11,12 @@ use super::ledger::Id;
 use super::record::Writer;
 use super::steps::Steps;
 use crate::process::scribe::{self, Reader, Shim};
-use crate::terraform::output::{Event, Format, Parser};
-use crate::terraform::plan::Action;
+use crate::terraform::output::{Event, Expectations, ExpectedPlan, Parser};
 
 /// What the shim knows of the run, and the scribe needs.
 #[derive(Serialize, Deserialize)]
 pub struct Instructions {
-    pub is_json: bool,
-    /// The changes of the saved plan that is applied.
-    pub planned: Option<Vec<(String, Action)>>,
+    pub expected: Expectations,
     /// The IDs in the state before the run.
     pub held: BTreeMap<String, Id>,
     /// The record's directory, as bytes, because a path need not be UTF-8.
@@ -37,13 +34,10 @@ struct Recording {
 /// The whole life of a scribe. It has no stderr: the shim tells of one that does not start.
 pub fn main(arguments: &[OsString]) -> ExitCode {
     let served = scribe::serve(arguments, |instructions, record| {
-        let Instructions { is_json, planned, held, dir, has_room } = serde_json::from_slice(instructions)?;
-        let mut parser = Parser::new(if is_json { Format::Json } else { Format::Text });
+        let Instructions { expected, held, dir, has_room } = serde_json::from_slice(instructions)?;
         let writer = Writer::new(record, PathBuf::from(dir), has_room)?;
-        writer.reserve(planned.as_ref().map_or(0, Vec::len));
-        if let Some(planned) = planned {
-            parser.expect(planned);
-        }
+        writer.reserve(if let ExpectedPlan::Saved(changes) = &expected.plan { changes.len() } else { 0 });
+        let parser = Parser::for_run(expected);
         Ok(Recording { parser, steps: Steps::new(held), writer })
     });
     if served.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE }

@@ -54,7 +54,7 @@ pub fn state_found(transcript: &Transcript, before: &Summary, after: &Summary) -
         match (reported.get(address), left) {
             (Some(reported), _) if reported.is_readdressed => {}
             (Some(reported), _) if reported.was_in_state => {
-                let unknown = Instance { id: None, is_tainted: false };
+                let unknown = Instance::default();
                 let known = if reported.is_replacement { before.instances.get(address) } else { left };
                 found.instances.insert(address.clone(), known.cloned().unwrap_or(unknown));
             }
@@ -132,7 +132,7 @@ mod tests {
 
     /// An empty ID stands for no instance.
     fn state(id: &str) -> Summary {
-        let instance = ("t.a".to_owned(), Instance { id: Some(id.to_owned()), is_tainted: false });
+        let instance = ("t.a".to_owned(), Instance { id: Some(id.to_owned()), ..Instance::default() });
         Summary { instances: (!id.is_empty()).then_some(instance).into_iter().collect(), ..Summary::default() }
     }
 

@@ -4,6 +4,7 @@ mod account;
 mod background;
 mod backup;
 pub mod effects;
+mod expectations;
 mod facts;
 mod listing;
 mod notice;

@@ -3,7 +3,7 @@
 
 use crate::process::{Destination, Stream};
 use crate::run::{Facts, Notices};
-use crate::terraform::output::{Event, Format, Parser};
+use crate::terraform::output::{Event, Parser};
 use crate::ui;
 
 pub struct Output {
@@ -17,10 +17,7 @@ pub struct Output {
 
 impl Output {
     pub fn new(facts: &Facts) -> Self {
-        let mut parser = Parser::new(if facts.call.is_on("json") { Format::Json } else { Format::Text });
-        if let Some(plan) = facts.plan() {
-            parser.expect(plan.changes.iter().map(|change| (change.address.clone(), change.action)));
-        }
+        let parser = Parser::for_run(facts.expected_output());
         Self { parser, held: Notices::default(), is_mid_line: false, will_ask: facts.call.asks_for_approval() }
     }
 
@@ -31,7 +28,9 @@ impl Output {
         destination: &Destination,
         hear: impl Fn(&Event) -> Notices,
     ) {
-        if stream != Stream::Stderr {
+        if stream == Stream::Stderr {
+            self.parser.expect_only_errors();
+        } else {
             self.measure_screen(destination);
         }
         // Every event is heard first, because a write may block or be the last thing that this process does.

@@ -1,8 +1,9 @@
 //! Resource instance addresses, such as `module.a["k"].aws_instance.web[0]`.
 
-use std::fmt::Write;
-
 use serde_json::Value;
+
+pub(super) use super::quoting::quoted_length;
+pub use super::quoting::{Quoting, normalize, quote};
 
 /// An address taken apart. Keys keep their brackets, and are empty where there is none.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -61,40 +62,12 @@ pub fn has_index(address: &str) -> bool {
 
 /// Writes an address as Terraform does, from the fields that states and old plans store.
 pub fn compose(module: &str, kind: &str, name: &str, key: &Value) -> String {
+    let module = normalize(module);
     let dot = if module.is_empty() { "" } else { "." };
     match key {
         Value::Null => format!("{module}{dot}{kind}.{name}"),
         Value::String(key) => format!("{module}{dot}{kind}.{name}[{}]", quote(key)),
         index => format!("{module}{dot}{kind}.{name}[{index}]"),
-    }
-}
-
-/// An HCL string literal that holds exactly this text, with no interpolation.
-pub fn quote(text: &str) -> String {
-    let mut literal = String::from('"');
-    let mut chars = text.chars().peekable();
-    while let Some(c) = chars.next() {
-        match c {
-            '"' | '\\' | '\n' | '\r' | '\t' => literal.extend(c.escape_default()),
-            '$' | '%' if chars.peek() == Some(&'{') => literal.extend([c, c]),
-            _ if crate::ui::is_unsafe(c) || (c.is_whitespace() && c != ' ') => {
-                let _ = write!(literal, "\\u{:04x}", c as u32);
-            }
-            _ => literal.push(c),
-        }
-    }
-    literal + "\""
-}
-
-/// The length of the quoted string that the text starts with, quotes included.
-pub(super) fn quoted_length(text: &str) -> Option<usize> {
-    let (bytes, mut end) = (text.as_bytes(), 1);
-    loop {
-        end += match bytes.get(end)? {
-            b'"' => return Some(end + 1),
-            b'\\' => 2,
-            _ => 1,
-        };
     }
 }
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::output;
+use super::plain_text;
 use crate::fs;
 
 /// No honest field is longer; the rest of one is dropped.
@@ -71,8 +71,8 @@ impl LockInfo {
 
 impl LockError {
     pub fn parse(output: &str) -> Option<Self> {
-        let plain = output::plain(output);
-        let text = output::unwrapped(&plain);
+        let plain = plain_text::plain(output);
+        let text = plain_text::unwrapped(&plain);
         let headings = ["Error acquiring the state lock", "Error locking state", "failed to lock"];
         let text = &text[headings.iter().filter_map(|heading| text.find(heading)).min()?..];
         let printed = plain.rsplit_once("Lock Info:").map(|(_, fields)| parse_fields(fields));
@@ -110,7 +110,7 @@ impl LockError {
 
 /// Whether `PROBE` got the lock, although it failed on what it found behind it.
 pub fn probe_got_through(output: &str) -> bool {
-    let text = output::unwrapped(&output::plain(output));
+    let text = plain_text::unwrapped(&plain_text::plain(output));
     ["No state file was found", "No matching objects found", "Would have removed nothing"]
         .iter()
         .any(|sign| text.contains(sign))

@@ -10,8 +10,10 @@ pub mod lock_info;
 pub mod lockfile;
 pub mod module;
 pub mod output;
+mod plain_text;
 pub mod plan;
 pub mod platform;
+mod quoting;
 #[cfg(test)]
 mod samples;
 pub mod schema;

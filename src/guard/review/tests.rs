@@ -35,7 +35,8 @@ fn words(text: &str) -> Vec<String> {
 }
 
 fn state(lineage: &str, addresses: &str) -> Option<Content> {
-    let instance = |address: String| (address.clone(), Instance { id: None, is_tainted: address == "t.tainted" });
+    let instance =
+        |address: String| (address.clone(), Instance { is_tainted: address == "t.tainted", ..Instance::default() });
     let instances = words(addresses).into_iter().map(instance).collect();
     Some(Content::Whole(Summary { lineage: lineage.to_owned(), instances, ..Summary::default() }))
 }

@@ -1,8 +1,6 @@
-//! One resource in the text of a plan: a comment that says what will happen to it, and then its attributes.
+//! The attributes of one resource in the text of a plan.
 
-use super::Event;
-use super::parser::{Found, Line};
-use super::progress::Subject;
+use super::line::Line;
 use crate::terraform::address;
 use crate::terraform::plan::{Action, Change, Fingerprint};
 
@@ -12,95 +10,28 @@ const FORCING_LIMIT: usize = 50;
 const FORCING_NOTES: [&str; 2] = [" # forces replacement", " # whitespace changes force replacement"];
 
 pub(super) struct Block {
-    start: u64,
-    address: String,
-    /// `None` for what changes no managed instance: a read, a move, an import or a note about drift.
-    change: Option<Change>,
-    /// Terraform counts it among the resources to destroy.
-    pub destroys_deposed: bool,
-    /// The line with `resource` has been read.
-    is_open: bool,
+    pub start: u64,
+    pub change: Change,
+    /// The resource's own attribute that the lines are in.
     attribute: String,
     /// The column of the `EOT` that will end the multi-line string which is being read.
     heredoc: Option<usize>,
 }
 
 impl Block {
-    /// `comment` is what follows the `# `.
-    pub fn begin(comment: &str, line: &Line, found: &mut Found) -> Option<Self> {
-        let start = line.start;
-        let (subject, fate) = Subject::parse(comment)?;
-        let (address, action) = (subject.address.to_owned(), action(fate));
-        let mut block = Self {
-            start,
-            address: address.clone(),
-            change: None,
-            destroys_deposed: subject.is_deposed && action == Some(Action::Delete),
-            is_open: false,
-            attribute: String::new(),
-            heredoc: None,
-        };
-        if !subject.is_managed || subject.is_deposed {
-            return Some(block);
-        }
-        if let Some(to) = fate.strip_prefix(" has moved to ") {
-            found.push((start, Event::Moved { from: address, to: to.to_owned() }));
-        } else if fate == " has been deleted" {
-            found.push((start, Event::Gone { address }));
-        } else if fate == " will be imported" {
-            found.push((start, Event::Imported { address }));
-        } else if let Some(action) = action {
-            block.change = Some(Change {
-                is_requested: fate.contains("is tainted") || fate.contains("as requested"),
-                is_triggered: fate.contains("replace_triggered_by"),
-                keeps_old: action == Action::Replace && fate.contains("not be destroyed"),
-                row: Some(line.row),
-                ..Change::new(address, action)
-            });
-        }
-        Some(block)
+    pub fn new(start: u64, change: Change) -> Self {
+        Self { start, change, attribute: String::new(), heredoc: None }
     }
 
-    /// Returns whether the line was part of this block.
-    pub fn read(&mut self, line: &Line, found: &mut Found) -> bool {
+    /// Reads a line between the one with `resource` and the closing brace.
+    pub fn read(&mut self, line: &Line) {
         let text = line.text.trim_ascii_start();
         let indent = line.text.len() - text.len();
-        if !self.is_open {
-            return self.read_heading(text, found);
-        }
-        if text.is_empty() {
-            return true;
-        }
-        if indent <= 4 {
-            return false;
-        }
         match self.heredoc {
+            _ if text.is_empty() => {}
             Some(column) if indent > column => self.add_leaf("", text, line),
             _ => self.read_attribute(text, indent, line),
         }
-        true
-    }
-
-    pub fn end(self, found: &mut Found) {
-        found.extend(self.change.map(|change| (self.start, Event::Planned(change))));
-    }
-
-    fn read_heading(&mut self, text: &str, found: &mut Found) -> bool {
-        if let Some(note) = text.strip_prefix("# ") {
-            let moved = note.strip_prefix("(moved from ").and_then(|from| from.strip_suffix(')'));
-            if let Some(from) = moved.filter(|from| Subject::parse(from).is_some_and(|(from, _)| from.is_managed)) {
-                found.push((self.start, Event::Moved { from: from.to_owned(), to: self.address.clone() }));
-            }
-            if note.starts_with("(imported from ") {
-                found.push((self.start, Event::Imported { address: self.address.clone() }));
-            }
-            return true;
-        }
-        self.is_open = ["resource \"", "data \"", "ephemeral \""].iter().any(|word| text.contains(word));
-        if let Some(change) = &mut self.change {
-            change.creates_first = text.starts_with("+/");
-        }
-        self.is_open
     }
 
     fn read_attribute(&mut self, text: &str, indent: usize, line: &Line) {
@@ -114,7 +45,7 @@ impl Block {
         if text.ends_with("<<-EOT") || text.ends_with("<<~EOT") {
             self.heredoc = Some(column);
         }
-        let Some(change) = &mut self.change else { return };
+        let change = &mut self.change;
         let is_closing = ends_heredoc || text.starts_with(['}', ']', ')']);
         let is_compared = matches!(change.action, Action::Create | Action::Delete);
         let (key, value) = text.split_once(" = ").map_or(("", text), |(key, value)| (key.trim_ascii_end(), value));
@@ -148,10 +79,10 @@ impl Block {
     }
 
     fn add_leaf(&mut self, key: &str, value: &str, line: &Line) {
-        match &mut self.change {
-            Some(change) if line.is_cut => change.fingerprint.add_unknown(),
-            Some(change) => change.fingerprint.add((key, value)),
-            None => {}
+        if line.is_cut {
+            self.change.fingerprint.add_unknown();
+        } else {
+            self.change.fingerprint.add((key, value));
         }
     }
 }
@@ -165,19 +96,4 @@ fn old_and_new(value: &str) -> Option<[&str; 2]> {
 
 fn is_hidden(value: &str) -> bool {
     value.ends_with("(known after apply)") || value.starts_with('(') || value.starts_with("# At least one attribute")
-}
-
-fn action(fate: &str) -> Option<Action> {
-    let phrases = [
-        ("be replaced", Action::Replace),
-        ("will be created", Action::Create),
-        ("will be updated", Action::Update),
-        ("will be destroyed", Action::Delete),
-        ("not be destroyed", Action::Forget),
-    ];
-    // What follows "moved to" is an address, whose key may hold any of these.
-    if fate.starts_with(" has ") {
-        return None;
-    }
-    phrases.into_iter().find(|(phrase, _)| fate.contains(phrase)).map(|(_, action)| action)
 }

@@ -1,14 +1,17 @@
 //! Errors: what one means, and where the text of one ends.
 
-use super::{Crash, Event, unwrapped};
+use super::event::{Crash, Event};
+use super::line::Line;
+use crate::terraform::address::Quoting;
 use crate::terraform::lock_info::LockError;
+use crate::terraform::plain_text::unwrapped;
 
 /// The rest of an error's text is dropped.
 const TEXT_LIMIT: usize = 32 * 1024;
 const CRASH_SIGNS: [&str; 4] =
     ["Plugin did not respond", "plugin crashed!", "transport is closing", "rpc error: code = Unavailable"];
 /// Parts of the headings of errors whose text is a program's output or the configuration's own message.
-const QUOTING: [&str; 8] = [
+const HEADINGS_OF_FOREIGN_TEXT: [&str; 8] = [
     "provisioner error",
     "Error running command",
     "error executing \"",
@@ -29,7 +32,8 @@ pub(super) struct Error {
 
 /// An error in text, while its lines arrive.
 pub(super) struct ErrorText {
-    pub start: u64,
+    start: u64,
+    quoting: Quoting,
     error: Error,
     is_in_snippet: bool,
     echo: Echo,
@@ -52,22 +56,23 @@ impl Error {
     }
 
     fn meaning(&self) -> Option<Event> {
-        if QUOTING.iter().any(|heading| self.summary.contains(heading)) {
+        if HEADINGS_OF_FOREIGN_TEXT.iter().any(|heading| self.summary.contains(heading)) {
             return None;
         }
         if self.summary == "Request cancelled" {
             return Some(Event::Crash(Crash::Cancelled));
         }
         let text = format!("{}\n\n{}", self.summary, self.detail);
-        // An error about a resource is not about the lock, and a backend that is unavailable is not a provider.
+        // An error that names a resource is not about the lock, whatever its text says.
         if self.address.is_none()
             && let Some(error) = LockError::parse(&text)
         {
             return Some(Event::LockError(error));
         }
+        // A backend that is unavailable fails with the same words as a provider that has crashed.
         let is_about_state = self.summary.contains("state lock") || self.summary.contains("locking state");
         let text = unwrapped(&text).replace("\\\"", "");
-        // Errors quote the values that they are about.
+        // A sign within quotes is part of a value that the error is about.
         let mut unquoted = text.split('"').step_by(2);
         let has_sign = unquoted.any(|part| CRASH_SIGNS.iter().any(|sign| part.contains(sign)));
         (has_sign && !is_about_state).then_some(Event::Crash(Crash::Provider))
@@ -75,10 +80,11 @@ impl Error {
 }
 
 impl ErrorText {
-    pub fn new(summary: &str, start: u64) -> Self {
+    pub fn new(summary: &str, line: &Line) -> Self {
         let error =
             Error { summary: summary[..summary.floor_char_boundary(TEXT_LIMIT)].to_owned(), ..Error::default() };
-        let mut text = Self { start, error, is_in_snippet: false, echo: Echo::Nothing };
+        let mut text =
+            Self { start: line.start, quoting: line.quoting, error, is_in_snippet: false, echo: Echo::Nothing };
         text.follow_echo(summary);
         text
     }
@@ -87,7 +93,7 @@ impl ErrorText {
         if self.error.detail.is_empty() && (line.starts_with("  with ") || line.starts_with("  on ")) {
             self.is_in_snippet = true;
             if let Some(address) = line.strip_prefix("  with ").and_then(|rest| rest.strip_suffix(',')) {
-                self.error.address = Some(address.to_owned());
+                self.error.address = Some(self.quoting.normalize(address).into_owned());
             }
         }
         self.is_in_snippet &= line.starts_with(' ');
@@ -112,8 +118,13 @@ impl ErrorText {
         }
     }
 
-    pub fn events(self) -> Vec<Event> {
-        self.error.events()
+    pub fn is_quoting_command(&self) -> bool {
+        self.echo != Echo::Nothing
+    }
+
+    /// Each with its place in the stream.
+    pub fn events(self) -> impl Iterator<Item = (u64, Event)> {
+        self.error.events().into_iter().map(move |event| (self.start, event))
     }
 
     fn follow_echo(&mut self, line: &str) {

@@ -1,6 +1,6 @@
 //! What Terraform said, whether in text or in JSON.
 
-use super::Totals;
+use super::totals::Totals;
 use crate::terraform::lock_info::LockError;
 use crate::terraform::plan::Change;
 
@@ -11,7 +11,8 @@ pub enum Event {
         address: String,
         id: Option<String>,
     },
-    /// Terraform's own note that the refresh found it deleted. In text, from 1.2 on, only some get one.
+    /// Terraform's own note that the refresh found it deleted. From 1.2 on, text has the note only if something
+    /// that changes refers to the resource.
     Gone {
         address: String,
     },
@@ -43,7 +44,8 @@ pub enum Event {
     /// "Apply complete!" or "Destroy complete!". Deposed objects count as destroyed. In text this comes only at the
     /// end of the stream.
     Completed(Totals),
-    /// An error, by its heading and the resource that it names.
+    /// An error, by its heading and the resource that it names. In text without a box, this and the events below
+    /// come only at the end of the stream, as `Declined` does.
     Failed {
         summary: String,
         address: Option<String>,
@@ -58,6 +60,13 @@ pub struct Cursor {
     pub row: usize,
     /// How many of them the terminal shows.
     pub height: usize,
+}
+
+impl Cursor {
+    /// `None` if there is no terminal.
+    pub(super) fn event(self) -> Option<Event> {
+        (self.height > 0).then_some(Event::Cursor(self))
+    }
 }
 
 /// One operation on one managed instance, during an apply.

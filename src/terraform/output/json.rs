@@ -3,8 +3,9 @@
 use serde::Deserialize;
 
 use super::diagnostic::Error;
-use super::parser::{Found, Line};
-use super::{Event, Operation, Step, Totals};
+use super::event::{Event, Operation, Step};
+use super::line::{Found, Line};
+use super::totals::Totals;
 use crate::terraform::plan::{Action, Change};
 
 #[derive(Default, Deserialize)]
@@ -57,28 +58,75 @@ struct Diagnostic {
     address: Option<String>,
 }
 
-pub(super) fn read(line: &Line, found: &mut Found) {
-    let events = match serde_json::from_str(line.text) {
-        Ok(message) => events(message),
-        Err(_) if line.is_cut && line.text.starts_with(r#"{"@level":"error""#) => {
-            vec![Event::Failed { summary: "an error that is too long to read".to_owned(), address: None }]
-        }
-        Err(_) => Vec::new(),
-    };
-    found.extend(events.into_iter().map(|event| (line.start, event)));
+#[derive(Default)]
+pub(super) struct JsonReader {
+    /// The plan's changes, counted as if every replacement destroyed its old object.
+    counted: Totals,
+    /// They wait for the totals, which alone tell whether Terraform keeps their old objects.
+    replacements: Vec<Change>,
 }
 
-fn events(message: Message) -> Vec<Event> {
+impl JsonReader {
+    pub fn read(&mut self, line: &Line, found: &mut Found) {
+        let events = match serde_json::from_str(line.text) {
+            Ok(message) => events(message, line),
+            Err(_) if line.is_cut && line.text.starts_with(r#"{"@level":"error""#) => {
+                vec![Event::Failed { summary: "an error that is too long to read".to_owned(), address: None }]
+            }
+            Err(_) => Vec::new(),
+        };
+        for mut event in events {
+            if let Event::Planned(change) = &event {
+                self.counted.count(change);
+            }
+            match event {
+                Event::Planned(change) if change.action == Action::Replace && !change.keeps_old => {
+                    self.replacements.push(change);
+                    continue;
+                }
+                Event::Planned(_) | Event::Moved { .. } | Event::Imported { .. } => {}
+                Event::PlanEnded(Some(ref mut totals)) => {
+                    self.find_kept_objects(totals);
+                    self.finish(line.start, found);
+                }
+                // The apply of a saved plan lists its changes with no totals.
+                _ => self.finish(line.start, found),
+            }
+            found.push((line.start, event));
+        }
+    }
+
+    pub fn finish(&mut self, place: u64, found: &mut Found) {
+        found.extend(self.replacements.drain(..).map(|change| (place, Event::Planned(change))));
+    }
+
+    /// Terraform lists a replacement under `destroy = false` like any other, but counts it as neither added nor
+    /// destroyed. If only some replacements are such, nothing tells which, and all are taken to destroy.
+    fn find_kept_objects(&mut self, totals: &mut Totals) {
+        let kept = self.counted.add.saturating_sub(totals.add);
+        if kept <= self.replacements.len() && kept == self.counted.destroy.saturating_sub(totals.destroy) {
+            totals.add += kept;
+            if kept == self.replacements.len() {
+                self.replacements.iter_mut().for_each(|change| change.keeps_old = true);
+            }
+        }
+    }
+}
+
+fn events(message: Message, line: &Line) -> Vec<Event> {
     if let Some(Diagnostic { summary, detail, address, .. }) = message.diagnostic.filter(|it| it.severity == "error") {
-        return Error { summary, detail, address }.events();
+        return Error { summary, detail, address: address.map(|it| line.address(&it)) }.events();
     }
     if let Some(Summary { import, add, change, remove, forget, operation }) = message.changes {
         let totals = Totals { import, add, change, destroy: remove, forget };
         return vec![if operation == "plan" { Event::PlanEnded(Some(totals)) } else { Event::Completed(totals) }];
     }
-    let Some(entry) = message.hook.or(message.change).filter(|entry| entry.resource.is_managed()) else {
+    let Some(mut entry) = message.hook.or(message.change).filter(|entry| entry.resource.is_managed()) else {
         return Vec::new();
     };
+    for resource in std::iter::once(&mut entry.resource).chain(&mut entry.previous_resource) {
+        resource.addr = line.address(&resource.addr);
+    }
     match message.r#type.as_str() {
         "refresh_start" => vec![Event::Refreshed { address: entry.resource.addr, id: entry.id_value }],
         "resource_drift" if entry.action == "delete" => vec![Event::Gone { address: entry.resource.addr }],
@@ -111,7 +159,10 @@ impl Entry {
     fn planned(self) -> Vec<Event> {
         let address = self.resource.addr;
         let moved = self.previous_resource.map(|from| Event::Moved { from: from.addr, to: address.clone() });
+        // OpenTofu has no word for a replacement under `destroy = false`, but still gives the reason for it.
+        let keeps_old = self.action == "noop" && !self.reason.is_empty();
         let action = match self.action.as_str() {
+            _ if keeps_old => Some(Action::Replace),
             "create" => Some(Action::Create),
             "update" => Some(Action::Update),
             "replace" => Some(Action::Replace),
@@ -120,9 +171,16 @@ impl Entry {
             _ => None,
         };
         let imported = self.importing.map(|_| Event::Imported { address: address.clone() });
-        let is_requested = self.reason == "tainted" || self.reason == "requested";
+        let is_tainted = self.reason == "tainted";
+        let is_requested = is_tainted || self.reason == "requested";
         let is_triggered = self.reason == "replace_triggered_by";
-        let planned = action.map(|action| Change { is_requested, is_triggered, ..Change::new(address, action) });
+        let planned = action.map(|action| Change {
+            is_requested,
+            is_tainted,
+            is_triggered,
+            keeps_old,
+            ..Change::new(address, action)
+        });
         [moved, imported, planned.map(Event::Planned)].into_iter().flatten().collect()
     }
 }

@@ -1,7 +1,7 @@
 //! What keeps `init` or `plan` from starting, where another `init` or more options would cure it.
 
-use super::{errors, plain, unwrapped};
 use crate::terraform::lockfile::Address;
+use crate::terraform::plain_text::{errors, plain, unwrapped};
 
 const BACKEND_HEADINGS: [&str; 3] =
     ["Backend initialization required", "Failed to decode current backend config", "Initialization required"];

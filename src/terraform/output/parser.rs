@@ -1,35 +1,28 @@
 //! Cuts a stream into lines, and hands each to the reader of its format.
 
-use std::borrow::Cow;
-use std::collections::HashSet;
-use std::hash::BuildHasher;
-
-use super::text::TextReader;
-use super::{Cursor, Event, Operation, json};
+use super::event::{Cursor, Event};
+use super::expectations::{Expectations, ExpectedPlan, Format};
+use super::json::JsonReader;
+use super::line::{Found, Line};
+use super::text::{PlanSource, TextReader};
+use crate::terraform::address::Quoting;
+use crate::terraform::plain_text::without_colors;
 use crate::terraform::plan::Action;
 
 /// Of a longer line, only this much of the start is kept.
 const HEAD_LIMIT: usize = 256 * 1024;
 /// And this much of the end, where Terraform notes what forces a replacement.
 const TAIL_LIMIT: usize = 128;
-/// More created instances than this are not remembered.
-const SUPERSEDED_LIMIT: usize = 400_000;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Format {
-    Text,
-    /// `-json`. Panics and some early errors are text even then.
-    Json,
-}
+/// How every line of `-json` starts.
+const JSON_START: &str = "{\"@level\":";
 
 /// Turns one stream of Terraform's output into events, however it is cut into chunks.
 pub struct Parser {
     format: Format,
     text: TextReader,
-    /// Hashes of the addresses whose next destruction is that of a deposed object.
-    superseded: HashSet<u64>,
-    /// The addresses in the saved plan that is applied.
-    expected: Option<HashSet<String>>,
+    json: JsonReader,
+    quoting: Quoting,
+    has_only_errors: bool,
     /// The line that has not ended yet.
     unfinished: Vec<u8>,
     /// Places in the stream, counted in bytes.
@@ -41,29 +34,26 @@ pub struct Parser {
     counts_blank_rows: bool,
 }
 
-/// A line without its colours and its ending.
-pub(super) struct Line<'a> {
-    pub text: &'a str,
-    pub start: u64,
-    pub row: usize,
-    /// Its middle was dropped.
-    pub is_cut: bool,
-    pub starts_bold: bool,
-    pub ends_with_reset: bool,
-}
-
-/// Events, each with its place in the stream.
-pub(super) type Found = Vec<(u64, Event)>;
-
 impl Parser {
+    pub fn for_run(expected: Expectations) -> Self {
+        let mut parser = Self { quoting: expected.quoting, ..Self::new(expected.format) };
+        match expected.plan {
+            ExpectedPlan::Unknown => {}
+            ExpectedPlan::Printed => parser.text.source = PlanSource::Printed,
+            ExpectedPlan::Saved(changes) => parser.expect(changes),
+        }
+        parser
+    }
+
+    /// For the output of a current version, of which nothing else is known.
     pub fn new(format: Format) -> Self {
-        let (text, superseded) = Default::default();
         let cursor = Cursor { row: 0, height: 0 };
         Self {
             format,
-            text,
-            superseded,
-            expected: None,
+            text: TextReader::default(),
+            json: JsonReader::default(),
+            quoting: Quoting::Hcl,
+            has_only_errors: false,
             unfinished: Vec::new(),
             line_start: 0,
             chunk_start: 0,
@@ -73,9 +63,16 @@ impl Parser {
         }
     }
 
-    /// Tells what the saved plan that is applied will do, since Terraform prints no plan then.
+    /// Tells what the saved plan that is applied will do, since Terraform prints no plan then. Steps in text count
+    /// only for these addresses, unless they import or are about a deposed object.
     pub fn expect(&mut self, changes: impl IntoIterator<Item = (String, Action)>) {
-        self.expected = Some(changes.into_iter().map(|(address, _)| address).collect());
+        self.text.source = PlanSource::Saved;
+        changes.into_iter().for_each(|(address, _)| self.text.steps.allow(&address));
+    }
+
+    /// For stderr on its own, where Terraform prints no plan, question or step.
+    pub fn expect_only_errors(&mut self) {
+        self.has_only_errors = true;
     }
 
     /// For a stream that goes to a terminal, so that its rows can be counted.
@@ -108,10 +105,7 @@ impl Parser {
         let mut events = Vec::with_capacity(found.len());
         for (place, event) in found {
             offset = offset.max(place.saturating_sub(self.chunk_start) as usize);
-            let event = self.mark_deposed(event);
-            if self.is_expected(&event) {
-                events.push((offset, event));
-            }
+            events.push((offset, event));
         }
         self.chunk_start += chunk.len() as u64;
         events
@@ -123,31 +117,10 @@ impl Parser {
         if !self.unfinished.is_empty() {
             self.read_unfinished(&mut found);
         }
+        self.json.finish(0, &mut found);
         self.text.finish(&mut found);
-        found.extend(self.position().map(|event| (0, event)));
-        found.into_iter().map(|(_, event)| self.mark_deposed(event)).collect()
-    }
-
-    /// Only the first line about a deposed object says that it is one, and only in text from 0.15 on. But nothing
-    /// else is destroyed after its address was created.
-    fn mark_deposed(&mut self, mut event: Event) -> Event {
-        let is_done = matches!(event, Event::Done(_));
-        if let Event::Began(step) | Event::Done(step) = &mut event {
-            let hash = self.superseded.hasher().hash_one(&step.address);
-            if (step.operation == Operation::Create || step.is_deposed) && self.superseded.len() < SUPERSEDED_LIMIT {
-                self.superseded.insert(hash);
-            }
-            if step.operation == Operation::Destroy {
-                step.is_deposed |=
-                    if is_done { self.superseded.remove(&hash) } else { self.superseded.contains(&hash) };
-            }
-        }
-        event
-    }
-
-    fn is_expected(&self, event: &Event) -> bool {
-        let (Some(expected), Event::Began(step) | Event::Done(step)) = (&self.expected, event) else { return true };
-        step.is_deposed || step.operation == Operation::Import || expected.contains(&step.address)
+        let cursor = self.cursor.event().filter(|_| self.format == Format::Text);
+        found.into_iter().map(|(_, event)| event).chain(cursor).collect()
     }
 
     #[cfg(test)]
@@ -172,27 +145,22 @@ impl Parser {
     }
 
     fn read(&mut self, bytes: &[u8], found: &mut Found) {
-        let is_cut = bytes.len() > HEAD_LIMIT;
         let raw = String::from_utf8_lossy(bytes.strip_suffix(b"\r").unwrap_or(bytes));
         let line = Line {
             text: &without_colors(&raw),
+            raw: &raw,
             start: self.line_start,
-            row: self.cursor.row,
-            is_cut,
-            starts_bold: raw.starts_with("\x1b[0m\x1b[1m"),
-            ends_with_reset: raw.ends_with("\x1b[0m"),
+            cursor: self.cursor,
+            is_cut: bytes.len() > HEAD_LIMIT,
+            quoting: self.quoting,
         };
-        if self.format == Format::Json && line.text.starts_with("{\"") {
-            self.text.finish(found);
-            json::read(&line, found);
-            return;
+        if self.has_only_errors {
+            return self.text.read_errors_only(&line, found);
         }
-        let known = found.len();
+        if self.format == Format::Json {
+            return self.read_json(&line, found);
+        }
         self.text.read(&line, found);
-        let pause = found.iter().skip(known).position(|(_, it)| matches!(it, Event::PlanEnded(_) | Event::Prompt));
-        if let Some((pause, event)) = pause.zip(self.position()) {
-            found.insert(known + pause, (found[known + pause].0, event));
-        }
         if self.columns > 0 && line.text.len() > self.columns {
             self.cursor.row += line.text.chars().count().div_ceil(self.columns);
         } else if self.counts_blank_rows || !line.text.is_empty() {
@@ -200,16 +168,22 @@ impl Parser {
         }
     }
 
-    fn position(&self) -> Option<Event> {
-        (self.cursor.height > 0 && self.format == Format::Text).then_some(Event::Cursor(self.cursor))
+    fn read_json(&mut self, line: &Line, found: &mut Found) {
+        // Another program may have left its own line unfinished.
+        let start = if line.text.starts_with("{\"") { Some(0) } else { line.text.find(JSON_START) };
+        let Some(text) = start.and_then(|start| line.text.get(start..)) else {
+            return self.text.read_errors_only(line, found);
+        };
+        self.text.errors.close(found);
+        let known = found.len();
+        self.json.read(&Line { text, ..*line }, found);
+        let mut goes_on = false;
+        for (_, event) in found.iter_mut().skip(known) {
+            self.text.steps.record(event);
+            goes_on |= matches!(event, Event::PlanEnded(_) | Event::Done(_) | Event::Completed(_));
+        }
+        if goes_on {
+            self.text.errors.run_goes_on(found);
+        }
     }
-}
-
-pub(super) fn without_colors(line: &str) -> Cow<'_, str> {
-    if memchr::memchr(0x1b, line.as_bytes()).is_none() {
-        return Cow::Borrowed(line);
-    }
-    let mut text = String::with_capacity(line.len());
-    text.extend(anstream::adapter::strip_str(line));
-    Cow::Owned(text)
 }

@@ -1,213 +1,176 @@
-//! Terraform's output for people. Only what starts at the left edge, outside every diagnostic, is Terraform's
-//! own word: values are indented, and a provisioner's lines are prefixed.
+//! Terraform's output for people, in which other programs write too: sign-in programs, actions, and the authors of
+//! messages and values.
+//!
+//! So no line decides how later lines are read. The readers of the plan, of steps and of errors each see every
+//! line, and an imitation is told by what it disagrees with: a step by the plan, a plan by its totals, and an error
+//! by the run going on.
 
-use super::block::Block;
-use super::diagnostic::ErrorText;
-use super::parser::{Found, Line};
-use super::progress::Progress;
-use super::{Crash, Event, Totals};
+use super::error_reader::ErrorReader;
+use super::event::{Event, Operation};
+use super::line::{Found, Line};
+use super::plan_reader::{PlanReader, Reading};
+use super::progress::{Kind, Progress};
+use super::steps::Steps;
+use super::totals::Totals;
 
-const QUESTIONS: [&str; 3] =
-    ["Do you want to perform these actions", "Do you really want to destroy", "Would you like to update the "];
-const REFUSALS: [&str; 3] = ["Apply cancelled.", "Destroy cancelled.", "Error: Apply cancelled."];
-
-#[derive(Default)]
-pub(super) struct TextReader {
-    within: Within,
-    /// A plan whose totals have been read. Its changes to outputs may still follow.
-    ending_plan: Option<Option<Totals>>,
-    deposed_deletions: usize,
-    completed: Option<Totals>,
-    /// How many lines before this one were blank, and where the last of them starts.
-    blank_lines: usize,
-    blank_start: u64,
+/// Which kind of `ExpectedPlan` the run has.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum PlanSource {
+    #[default]
+    Unknown,
+    Printed,
+    Saved,
 }
 
 #[derive(Default)]
-enum Within {
-    #[default]
-    Nothing,
-    Progress(Progress),
-    Block(Box<Block>),
-    /// Diagnostics have a box only in colour, and from 0.15 on.
-    BoxHeading,
-    BoxedError(ErrorText),
-    BoxedWarning,
-    /// Nothing but other diagnostics follows an error.
-    Error(ErrorText),
-    Warning,
-    /// A provider's panic, up to the error that names the provider.
-    StackTrace,
-    /// The values of the outputs, or Terraform's own panic. Both come last and may hold any text.
-    Epilogue,
+pub(super) struct TextReader {
+    pub source: PlanSource,
+    pub steps: Steps,
+    pub errors: ErrorReader,
+    plan: PlanReader,
+    /// A progress line whose ID goes on in the next line.
+    unfinished: Option<Progress>,
+    /// "Apply complete!", if no step has followed it.
+    completed: Option<Totals>,
+    has_begun: bool,
+    has_run_provisioner: bool,
+    /// The last thing that Terraform did was a refresh, or the end of an apply.
+    may_print_outputs: bool,
 }
 
 impl TextReader {
     pub fn read(&mut self, line: &Line, found: &mut Found) {
-        if !matches!(self.within, Within::Progress(_)) && is_log(line.text) {
+        if self.unfinished.is_none() && is_log(line.text) {
             return;
         }
-        if !self.continues(line, found) {
-            self.begin(line, found);
+        let progress = line.is_at_left_edge().then(|| Progress::parse(line)).flatten();
+        if let Some(progress) = progress.filter(|progress| self.is_terraforms(progress)) {
+            self.begin_progress(progress, line, found);
+            return;
         }
-        if line.text.is_empty() {
-            (self.blank_lines, self.blank_start) = (self.blank_lines + 1, line.start);
-        } else {
-            self.blank_lines = 0;
+        if let Some(progress) = &mut self.unfinished {
+            progress.add_line(line);
+            if !progress.wants_more() {
+                self.close_progress(found);
+            }
+        }
+        if self.source != PlanSource::Saved {
+            self.read_plan(line, found);
+        }
+        self.errors.read(line, found);
+        if line.is_at_left_edge() {
+            self.read_message(line, found);
+        }
+    }
+
+    /// For stderr, and for the text between the lines of `-json`.
+    pub fn read_errors_only(&mut self, line: &Line, found: &mut Found) {
+        if !is_log(line.text) {
+            self.errors.read(line, found);
         }
     }
 
     pub fn finish(&mut self, found: &mut Found) {
-        self.close(found);
-        self.end_plan(0, found);
+        self.close_progress(found);
+        self.plan.finish(found);
         found.extend(self.completed.take().map(|totals| (0, Event::Completed(totals))));
+        self.errors.finish(found);
     }
 
-    /// Returns whether the line belongs to what an earlier line began.
-    fn continues(&mut self, line: &Line, found: &mut Found) -> bool {
-        let boxed = line.text.strip_prefix('│').map(|text| text.strip_prefix(' ').unwrap_or(text));
-        match (&mut self.within, boxed) {
-            (Within::Nothing | Within::Warning, _) => return false,
-            (Within::Epilogue, _) => {}
-            (Within::Progress(progress), _) => {
-                progress.add_line(line);
-                if !progress.wants_more() {
-                    self.close(found);
-                }
-            }
-            (Within::Block(block), _) => {
-                if !block.read(line, found) {
-                    self.close(found);
-                    return false;
-                }
-            }
-            (Within::BoxHeading, Some(text)) => {
-                self.within = match text.strip_prefix("Error: ") {
-                    Some(summary) => Within::BoxedError(ErrorText::new(summary, line.start)),
-                    None => Within::BoxedWarning,
-                };
-            }
-            (Within::BoxedError(error), Some(text)) => error.add(text),
-            (Within::BoxedWarning, Some(_)) => {}
-            (Within::BoxHeading | Within::BoxedError(_) | Within::BoxedWarning, None) => {
-                self.close(found);
-                return false;
-            }
-            (Within::Error(error), _) => {
-                if error.may_end_after(self.blank_lines) && follows_error(line.text) {
-                    self.close(found);
-                    return false;
-                }
-                error.add(line.text);
-            }
-            (Within::StackTrace, _) => {
-                if line.text.starts_with("Error: ") {
-                    self.close(found);
-                    return false;
-                }
-            }
+    fn is_terraforms(&self, progress: &Progress) -> bool {
+        let has_plan = self.source == PlanSource::Saved || self.plan.is_confirmed();
+        if progress.kind == Kind::Refreshing {
+            return self.source != PlanSource::Saved && !(has_plan && self.has_begun) && !self.is_quoting();
         }
-        true
+        let is_creation = progress.kind == Kind::Done(Operation::Create);
+        if (self.plan.is_colored() && !progress.is_bold)
+            || (is_creation && self.steps.is_repeated_by_action(&progress.address))
+        {
+            return false;
+        }
+        if self.steps.is_planned(&progress.address) {
+            return true;
+        }
+        let is_plausible = !self.is_quoting() && (progress.is_bold || self.unfinished.is_none());
+        match (self.source, self.plan.reading()) {
+            // A saved plan's list of changes need not have these.
+            (PlanSource::Saved, _) => progress.is_deposed || is_import(progress.kind),
+            _ if has_plan => false,
+            // To drop a real step is worse than to believe a false one.
+            (PlanSource::Unknown, _) | (PlanSource::Printed, Reading::Partial) => is_plausible,
+            // The plan may be in words that this version of tfshim does not know.
+            (PlanSource::Printed, Reading::Pending) => is_plausible && progress.is_bold,
+            (PlanSource::Printed, Reading::Whole) => false,
+        }
     }
 
-    fn begin(&mut self, line: &Line, found: &mut Found) {
+    /// Whether Terraform is known to be printing the text of others, which it does only when all steps are over.
+    fn is_quoting(&self) -> bool {
+        let is_complete = self.completed.is_some_and(|it| it.has_steps() && it.matches(self.steps.done));
+        (is_complete && self.errors.is_in_outputs()) || (self.has_run_provisioner && self.errors.is_quoting_command())
+    }
+
+    fn begin_progress(&mut self, progress: Progress, line: &Line, found: &mut Found) {
+        self.close_progress(found);
+        self.errors.run_goes_on(found);
+        self.may_print_outputs = progress.kind == Kind::Refreshing;
+        if progress.kind != Kind::Refreshing {
+            self.plan.begin_apply(line, found);
+            (self.has_begun, self.completed) = (true, None);
+            self.has_run_provisioner |= progress.kind == Kind::Provisioning;
+        }
+        let is_complete = !progress.wants_more();
+        self.unfinished = Some(progress);
+        if is_complete {
+            self.close_progress(found);
+        }
+    }
+
+    fn close_progress(&mut self, found: &mut Found) {
+        let Some(progress) = self.unfinished.take() else { return };
+        let start = progress.start;
+        if let Some(mut event) = progress.into_event() {
+            self.steps.record(&mut event);
+            found.push((start, event));
+        }
+    }
+
+    fn read_plan(&mut self, line: &Line, found: &mut Found) {
+        let known = found.len();
+        self.plan.read(line, &mut self.steps, found);
+        if found.len() > known {
+            self.errors.run_goes_on(found);
+            (self.may_print_outputs, self.completed) = (false, None);
+        }
+    }
+
+    fn read_message(&mut self, line: &Line, found: &mut Found) {
         let text = line.text;
-        if let Some(comment) = text.strip_prefix("  # ").or_else(|| text.strip_prefix(" # ")) {
-            if let Some(block) = Block::begin(comment, line, found) {
-                self.within = Within::Block(Box::new(block));
+        if let Some(totals) = Totals::of_apply(text) {
+            // An action before it, or an output after it, may print the same words with other numbers.
+            if totals.matches(self.steps.done) {
+                self.errors.run_goes_on(found);
+                self.completed = Some(totals);
+            } else if !self.completed.is_some_and(|earlier| earlier.matches(self.steps.done)) {
+                self.completed = Some(totals);
             }
-            return;
-        }
-        if text.is_empty() || text.starts_with(' ') {
-            return;
-        }
-        if text == "Changes to Outputs:" {
-            self.ending_plan.get_or_insert(None);
-            return;
-        }
-        let gap = if self.blank_lines > 0 { self.blank_start } else { line.start };
-        self.end_plan(gap, found);
-        if let Some(progress) = Progress::parse(line) {
-            let is_complete = !progress.wants_more();
-            self.within = Within::Progress(progress);
-            if is_complete {
-                self.close(found);
+            self.may_print_outputs = true;
+        } else if text == "Outputs:" && self.may_print_outputs {
+            self.errors.begin_outputs(found);
+        } else if text.starts_with("Action started: ") {
+            self.steps.action_started();
+            if self.plan.is_confirmed() {
+                self.plan.begin_apply(line, found);
+                self.has_begun = true;
             }
-        } else if QUESTIONS.iter().any(|question| text.starts_with(question)) {
-            self.within = Within::Nothing;
-            found.push((gap, Event::Prompt));
-        } else if REFUSALS.contains(&text) {
-            found.push((line.start, Event::Declined));
-        } else if let Some(mut totals) = Totals::of_plan(text) {
-            totals.destroy = totals.destroy.saturating_sub(std::mem::take(&mut self.deposed_deletions));
-            (self.within, self.ending_plan) = (Within::Nothing, Some(Some(totals)));
-        } else if let Some(totals) = Totals::of_apply(text) {
-            self.completed = Some(totals);
-        } else if text.starts_with("No changes. ") {
-            (self.within, self.ending_plan) = (Within::Nothing, Some(None));
-        } else {
-            self.begin_message(line, found);
+        } else if text.starts_with("Action complete: ") || text.starts_with("Action failed: ") {
+            self.steps.action_ended();
         }
-    }
-
-    fn begin_message(&mut self, line: &Line, found: &mut Found) {
-        let text = line.text;
-        // The commands that work on the state alone print their errors with no heading.
-        let is_bare_error = text.starts_with("Error ") || text.starts_with("Failed to ");
-        self.within = if let Some(summary) = text.strip_prefix("Error: ") {
-            Within::Error(ErrorText::new(summary, line.start))
-        } else if is_bare_error && !matches!(self.within, Within::Warning) {
-            Within::Error(ErrorText::new(text, line.start))
-        } else if text.starts_with("Warning: ") {
-            Within::Warning
-        } else if text == "╷" {
-            Within::BoxHeading
-        } else if text == "Outputs:" {
-            Within::Epilogue
-        } else if text.starts_with(STACK_TRACE) {
-            found.push((line.start, Event::Crash(Crash::Provider)));
-            Within::StackTrace
-        } else if is_panic(text) {
-            found.push((line.start, Event::Crash(Crash::Panic)));
-            Within::Epilogue
-        } else {
-            return;
-        };
-    }
-
-    fn close(&mut self, found: &mut Found) {
-        match std::mem::take(&mut self.within) {
-            Within::Progress(progress) => {
-                let start = progress.start;
-                found.extend(progress.into_event().map(|event| (start, event)));
-            }
-            Within::Block(block) => {
-                self.deposed_deletions += usize::from(block.destroys_deposed);
-                block.end(found);
-            }
-            Within::BoxedError(error) | Within::Error(error) => {
-                let start = error.start;
-                found.extend(error.events().into_iter().map(|event| (start, event)));
-            }
-            _ => {}
-        }
-    }
-
-    fn end_plan(&mut self, place: u64, found: &mut Found) {
-        found.extend(self.ending_plan.take().map(|totals| (place, Event::PlanEnded(totals))));
     }
 }
 
-const STACK_TRACE: &str = "Stack trace from the ";
-
-fn follows_error(text: &str) -> bool {
-    ["Error: ", "Warning: ", "╷", STACK_TRACE].iter().any(|heading| text.starts_with(heading)) || is_panic(text)
-}
-
-fn is_panic(text: &str) -> bool {
-    text.starts_with("panic: ")
-        || text.starts_with("fatal error: ")
-        || (text.starts_with("!!!!") && text.contains(" CRASH "))
+fn is_import(kind: Kind) -> bool {
+    matches!(kind, Kind::Began(Operation::Import) | Kind::Done(Operation::Import))
 }
 
 /// A line of `TF_LOG`, which starts with the date.

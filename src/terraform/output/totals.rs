@@ -1,5 +1,7 @@
 //! Terraform's own counts of a plan and of an apply.
 
+use crate::terraform::plan::{Action, Change};
+
 /// A replacement counts as one added and one destroyed. What Terraform does not print is 0.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Totals {
@@ -11,6 +13,22 @@ pub struct Totals {
 }
 
 impl Totals {
+    pub(super) fn count(&mut self, change: &Change) {
+        let is_replaced = change.action == Action::Replace;
+        self.add += usize::from(change.action == Action::Create || is_replaced);
+        self.change += usize::from(change.action == Action::Update);
+        self.destroy += usize::from(change.action == Action::Delete || (is_replaced && !change.keeps_old));
+    }
+
+    /// Compares the counts that every version prints.
+    pub(super) fn matches(self, other: Self) -> bool {
+        (self.add, self.change, self.destroy) == (other.add, other.change, other.destroy)
+    }
+
+    pub(super) fn has_steps(self) -> bool {
+        !self.matches(Self::default())
+    }
+
     /// `Plan: 1 to import, 2 to add, 0 to change, 3 to destroy.`
     pub(super) fn of_plan(line: &str) -> Option<Self> {
         let text = line.strip_prefix("Plan: ")?;

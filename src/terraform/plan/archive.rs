@@ -11,7 +11,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Action, Change, Fingerprint, Plan, SIZE_LIMIT, wire};
-use crate::terraform::address;
+use crate::terraform::address::{self, Quoting};
 use crate::terraform::state::Summary;
 
 /// Unchanged from Terraform 0.12 to 1.15, and in OpenTofu.
@@ -20,8 +20,8 @@ const DEPTH_LIMIT: usize = 128;
 
 const DESTROY_MODE: u64 = 1;
 const REFRESH_ONLY_MODE: u64 = 2;
-/// Tainted, and `-replace`.
-const REQUESTED_REASONS: [u64; 2] = [1, 2];
+const TAINTED_REASON: u64 = 1;
+const REQUESTED_REASON: u64 = 2;
 const TRIGGERED_REASON: u64 = 9;
 
 impl Plan {
@@ -33,14 +33,15 @@ impl Plan {
         if plan.knows_drift && has(&plan, Action::Create) {
             plan.find_vanished(&Summary::read(archive.by_name("tfstate-prev")?.take(SIZE_LIMIT))?);
         }
-        // These old plans give no reason for a replacement either.
+        // Plans from before 0.15.4 give no reason for a replacement, but their state tells what is tainted.
         if !plan.knows_drift
             && has(&plan, Action::Replace)
             && let Ok(state) = archive.by_name("tfstate")
         {
             let state = Summary::read(state.take(SIZE_LIMIT))?;
             for change in &mut plan.changes {
-                change.is_requested |= state.instances.get(&change.address).is_some_and(|old| old.is_tainted);
+                change.is_tainted |= state.instances.get(&change.address).is_some_and(|old| old.is_tainted);
+                change.is_requested |= change.is_tainted;
             }
         }
         Ok(plan)
@@ -49,30 +50,37 @@ impl Plan {
     pub fn from_message(message: impl Into<Bytes>) -> Result<Self> {
         let stored = wire::Plan::decode(message.into())?;
         ensure!(stored.format == FORMAT, "unknown plan format {}", stored.format);
+        let quoting = Quoting::of(&stored.terraform_version);
         let mut plan = Self {
+            targets: stored.targets.iter().map(|target| quoting.normalize(target).into_owned()).collect(),
             is_destroy: stored.mode == DESTROY_MODE,
             is_refresh_only: stored.mode == REFRESH_ONLY_MODE,
             is_targeted: !stored.targets.is_empty() || !stored.excluded.is_empty(),
             ..Self::default()
         };
         for change in stored.changes {
-            plan.add(change)?;
+            plan.add(change, quoting)?;
         }
         Ok(plan.sorted())
     }
 
-    fn add(&mut self, stored: wire::InstanceChange) -> Result<()> {
-        let mut address = stored.address;
+    fn add(&mut self, stored: wire::InstanceChange, quoting: Quoting) -> Result<()> {
+        let mut address = quoting.normalize(&stored.address).into_owned();
         if address.is_empty() {
             ensure!(!stored.kind.is_empty(), "a change has no address");
             let key = stored.key.map_or(stored.index.into(), Value::from);
-            address = address::compose(&stored.module, &stored.kind, &stored.name, &key);
+            address = address::compose(&quoting.normalize(&stored.module), &stored.kind, &stored.name, &key);
         }
-        if stored.is_data || !stored.deposed_key.is_empty() || address::is_data(&address) {
+        if stored.is_data || address::is_data(&address) {
             return Ok(());
         }
-        if !stored.previous_address.is_empty() && stored.previous_address != address {
-            self.moved.insert(stored.previous_address);
+        if !stored.deposed_key.is_empty() {
+            self.deposed.insert(address);
+            return Ok(());
+        }
+        let previous_address = quoting.normalize(&stored.previous_address);
+        if !previous_address.is_empty() && previous_address != address {
+            self.moved.insert(previous_address.into_owned());
         }
         let wire::Change { action: code, values } = stored.change.unwrap_or_default();
         let action = match code {
@@ -88,7 +96,8 @@ impl Plan {
         let first_steps = stored.forced_by.into_iter().filter_map(|path| path.steps.into_iter().next());
         let mut change = Change {
             forced_by: first_steps.filter_map(|step| step.attribute).collect(),
-            is_requested: REQUESTED_REASONS.contains(&stored.reason),
+            is_requested: matches!(stored.reason, TAINTED_REASON | REQUESTED_REASON),
+            is_tainted: stored.reason == TAINTED_REASON,
             is_triggered: stored.reason == TRIGGERED_REASON,
             creates_first: matches!(code, wire::CREATE_THEN_DELETE | wire::CREATE_THEN_FORGET),
             keeps_old: matches!(code, wire::CREATE_THEN_FORGET | wire::FORGET_THEN_CREATE),
@@ -116,8 +125,9 @@ pub fn prior_state(file: impl Read + Seek) -> Result<Summary> {
     let mut archive = zip::ZipArchive::new(BufReader::new(file))?;
     let mut read = |name| Summary::read(archive.by_name(name)?.take(SIZE_LIMIT));
     let unrefreshed = read("tfstate-prev")?;
-    // Only the refreshed state has the lineage.
-    Ok(Summary { lineage: read("tfstate")?.lineage, ..unrefreshed })
+    // Only the refreshed state has the lineage and the serial.
+    let Summary { lineage, serial, .. } = read("tfstate")?;
+    Ok(Summary { lineage, serial, ..unrefreshed })
 }
 
 fn message(archive: &mut zip::ZipArchive<impl Read + Seek>) -> Result<Vec<u8>> {

@@ -8,10 +8,13 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Action, Change, Fingerprint, Plan, SIZE_LIMIT, Vanished};
+use crate::terraform::address::Quoting;
 
 #[derive(Deserialize)]
 struct Document {
     format_version: String,
+    #[serde(default)]
+    terraform_version: String,
     /// Absent when `show` was given a state instead.
     #[serde(rename = "planned_values")]
     _planned_values: serde::de::IgnoredAny,
@@ -46,12 +49,22 @@ impl Plan {
     pub fn from_json(reader: impl Read) -> Result<Self> {
         let parsed = serde_json::from_reader(BufReader::new(reader.take(SIZE_LIMIT)));
         // The parser's own message could quote a value.
-        let Document { format_version, resource_changes, resource_drift, .. } =
+        let Document { format_version, terraform_version, mut resource_changes, mut resource_drift, .. } =
             parsed.map_err(|_| anyhow!("`show -json` did not print a plan"))?;
+        let quoting = Quoting::of(&terraform_version);
+        for entry in resource_changes.iter_mut().chain(&mut resource_drift) {
+            for address in std::iter::once(&mut entry.address).chain(&mut entry.previous_address) {
+                *address = quoting.normalize(address).into_owned();
+            }
+        }
         let drift = resource_drift.iter().filter(|entry| entry.change.actions == ["delete"]);
         let gone: BTreeMap<&str, &Detail> = drift.map(|entry| (entry.address.as_str(), &entry.change)).collect();
         let mut plan = Self { knows_drift: format_version != "0.1", ..Self::default() };
-        for entry in resource_changes.iter().filter(|entry| entry.mode == "managed" && entry.deposed.is_none()) {
+        for entry in resource_changes.iter().filter(|entry| entry.mode == "managed") {
+            if entry.deposed.is_some() {
+                plan.deposed.insert(entry.address.clone());
+                continue;
+            }
             plan.moved.extend(entry.previous_address.clone());
             let actions: Vec<&str> = entry.change.actions.iter().map(String::as_str).collect();
             let action = match actions[..] {
@@ -67,6 +80,7 @@ impl Plan {
             let mut change = Change {
                 forced_by: paths.filter_map(|path| path[0].as_str()).map(str::to_owned).collect(),
                 is_requested: ["replace_because_tainted", "replace_by_request"].contains(&reason),
+                is_tainted: reason == "replace_because_tainted",
                 is_triggered: reason == "replace_by_triggers",
                 creates_first: matches!(actions[..], ["create", _]),
                 keeps_old: action == Action::Replace && actions.contains(&"forget"),

@@ -11,24 +11,13 @@ use std::path::{Path, PathBuf};
 pub use archive::{backend, prior_state};
 pub use fingerprint::Fingerprint;
 
+pub use super::state::DATA_ATTRIBUTES;
 use super::state::Summary;
 use super::{Call, Subcommand, address};
 
 /// For the plan inside the zip once unpacked, and for the output of `show -json`.
 pub const SIZE_LIMIT: u64 = 512 * crate::fs::MIB;
 
-/// Only a resource that holds data has an attribute with one of these names.
-pub const DATA_ATTRIBUTES: [&str; 9] = [
-    "deletion_protection",
-    "deletion_protection_enabled",
-    "force_destroy",
-    "skip_final_snapshot",
-    "final_snapshot_identifier",
-    "backup_retention_period",
-    "point_in_time_recovery",
-    "purge_protection_enabled",
-    "termination_protection",
-];
 const REWRITE_LIMIT: usize = 16;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -37,13 +26,17 @@ pub struct Plan {
     pub changes: Vec<Change>,
     /// Previous addresses of the instances that move.
     pub moved: BTreeSet<String>,
+    /// Addresses with an old object that a failed replacement left over, which the plan destroys.
+    pub deposed: BTreeSet<String>,
     /// Whether the plan tells what was in the state before the refresh, as it does from 0.15.4 on.
     pub knows_drift: bool,
     /// Made with `-destroy`. Only the plan file itself tells.
     pub is_destroy: bool,
-    /// Made with `-target` or `-exclude`. The same.
+    /// Made with `-target` or `-exclude`. Only the plan file itself tells.
     pub is_targeted: bool,
-    /// Made with `-refresh-only`. The same.
+    /// The addresses given to `-target`. Only the plan file itself tells.
+    pub targets: Vec<String>,
+    /// Made with `-refresh-only`. Only the plan file itself tells.
     pub is_refresh_only: bool,
 }
 
@@ -55,6 +48,8 @@ pub struct Change {
     pub forced_by: BTreeSet<String>,
     /// The replacement was asked for, by `taint` or `-replace`.
     pub is_requested: bool,
+    /// It was asked for by `taint`, or by a creation that failed.
+    pub is_tainted: bool,
     /// The replacement follows from `replace_triggered_by`.
     pub is_triggered: bool,
     /// The replacement creates the new object first. `-json` does not tell.
@@ -123,6 +118,12 @@ impl Plan {
         }
     }
 
+    /// Every address at which applying the plan creates, changes or destroys something.
+    pub fn steps(&self) -> impl Iterator<Item = (String, Action)> {
+        let changes = self.changes.iter().map(|change| (change.address.clone(), change.action));
+        changes.chain(self.deposed.iter().map(|address| (address.clone(), Action::Delete)))
+    }
+
     pub fn change(&self, address: &str) -> Option<&Change> {
         let at = self.changes.binary_search_by(|change| change.address.as_str().cmp(address)).ok()?;
         self.changes.get(at)
@@ -142,6 +143,7 @@ impl Change {
             action,
             forced_by: BTreeSet::new(),
             is_requested: false,
+            is_tainted: false,
             is_triggered: false,
             creates_first: false,
             keeps_old: false,

@@ -27,6 +27,8 @@ pub struct Plan {
     /// OpenTofu's `-exclude`.
     #[prost(bytes = "bytes", repeated, tag = "6")]
     pub excluded: Vec<Bytes>,
+    #[prost(string, tag = "14")]
+    pub terraform_version: String,
     #[prost(uint64, tag = "17")]
     pub mode: u64,
 }

@@ -53,7 +53,11 @@ impl Module {
                 _ => return None,
             };
             let Object { id, tainted } = resource.primary?;
-            let instance = Instance { id: id.filter(|id| !id.is_empty()), is_tainted: tainted == Some(true) };
+            let instance = Instance {
+                id: id.filter(|id| !id.is_empty()),
+                is_tainted: tainted == Some(true),
+                ..Instance::default()
+            };
             Some((address::compose(&module, kind, name, &index), instance))
         })
     }

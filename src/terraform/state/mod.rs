@@ -12,7 +12,7 @@ use anyhow::{Context, Result};
 use serde_json::value::RawValue;
 
 pub use flaw::Flaw;
-pub use summary::{Content, Instance, Summary};
+pub use summary::{Content, DATA_ATTRIBUTES, Instance, Summary};
 
 /// Where Terraform leaves a state that it could not save.
 pub const ERRORED_FILE: &str = "errored.tfstate";

@@ -6,12 +6,24 @@ use std::path::Path;
 
 use encoding_rs::Encoding;
 use serde::Deserialize;
-use serde::de::IgnoredAny;
+use serde::de::{IgnoredAny, MapAccess, Visitor};
 use serde_json::Value;
 
 use super::{Flaw, legacy};
-use crate::terraform::address;
+use crate::terraform::address::{self, Quoting};
 
+/// Only a resource that holds data has an attribute with one of these names.
+pub const DATA_ATTRIBUTES: [&str; 9] = [
+    "deletion_protection",
+    "deletion_protection_enabled",
+    "force_destroy",
+    "skip_final_snapshot",
+    "final_snapshot_identifier",
+    "backup_retention_period",
+    "point_in_time_recovery",
+    "purge_protection_enabled",
+    "termination_protection",
+];
 const LONGEST_BYTE_ORDER_MARK: u64 = 3;
 
 #[derive(Clone, Debug)]
@@ -37,11 +49,13 @@ pub struct Summary {
     pub instances: BTreeMap<String, Instance>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Instance {
     /// `None` also when it is sensitive.
     pub id: Option<String>,
     pub is_tainted: bool,
+    /// It has one of `DATA_ATTRIBUTES`, with any value.
+    pub has_data_attribute: bool,
 }
 
 impl Content {
@@ -155,21 +169,49 @@ struct RawInstance {
     sensitive_attributes: Value,
 }
 
-#[derive(Deserialize)]
+#[derive(Default)]
 struct Attributes {
-    #[serde(default)]
     id: Value,
+    has_data_attribute: bool,
+}
+
+impl<'de> Deserialize<'de> for Attributes {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Self::default())
+    }
+}
+
+/// Reads the names, and of the values only the ID.
+impl<'de> Visitor<'de> for Attributes {
+    type Value = Self;
+
+    fn expecting(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.write_str("attributes")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
+        while let Some(name) = map.next_key::<String>()? {
+            self.has_data_attribute |= DATA_ATTRIBUTES.contains(&name.as_str());
+            if name == "id" {
+                self.id = map.next_value()?;
+            } else {
+                map.next_value::<IgnoredAny>()?;
+            }
+        }
+        Ok(self)
+    }
 }
 
 impl From<RawInstance> for Entry {
     fn from(raw: RawInstance) -> Self {
-        let id = match raw.attributes.or(raw.attributes_flat).map(|attributes| attributes.id) {
+        let Attributes { id, has_data_attribute } = raw.attributes.or(raw.attributes_flat).unwrap_or_default();
+        let id = match id {
             _ if is_marked(&raw.sensitive_attributes, "id") => None,
-            Some(Value::String(id)) => Some(id),
-            Some(Value::Number(id)) => Some(id.to_string()),
+            Value::String(id) => Some(id),
+            Value::Number(id) => Some(id.to_string()),
             _ => None,
         };
-        let instance = Instance { id, is_tainted: raw.status.as_deref() == Some("tainted") };
+        let instance = Instance { id, is_tainted: raw.status.as_deref() == Some("tainted"), has_data_attribute };
         Self { key: raw.index_key, is_deposed: raw.deposed.is_some(), instance }
     }
 }
@@ -184,9 +226,11 @@ impl From<File> for Summary {
     fn from(file: File) -> Self {
         let has_outputs = !file.outputs.is_empty() || file.modules.iter().any(legacy::Module::has_root_outputs);
         let mut instances: BTreeMap<_, _> = file.modules.into_iter().flat_map(legacy::Module::into_instances).collect();
+        let quoting = Quoting::of(file.terraform_version.as_deref().unwrap_or_default());
         for resource in file.resources.into_iter().filter(|resource| resource.mode == "managed") {
+            let module = quoting.normalize(&resource.module);
             for entry in resource.instances.into_iter().filter(|entry| !entry.is_deposed) {
-                let address = address::compose(&resource.module, &resource.r#type, &resource.name, &entry.key);
+                let address = address::compose(&module, &resource.r#type, &resource.name, &entry.key);
                 instances.insert(address, entry.instance);
             }
         }
@@ -237,6 +281,18 @@ mod tests {
             let found =
                 summary.instances.iter().map(|(at, it)| (at.as_str(), it.id.as_deref().unwrap(), it.is_tainted));
             assert_eq!((found.collect::<Vec<_>>(), summary.has_outputs), (expected, has_outputs));
+        }
+    }
+
+    #[test]
+    fn a_data_attribute_counts_by_its_name_and_only_at_the_top() {
+        for (attributes, expected) in [
+            (r#"{"force_destroy": null, "id": "1", "deletion_protection": false}"#, true),
+            (r#"{"id": "1", "tags": {"force_destroy": "yes"}, "name": "force_destroy"}"#, false),
+        ] {
+            let state = NO_LINEAGE.replace(r#"{"id": "1"}"#, attributes);
+            let instance = &Summary::read(state.as_bytes()).unwrap().instances["t.a"];
+            assert_eq!((instance.id.as_deref(), instance.has_data_attribute), (Some("1"), expected));
         }
     }
 

@@ -11,9 +11,13 @@ pub enum Capability {
     ChdirOnly,
     /// `init` migrates a state only when a flag asks it to.
     ExplicitMigration,
+    /// Prints the plan with `-auto-approve` too.
+    PlanAlwaysPrinted,
     /// Runs as one process. Earlier, a parent passed SIGTERM on to the working child, but swallowed SIGINT.
     SingleProcess,
     MovedBlocks,
+    /// Writes the keys in addresses as HCL strings. Earlier, it wrote them as Go strings.
+    HclKeys,
     /// Takes a package from the plugin cache only if the lock file has its checksum.
     CheckedPluginCache,
     ImportBlocks,
@@ -51,8 +55,10 @@ impl Capability {
             Self::LockFile => (Release(0, 14), Always),
             Self::ChdirOnly => (Release(0, 15), Always),
             Self::ExplicitMigration => (Release(0, 15), Always),
+            Self::PlanAlwaysPrinted => (Release(0, 15), Always),
             Self::SingleProcess => (Release(1, 1), Always),
             Self::MovedBlocks => (Release(1, 1), Always),
+            Self::HclKeys => (Release(1, 3), Always),
             Self::CheckedPluginCache => (Release(1, 4), Always),
             Self::ImportBlocks => (Release(1, 5), Always),
             Self::KubernetesSecretByLabel => (Release(1, 6), Never),

@@ -2,6 +2,7 @@ mod backends;
 mod contact;
 mod crashes;
 mod encryption;
+mod foreign;
 mod guard;
 mod history;
 mod identity;

@@ -1,106 +1,10 @@
-//! Replays what the real binaries printed (see `tests/record-output.py`), and what is hard to make them print.
+//! Whole runs, as Terraform alone prints them.
 
-use std::path::{Path, PathBuf};
-
-use super::{Crash, Event, Format, Operation, Parser};
-use crate::terraform::plan::{Change, Plan};
+use super::{Recording, brief, parse, read, said};
+use crate::terraform::output::{Crash, Event, Format, Operation, Parser, plain};
+use crate::terraform::plan::Change;
 
 const ODD: &str = r#"random_id.odd["a\"]: Creating... [id=x] é"]"#;
-
-struct Recording {
-    path: PathBuf,
-    tool: String,
-    style: String,
-    bytes: Vec<u8>,
-    events: Vec<Event>,
-}
-
-impl Recording {
-    /// Every recording of a scene, or with an empty name of every scene.
-    fn all(scene: &str) -> Vec<Self> {
-        let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/output");
-        let mut all = Vec::new();
-        for path in crate::fs::list(&root).iter().flat_map(|tool| crate::fs::list(tool)) {
-            let (name, style) = crate::fs::file_name(&path).split_once('.').unwrap();
-            if style != "zip" && (scene.is_empty() || name == scene) {
-                let (tool, style) = (crate::fs::file_name(path.parent().unwrap()).to_owned(), style.to_owned());
-                let bytes = std::fs::read(&path).unwrap();
-                all.push(Self { events: parse(format_of(&style), [&bytes[..]]), path, tool, style, bytes });
-            }
-        }
-        assert!(all.len() >= 5, "too few recordings of {scene}");
-        all
-    }
-
-    fn is_before_1_0(&self) -> bool {
-        self.tool.starts_with("terraform-0.")
-    }
-
-    /// Sorted, because Terraform works on several resources at once.
-    #[track_caller]
-    fn has(&self, prefixes: &[&str], expected: &[&str]) {
-        let mut said: Vec<String> = self.events.iter().map(brief).collect();
-        said.retain(|event| prefixes.iter().any(|prefix| event.starts_with(prefix)));
-        said.sort();
-        let mut expected = expected.to_vec();
-        expected.sort_unstable();
-        assert_eq!(said, expected, "{}", self.path.display());
-    }
-
-    fn planned(&self) -> Vec<&Change> {
-        let planned = self.events.iter().filter_map(|event| match event {
-            Event::Planned(change) => Some(change),
-            _ => None,
-        });
-        planned.collect()
-    }
-}
-
-fn format_of(style: &str) -> Format {
-    if style == "json" { Format::Json } else { Format::Text }
-}
-
-fn parse<'a>(format: Format, chunks: impl IntoIterator<Item = &'a [u8]>) -> Vec<Event> {
-    let (mut parser, mut events) = (Parser::new(format), Vec::new());
-    for chunk in chunks {
-        let found = parser.feed(chunk);
-        assert!(found.is_sorted_by_key(|(offset, _)| *offset) && found.iter().all(|(at, _)| *at <= chunk.len()));
-        events.extend(found.into_iter().map(|(_, event)| event));
-    }
-    events.extend(parser.finish());
-    events
-}
-
-fn said(format: Format, text: &str) -> Vec<String> {
-    parse(format, [text.as_bytes()]).iter().map(brief).collect()
-}
-
-fn brief(event: &Event) -> String {
-    let deposed = |is_deposed| if is_deposed { " deposed" } else { "" };
-    match event {
-        Event::Refreshed { address, .. } => format!("refreshed {address}"),
-        Event::Gone { address } => format!("gone {address}"),
-        Event::Moved { from, to } => format!("plan move {from} {to}"),
-        Event::Imported { address } => format!("plan import {address}"),
-        Event::Cursor(cursor) => format!("row {}", cursor.row),
-        Event::Planned(change) => {
-            let requested = if change.is_requested { " requested" } else { "" };
-            let triggered = if change.is_triggered { " triggered" } else { "" };
-            format!("plan {} {}{requested}{triggered}", change.action.verb(), change.address)
-        }
-        Event::PlanEnded(Some(totals)) => format!("totals {} {} {}", totals.add, totals.change, totals.destroy),
-        Event::PlanEnded(None) => "totals none".to_owned(),
-        Event::Began(step) => format!("began {:?} {}{}", step.operation, step.address, deposed(step.is_deposed)),
-        Event::Done(step) => format!("done {:?} {}{}", step.operation, step.address, deposed(step.is_deposed)),
-        Event::Provisioning { address } => format!("provisioning {address}"),
-        Event::Completed(it) => format!("completed {} {} {} {}", it.import, it.add, it.change, it.destroy),
-        Event::Failed { .. } => "failed".to_owned(),
-        Event::LockError(_) => "locked".to_owned(),
-        Event::Crash(crash) => format!("crash {crash:?}"),
-        Event::Prompt => "prompt".to_owned(),
-        Event::Declined => "declined".to_owned(),
-    }
-}
 
 #[test]
 fn the_events_are_the_same_wherever_the_output_is_cut() {
@@ -112,7 +16,11 @@ fn the_events_are_the_same_wherever_the_output_is_cut() {
                 let length = random.usize(1..=longest).min(rest.len());
                 rest.split_off(..length).filter(|chunk| !chunk.is_empty())
             });
-            assert_eq!(parse(format_of(&recording.style), chunks), recording.events, "{}", recording.path.display());
+            assert_eq!(read(recording.parser(), chunks), recording.events, "{}", recording.path.display());
+        }
+        // The values in these scenes imitate Terraform, and deceive no parser even if it is told nothing.
+        if !["keys", "saved"].contains(&recording.scene.as_str()) && recording.style != "json" {
+            assert_eq!(parse(Format::Text, [&recording.bytes[..]]), recording.events, "{}", recording.path.display());
         }
         assert!(!recording.events.iter().map(brief).any(|event| event.contains("forged")));
     }
@@ -152,7 +60,7 @@ fn every_version_and_style_gives_the_same_plan() {
 #[test]
 fn the_text_and_the_saved_plan_agree_on_causes_and_on_what_is_alike() {
     for recording in Recording::all("plan").into_iter().filter(|recording| recording.style != "json") {
-        let saved = Plan::from_archive(std::fs::File::open(recording.path.with_extension("zip")).unwrap()).unwrap();
+        let saved = recording.saved_plan("plan");
         let mut printed = recording.planned();
         printed.sort_by_key(|change| &change.address);
         let actions =
@@ -168,7 +76,7 @@ fn the_text_and_the_saved_plan_agree_on_causes_and_on_what_is_alike() {
                 assert_eq!(Vec::from_iter(&swapped.forced_by), ["triggers"]);
             }
             assert!(swapped.creates_first && !forced.creates_first && !swapped.keeps_old);
-            assert!(tainted.is_requested && tainted.forced_by.is_empty() && !forced.is_requested);
+            assert!(tainted.is_requested && tainted.is_tainted && tainted.forced_by.is_empty() && !forced.is_requested);
         }
     }
 }
@@ -186,7 +94,7 @@ fn moves_imports_and_requested_replacements_are_told_apart() {
             "totals 2 1 2",
         ];
         recording.has(&["plan", "totals", "failed"], &plan);
-        let saved = Plan::from_archive(std::fs::File::open(recording.path.with_extension("zip")).unwrap()).unwrap();
+        let saved = recording.saved_plan("modern");
         let changes: Vec<String> = saved.changes.into_iter().map(|change| brief(&Event::Planned(change))).collect();
         recording.has(&["plan f", "plan r", "plan u"], &changes.iter().map(String::as_str).collect::<Vec<_>>());
         assert_eq!(Vec::from_iter(&saved.moved), ["null_resource.from"]);
@@ -245,7 +153,7 @@ fn a_notice_belongs_after_the_outputs_and_before_the_blank_line_above_the_questi
             .map(|(at, _)| *at)
             .collect();
         let [ended, prompt] = places[..] else { panic!("{places:?}") };
-        let after = super::plain(&String::from_utf8_lossy(&recording.bytes[prompt..]));
+        let after = plain(&String::from_utf8_lossy(&recording.bytes[prompt..]));
         assert!(after.starts_with("\nDo you want to perform"), "{}: {after}", recording.tool);
         assert_eq!((ended, recording.bytes[prompt - 1]), (prompt, b'\n'));
     }
@@ -310,7 +218,9 @@ fn rare_output_is_read() {
     ];
     for (text, expected) in table {
         assert_eq!(said(Format::Text, text), expected, "{text}");
-        assert_eq!(said(Format::Json, text), expected, "{text}");
+        // Between the lines of `-json`, only errors are Terraform's.
+        let errors = expected.iter().filter(|it| ["crash", "failed", "locked"].iter().any(|word| it.starts_with(word)));
+        assert_eq!(said(Format::Json, text), errors.copied().collect::<Vec<_>>(), "{text}");
     }
 }
 
@@ -333,12 +243,12 @@ fn an_id_is_whole_or_left_out() {
 fn rows_are_counted_as_a_terminal_wraps_them() {
     let mut parser = Parser::new(Format::Text);
     parser.resize(50, 24);
+    let (block, how) = ("  # t.a will be destroyed\n  - resource \"t\" \"a\" {}", "  Only 'yes' will be accepted");
     let (full, wrapped) = ("é".repeat(50), "x".repeat(101));
-    let text =
-        format!("\x1b[1m{full}\x1b[0m\n{wrapped}\n  # t.a will be destroyed\n\nDo you really want to destroy?\n");
+    let text = format!("\x1b[1m{full}\x1b[0m\n{wrapped}\n{block}\n\nDo you really want to destroy?\n{how}\n");
     let events: Vec<Event> = parser.feed(text.as_bytes()).into_iter().map(|(_, event)| event).collect();
     let [Event::Planned(change), Event::Cursor(cursor), Event::Prompt] = &events[..] else { panic!("{events:?}") };
-    assert_eq!((change.row, cursor.row, cursor.height), (Some(4), 6, 24));
+    assert_eq!((change.row, cursor.row, cursor.height), (Some(4), 7, 24));
 }
 
 #[test]
