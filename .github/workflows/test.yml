@@ -19,7 +19,7 @@ jobs:
           persist-credentials: false
       # The toolchain that the code is kept clean for; a newer clippy has more lints.
       - run: rustup toolchain install 1.95.0 --profile default && rustup default 1.95.0
-      - run: .ci/run lints macos
+      - run: .ci/run lints macos intel_mac
 
   packages:
     runs-on: ubuntu-24.04
