@@ -10,7 +10,7 @@ Usage: install.sh [--from URL] [--prefix DIR] [--no-modify-path] [--uninstall]
   --from URL         download a release: the directory that holds SHA256SUMS, or one archive in it
   --prefix DIR       put the binary in DIR/bin (default: ~/.local)
   --no-modify-path   leave the shells' start-up files alone
-  --uninstall        remove what was installed; state backups are kept
+  --uninstall        remove what was installed, as DIR/bin/tfshim-uninstall does; state backups are kept
 EOF
 }
 
@@ -19,8 +19,12 @@ die() {
   exit 1
 }
 
+here=$(CDPATH='' cd -- "$(dirname -- "$0")" && pwd)
 prefix=${HOME:-}/.local
 action=install
+# A copy of this script is installed under that name, as a script that came through a pipe is gone afterwards.
+uninstaller=bin/tfshim-uninstall
+case /$0 in */"${uninstaller#bin/}") prefix=${here%/*} action=uninstall ;; esac
 path_option=
 url=
 while [ $# -gt 0 ]; do
@@ -50,7 +54,6 @@ case $prefix in
   \~/*) prefix=$HOME/${prefix#??} ;;
   *) prefix=$PWD/$prefix ;;
 esac
-here=$(CDPATH='' cd -- "$(dirname -- "$0")" && pwd)
 binary=$prefix/bin/tfshim
 link=$prefix/bin/terraform
 # One line per file written: its checksum, its size and its path under the prefix.
@@ -180,6 +183,10 @@ install() {
   built=$here/bin/tfshim
   [ -x "$built" ] || build
   place "$built" bin/tfshim 755
+  # An older release's script would not know the name.
+  if grep -qsF "$uninstaller" "$here/install.sh" && ! is_taken "$uninstaller"; then
+    place "$here/install.sh" "$uninstaller" 755
+  fi
   if [ -d "$here/share" ]; then
     while IFS= read -r file; do
       [ -z "$file" ] || is_taken "$file" || place "$here/$file" "$file" 644
@@ -190,6 +197,7 @@ EOF
   # Where DIR/bin is on PATH already, this makes `terraform` work without a new shell.
   [ -e "$link" ] || [ -L "$link" ] || ln -s tfshim "$link"
   printf 'Installed %s\n' "$binary"
+  ! is_ours "$uninstaller" || printf 'To remove it again, run %s\n' "$prefix/$uninstaller"
   "$binary" setup ${path_option:+"$path_option"}
 }
 

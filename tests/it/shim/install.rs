@@ -99,6 +99,7 @@ fn publish(sandbox: &Sandbox, program: &str) {
     let top = archive.strip_suffix(".tar.gz").unwrap();
     sandbox.script(format!("../{top}/bin/tfshim"), program);
     sandbox.write(format!("../{top}/share/man/man1/tfshim.1"), "manual");
+    sandbox.write(format!("../{top}/install.sh"), include_str!("../../../install.sh"));
     sandbox.command("tar").args(["-C", "..", "-czf", &format!("../site/{archive}"), top]).run().ok();
     let line = |target| {
         let name = format!("tfshim-9.0.0-{target}.tar.gz");
@@ -124,6 +125,16 @@ fn downloader() -> (Sandbox, Server) {
         Err(_) => http::reply(request, 404, "no such file"),
     });
     (sandbox, server)
+}
+
+#[test]
+fn an_install_through_a_pipe_leaves_a_way_to_uninstall() {
+    let (sandbox, server) = downloader();
+    let piped = format!("sh -s -- --from {} --prefix 'my prefix' <../archive/install.sh", server.url());
+    let said = sandbox.bash(&piped).run().ok().stdout;
+    let uninstaller = said.lines().find_map(|line| line.strip_prefix("To remove it again, run ")).unwrap();
+    sandbox.command(uninstaller).run().ok().prints("Removed");
+    assert_eq!(sandbox.bash("find 'my prefix' ! -type d").run().ok().stdout, "");
 }
 
 /// Every file and link in HOME and TMPDIR, with the files' checksums.
