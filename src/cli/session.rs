@@ -136,6 +136,18 @@ impl Session {
     fn refuse_among_units(&self) -> Result<()> {
         let units = terragrunt::units_near(&self.ctx.dir);
         if units.is_empty() {
+            if let Some(stack) = terragrunt::ungenerated_stack_near(&self.ctx.dir) {
+                let place = if self.ctx.user_stands_in(&stack) {
+                    String::new()
+                } else {
+                    format!(" --working-dir {}", ui::quote(&stack))
+                };
+                bail!(
+                    "the units of the Terragrunt stack in {} are not generated, so their states are not known\n\
+                     generate them with: terragrunt stack run{place} init",
+                    ui::path(&stack)
+                );
+            }
             return Ok(());
         }
         let mut commands: Vec<String> = units.iter().take(UNITS_SHOWN).map(|unit| self.repeated_in(unit)).collect();

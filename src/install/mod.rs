@@ -93,6 +93,13 @@ pub fn install(
     Ok(true)
 }
 
+/// Fails with `NotOffered` if the mirror lacks the release, and otherwise if it cannot be installed here.
+pub fn ensure_offered(ctx: &Context, mirror: &Mirror, version: &Version) -> Result<()> {
+    let sums = fs::decode(&unverified_checksums(ctx, mirror, &checksums_url(mirror, version))?);
+    let platform = platform::for_release(&ctx.env, mirror.flavor, version)?;
+    find_archive(&sums, mirror.flavor, version, &platform).map(drop)
+}
+
 fn lock(target: &Target, version: &Version, tell: &dyn Fn(Step)) -> Result<fs::Lock> {
     if target.is_shared {
         fs_err::create_dir_all(target.root)?;
@@ -102,16 +109,24 @@ fn lock(target: &Target, version: &Version, tell: &dyn Fn(Step)) -> Result<fs::L
 
 /// The release's SHA256SUMS, once its signature has been checked.
 fn checksums(ctx: &Context, mirror: &Mirror, version: &Version, tell: &dyn Fn(Step)) -> Result<String> {
-    let url = mirror.file(version, &format!("{}_{version}_SHA256SUMS", mirror.flavor.command()));
+    let url = checksums_url(mirror, version);
     tell(Step::Checksums(&url));
-    let sums = mirror.client.get(&url, SMALL_FILE_LIMIT)?.map_err(|absent| {
-        let fix = ctx.tfshim(&format!("list-remote{}", mirror.flavor.flag()));
-        NotOffered(format!("{absent}; see what the mirror has with: {fix}"))
-    })?;
+    let sums = unverified_checksums(ctx, mirror, &url)?;
     if ctx.config.install.verify == Verify::Signature {
         check_signature(ctx, mirror, &url, &sums, tell)?;
     }
     Ok(fs::decode(&sums))
+}
+
+fn checksums_url(mirror: &Mirror, version: &Version) -> String {
+    mirror.file(version, &format!("{}_{version}_SHA256SUMS", mirror.flavor.command()))
+}
+
+fn unverified_checksums(ctx: &Context, mirror: &Mirror, url: &str) -> Result<Vec<u8>> {
+    Ok(mirror.client.get(url, SMALL_FILE_LIMIT)?.map_err(|absent| {
+        let fix = ctx.tfshim(&format!("list-remote{}", mirror.flavor.flag()));
+        NotOffered(format!("{absent}; see what the mirror has with: {fix}"))
+    })?)
 }
 
 fn check_signature(ctx: &Context, mirror: &Mirror, sums_url: &str, sums: &[u8], tell: &dyn Fn(Step)) -> Result<()> {

@@ -18,10 +18,14 @@ pub fn file_in(dir: &Path) -> Option<PathBuf> {
     ["terragrunt.hcl.json", "terragrunt.hcl"].iter().map(|name| dir.join(name)).find(|path| path.is_file())
 }
 
-/// A literal `terraform_version_constraint` that applies to a directory, and the file that holds it.
+/// The file that units include by convention, in this directory.
+pub fn root_in(dir: &Path) -> Option<PathBuf> {
+    Some(dir.join("root.hcl")).filter(|path| path.is_file())
+}
+
+/// A literal `terraform_version_constraint` in the directory's own configuration, and the file that holds it.
 pub fn version_constraint(dir: &Path) -> Option<(String, PathBuf)> {
-    // `run --all` also asks for the version where it was started, which is often beside `root.hcl`.
-    let own = file_in(dir).or_else(|| Some(dir.join("root.hcl")).filter(|path| path.is_file()))?;
+    let own = file_in(dir).or_else(|| root_in(dir))?;
     // A computed value still overrides those of the files that it includes.
     let (constraint, file) = merged(own, dir).into_iter().find_map(|it| Some((it.constraint?, it.path)))?;
     Some((constraint?, file))

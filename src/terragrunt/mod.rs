@@ -19,11 +19,12 @@ use std::path::{Path, PathBuf};
 use base64::Engine;
 use sha1::{Digest, Sha1};
 
-pub use config::{names_a_source, version_constraint};
+pub use config::names_a_source;
 
 use crate::env::Env;
 use crate::fs;
 use crate::paths::Paths;
+use crate::process::identity::Process;
 use crate::terraform::{Flavor, module};
 
 const CACHE_DIR: &str = ".terragrunt-cache";
@@ -31,6 +32,7 @@ const CACHE_DIR: &str = ".terragrunt-cache";
 const SOURCE_MARKER: &str = ".terragrunt-source-version";
 /// In the directory where Terraform runs.
 const MODULE_MARKER: &str = ".terragrunt-module-manifest";
+const STACK_FILE: &str = "terragrunt.stack.hcl";
 /// How many directories `units_near` looks at.
 const NEAR_LIMIT: usize = 2000;
 
@@ -94,7 +96,7 @@ pub fn is_unit(dir: &Path) -> bool {
 
 /// For a directory that holds no module itself: the units below it, nearest first, or else the one around it.
 pub fn units_near(dir: &Path) -> Vec<PathBuf> {
-    if is_working_copy(dir) || config::names_a_source(dir) || !module::config_files(dir, Flavor::Tofu).is_empty() {
+    if has_a_module(dir) {
         return Vec::new();
     }
     let mut units: Vec<PathBuf> =
@@ -104,6 +106,35 @@ pub fn units_near(dir: &Path) -> Vec<PathBuf> {
     }
     units.sort_by_cached_key(|unit| (unit.components().count(), unit.clone()));
     units
+}
+
+/// For a directory that holds no module itself: the nearest stack at or below it whose units are not generated.
+pub fn ungenerated_stack_near(dir: &Path) -> Option<PathBuf> {
+    let is_ungenerated = |it: &PathBuf| it.join(STACK_FILE).is_file() && units_near(it).is_empty();
+    (!has_a_module(dir)).then(|| search::dirs_under(dir.to_owned()).take(NEAR_LIMIT).find(is_ungenerated))?
+}
+
+fn has_a_module(dir: &Path) -> bool {
+    is_working_copy(dir) || config::names_a_source(dir) || !module::config_files(dir, Flavor::Tofu).is_empty()
+}
+
+/// A literal `terraform_version_constraint` that applies to a directory, and the file that holds it.
+pub fn version_constraint(dir: &Path) -> Option<(String, PathBuf)> {
+    if let Some(own) = config::version_constraint(dir) {
+        return Some(own);
+    }
+    // `run --all` asks for the version once, where it was started, and holds every unit's constraint against that.
+    if config::file_in(dir).is_some() || has_a_module(dir) {
+        return None;
+    }
+    let root = dir.ancestors().find(|it| config::root_in(it).is_some());
+    let is_terragrunt = |caller: Process| caller.name.starts_with("terragrunt");
+    // Searching below every directory in which someone types `terraform version` would be slow.
+    if root.is_none() && !Process::callers().take(2).any(is_terragrunt) {
+        return None;
+    }
+    let units = units_near(dir);
+    units.iter().map(PathBuf::as_path).chain(root.filter(|_| units.is_empty())).find_map(config::version_constraint)
 }
 
 pub fn site(dir: &Path, paths: &Paths) -> Site {
@@ -175,7 +206,8 @@ fn unit_around(slot: &Path) -> Option<PathBuf> {
     owner_of_the_cache(slot).filter(|unit| hash(unit) == fs::file_name(slot)).map(Path::to_owned)
 }
 
-/// A unit that was reached through a link, or has been moved, has another hash. Its file was copied, though.
+/// A unit that was reached through a link, or has been moved, has another hash. It is then recognised by its
+/// `terragrunt.hcl`, which Terragrunt has copied.
 fn unit_with_the_same_config(slot: &Path, copy: &Path) -> Option<PathBuf> {
     let content = |dir: &Path| fs::read(&config::file_in(dir)?, config::SIZE_LIMIT).ok()?;
     let unit = owner_of_the_cache(slot)?;

@@ -19,12 +19,12 @@ struct Owner {
 }
 
 pub fn unit_of(paths: &Paths, slot: &Path) -> Option<PathBuf> {
-    read(&file(paths, slot)).map(|record| record.unit).filter(|unit| unit.is_dir())
+    read(&file(paths, slot)).map(|owner| owner.unit).filter(|unit| unit.is_dir())
 }
 
 pub fn slots_of(paths: &Paths, unit: &Path) -> Vec<PathBuf> {
     let records = fs::list(&dir(paths)).into_iter().filter_map(|file| read(&file));
-    records.filter(|record| record.unit == unit).map(|record| record.slot).collect()
+    records.filter(|owner| owner.unit == unit).map(|owner| owner.slot).collect()
 }
 
 pub fn write(paths: &Paths, slot: &Path, unit: &Path) {
@@ -32,7 +32,7 @@ pub fn write(paths: &Paths, slot: &Path, unit: &Path) {
         return;
     }
     for file in fs::list(&dir(paths)) {
-        if fs::is_idle(&file, LIFETIME) && read(&file).is_none_or(|record| !record.slot.exists()) {
+        if fs::is_idle(&file, LIFETIME) && read(&file).is_none_or(|owner| !owner.slot.exists()) {
             let _ = fs::remove(&file);
         }
     }

@@ -26,6 +26,11 @@ pub fn release(resolver: &Resolver, want: &Want, on_step: &dyn Fn(&Version, Step
     exactly(resolver, &best_release(resolver, want)?, on_step)
 }
 
+/// See `install::ensure_offered`.
+pub fn ensure_offered(resolver: &Resolver, version: &Version) -> Result<()> {
+    install::ensure_offered(resolver.ctx, &mirror(resolver)?, version)
+}
+
 /// Newest first.
 pub fn releases(resolver: &Resolver) -> Result<Vec<Version>> {
     mirror(resolver)?.releases()

@@ -109,9 +109,27 @@ impl<'a> Resolver<'a> {
 
     /// The variable or pin file in force.
     pub fn pin(&self) -> Result<Option<Pin>> {
-        pin::in_force(self.ctx, self.flavor)?
-            .map(|request| request.understood(|text| self.store.spec(text)))
-            .transpose()
+        let Some(request) = pin::in_force(self.ctx, self.flavor)? else { return Ok(None) };
+        let pin = request.understood(|text| self.store.spec(text))?;
+        Ok(Some(self.agreeing_with_other_managers(&pin).unwrap_or(pin)))
+    }
+
+    /// A range in `.terraform-version` leaves a choice. If another manager's pin lies within it, that suits both.
+    fn agreeing_with_other_managers(&self, pin: &Pin) -> Option<Pin> {
+        let Spec::Range(range, text) = &pin.spec else { return None };
+        if text == "latest" || !pin.source.is_tfenvs_file(self.flavor) {
+            return None;
+        }
+        let other = pin::of_other_managers(self.ctx, self.flavor)?.understood(Spec::parse).ok()?;
+        match &other.spec {
+            Spec::Exact(version) => range.allows(version).then_some(other),
+            Spec::Range(theirs, their_text) if their_text != "latest" => {
+                let both = range.clone().and(theirs);
+                both.floor()?;
+                Some(Pin { spec: Spec::Range(both, format!("{text}, {their_text}")), ..other })
+            }
+            _ => None,
+        }
     }
 
     /// A version on the command line.

@@ -4,8 +4,9 @@ use anyhow::{Context, Result};
 use serde_json::json;
 
 use crate::cli::Session;
+use crate::install::NotOffered;
 use crate::project::modules;
-use crate::run::Notices;
+use crate::run::{Notice, Notices};
 use crate::terraform::Version;
 use crate::ui;
 use crate::version::{Choice, Want, fetch, pin};
@@ -56,6 +57,17 @@ pub fn pin(session: &Session, argument: Option<&str>) -> Result<()> {
         _ => None,
     };
     let version = listed.map_or_else(|| fetch::version_of(&resolver, &choice), Ok)?;
+    if let Choice::Missing(want @ Want::Exact(_)) = &choice
+        && resolver.same_on_path(want).is_none()
+    {
+        match fetch::ensure_offered(&resolver, &version) {
+            Err(error) if error.is::<NotOffered>() => {
+                return Err(error.context(format!("{} {version} was not pinned", flavor.product())));
+            }
+            Err(error) => Notice::failed(&format!("{version} may not be installable here"), &error).print(),
+            Ok(()) => {}
+        }
+    }
     let file = ctx.project_dir().join(pin::file_name(flavor));
     pin::write(&file, flavor, &version)?;
     ui::note(format_args!("pinned {} {version} in {}", flavor.product(), ui::path(&file)));

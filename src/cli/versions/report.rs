@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use crate::cli::Session;
 use crate::run::{Notice, Notices};
+use crate::version::select::Explanation;
 use crate::version::{Choice, Reason, Source, Spec, fetch, select};
 use crate::{fs, ui};
 
@@ -39,7 +40,12 @@ pub fn list(session: &Session) -> Result<()> {
     if session.json {
         return ui::print_json(&report);
     }
-    if rows.is_empty() {
+    let explained = select::explain(&session.ctx, session.flavor, &drop).ok();
+    if let Some(Explanation { path: Some(path), summary, .. }) =
+        explained.filter(|it| matches!(it.resolution.choice, Choice::Other(_)))
+    {
+        ui::note(format_args!("here {} runs, which tfshim did not install: {summary}", ui::path(&path)));
+    } else if rows.is_empty() {
         let flavor = session.flavor;
         ui::note(format_args!(
             "no {} is installed; get one with: {}{}",
@@ -86,7 +92,9 @@ pub fn which(session: &Session) -> Result<()> {
     if !session.json {
         match &explanation.path {
             Some(path) => ui::print(ui::path(path)),
-            None if session.ctx.config.install.auto => ui::print("not installed yet: the first run installs it"),
+            None if session.ctx.config.install.auto => {
+                ui::print("not installed yet: the first run installs it, if the mirror has it")
+            }
             None => ui::print(format_args!("not installed: run {}{}", session.ctx.tfshim("install"), flavor.flag())),
         }
         ui::print(&explanation.summary);

@@ -99,15 +99,15 @@ fn installed_dirs(ctx: &Context) -> BTreeMap<String, PathBuf> {
     #[derive(Deserialize)]
     #[serde(rename_all = "PascalCase")]
     struct Manifest {
-        modules: Vec<Record>,
+        modules: Vec<InstalledModule>,
     }
     #[derive(Deserialize)]
     #[serde(rename_all = "PascalCase")]
-    struct Record {
+    struct InstalledModule {
         key: String,
         dir: PathBuf,
     }
     let manifest =
         fs::read_json::<Manifest>(&datadir::path(ctx).join(datadir::MODULES).join("modules.json")).ok().flatten();
-    manifest.into_iter().flat_map(|manifest| manifest.modules).map(|record| (record.key, record.dir)).collect()
+    manifest.into_iter().flat_map(|manifest| manifest.modules).map(|module| (module.key, module.dir)).collect()
 }

@@ -12,11 +12,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, anyhow, bail};
 use toml::de::DeTable;
 
-pub use search::{defaults, from_variables, in_force, nearest_file};
+pub use search::{defaults, from_variables, in_force, nearest_file, of_other_managers};
 
 use super::spec::{FORMS, Spec};
 use crate::terraform::Flavor;
-use crate::{fs, ui};
+use crate::{config, fs, ui};
 
 const SIZE_LIMIT: u64 = fs::MIB;
 
@@ -42,6 +42,10 @@ pub enum Source {
 }
 
 impl Source {
+    pub fn is_tfenvs_file(&self, flavor: Flavor) -> bool {
+        matches!(self, Self::File(path) if path.ends_with(file_name(flavor)))
+    }
+
     pub fn is_tfswitchs_file(&self) -> bool {
         matches!(self, Self::File(path) if tfswitch::FILES.contains(&fs::file_name(path)))
     }
@@ -66,7 +70,10 @@ impl Request {
     }
 
     pub fn understood(self, parse: impl FnOnce(&str) -> Option<Spec>) -> Result<Pin> {
-        let spec = parse(&self.text).ok_or_else(|| malformed(&self.source))?;
+        let spec = parse(&self.text).ok_or_else(|| match self.text.chars().find_map(fs::Stray::of) {
+            Some(stray) => anyhow!("{} does not name one version: it holds {}; {}", self.source, stray.name, stray.fix),
+            None => malformed(&self.source),
+        })?;
         Ok(Pin { spec, text: self.text, source: self.source })
     }
 }
@@ -144,8 +151,9 @@ fn parse_toml<'a>(text: &'a str, path: &Path) -> Result<DeTable<'a>> {
     match DeTable::parse(text) {
         Ok(document) => Ok(document.into_inner()),
         Err(error) => {
-            let line = text.bytes().take(error.span().map_or(0, |span| span.start)).filter(|b| *b == b'\n').count() + 1;
-            bail!("{}: line {line}: {}; fix the TOML there", ui::path(path), error.message())
+            let (offset, cause) = config::syntax::explain(text, &error);
+            let line = text.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1;
+            bail!("{}: line {line}: {cause}", ui::path(path))
         }
     }
 }

@@ -59,6 +59,14 @@ pub fn nearest_file(ctx: &Context, flavor: Flavor) -> Option<Found> {
     below_home.chain(project_dirs(ctx)).find_map(in_dir).or_else(|| tfenvs(home.as_ref()?))
 }
 
+/// What a teammate who uses another manager is given here, if that can be read.
+pub fn of_other_managers(ctx: &Context, flavor: Flavor) -> Option<Request> {
+    let (search, home) = (Search::new(ctx, flavor), ctx.env.home().map(|home| fs::resolve(&home)));
+    let mut dirs = project_dirs(ctx).into_iter().filter(|dir| Some(*dir) != home.as_deref());
+    let in_files = || dirs.find_map(|dir| search.other_managers_in(dir).next())?.1.ok();
+    tool_versions::from_variables(&ctx.env, flavor).or_else(in_files)
+}
+
 /// What other managers' files for the whole account say. These are defaults, not pins.
 pub fn defaults(ctx: &Context, flavor: Flavor) -> Vec<Result<Request>> {
     let search = Search::new(ctx, flavor);

@@ -140,3 +140,25 @@ fn a_release_of_tfenv_s_is_uninstalled_only_by_its_full_name() {
     sandbox.tfshim("uninstall latest").run().exits(1).says("tfshim uninstall 1.5.7");
     assert_eq!(column(&sandbox, "uninstall 1.5.7", "version"), json!(["1.5.7"]));
 }
+
+#[test]
+fn pin_refuses_a_version_that_the_mirror_lacks() {
+    let (mut sandbox, _mirror) = offering(&["1.9.8"]);
+    sandbox.tfshim("pin 1.9.8").run().ok().never("warning");
+    sandbox.tfshim("pin 1.9.88").run().exits(1).says("was not pinned").says("tfshim list-remote");
+    assert_eq!(sandbox.read(".terraform-version"), "1.9.8\n");
+
+    // The sandbox's proxy keeps the vendor's site out of reach.
+    sandbox.unset("TFSHIM_INSTALL_TERRAFORM_MIRROR");
+    sandbox.tfshim("pin 1.9.88").run().ok().says("may not be installable");
+    place(&sandbox, &store(&sandbox), "terraform", "1.9.88");
+    sandbox.tfshim("pin 1.9.88").run().ok().never("warning");
+}
+
+#[test]
+fn list_names_the_binary_on_path_that_runs() {
+    let sandbox = Sandbox::empty();
+    sandbox.tfshim("list").run().ok().says("no Terraform is installed");
+    sandbox.script("../real/terraform", &mirror::stand_in("terraform", "1.9.8"));
+    sandbox.tfshim("list").run().ok().says("real/terraform runs").says("1.9.8").never("no Terraform is installed");
+}

@@ -254,3 +254,36 @@ fn any_name_in_tfenvs_store_is_a_version() {
     sandbox.write(".terraform-version", "../planted");
     sandbox.tf("version").run().exits(1).says("does not name one version");
 }
+
+#[test]
+fn a_range_gives_way_to_another_managers_pin_within_it() {
+    let sandbox = having(&["1.5.7", "1.9.5", "1.9.8", "1.15.5"]);
+    for (range, file, text, expected) in [
+        (">=1.5.7", "sub/.mise.toml", "[tools]\nterraform = \"1.9.5\"", "1.9.5"),
+        (">=1.5.7", "sub/mise.toml", "[tools]\nterraform = \"1.9\"", "1.9.8"),
+        ("1.9", ".tool-versions", "terraform 1.9.5", "1.9.5"),
+        ("1.9", "sub/.tfswitchrc", "1.5.7", "1.9.8"),
+        ("1.9", "sub/.tool-versions", "terraform 1.5", "1.9.8"),
+        ("1.9", "sub/mise.toml", "terraform = [", "1.9.8"),
+        ("latest", "sub/.tool-versions", "terraform 1.9.5", "1.15.5"),
+    ] {
+        sandbox.write("sub/.terraform-version", range);
+        let file = sandbox.write(file, text);
+        assert_eq!(version_from(&mut sandbox.tf("-chdir=sub version")), expected, "{range} {text}");
+        std::fs::remove_file(file).unwrap();
+    }
+}
+
+#[test]
+fn a_pasted_character_in_a_pin_is_named() {
+    let sandbox = having(&["1.9.8"]);
+    for (file, text, cause) in [
+        ("mise.toml", "[tools]\nterraform\u{a0}= \"1.9.8\"", "line 2: column 10 holds a non-breaking space"),
+        (".tfswitch.toml", "version\u{a0}= \"1.9.8\"", "line 1: column 8 holds a non-breaking space"),
+        (".terraform-version", "1.9.8\u{200b}", "holds an invisible character"),
+    ] {
+        let path = sandbox.write(file, text);
+        sandbox.tf("version").run().exits(1).says(file).says(cause);
+        std::fs::remove_file(path).unwrap();
+    }
+}
