@@ -4,7 +4,7 @@ use anyhow::{Context as _, Result};
 use jiff::{SignedDuration, Timestamp};
 
 use crate::context::Context;
-use crate::driver::{Binary, Capability, Workdir, resolve_backend};
+use crate::driver::{BackendAccess, Binary, Capability, resolve_backend};
 use crate::project::{Backend, StateRef, datadir, local_workspaces};
 use crate::run::Notices;
 use crate::terraform::{Call, module};
@@ -54,7 +54,7 @@ pub fn states_at_risk(ctx: &Context, binary: &Binary, init: &Call, notices: &mut
         Some(source) if source.is_hosted() => Vec::new(),
         // A backend without workspaces cannot list them.
         Some(source) if !source.is_local() => {
-            Workdir::attempt(ctx, binary, source, Workdir::workspaces)?.unwrap_or_default()
+            BackendAccess::attempt(ctx, binary, source, BackendAccess::workspaces)?.unwrap_or_default()
         }
         _ => local(),
     };

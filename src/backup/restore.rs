@@ -12,7 +12,7 @@ use serde::de::IgnoredAny;
 
 use super::capture::Capture;
 use super::{History, Phase, Snapshot, StateBackup, lineage};
-use crate::driver::{self, Scratch, Workdir, helper_limit};
+use crate::driver::{self, BackendAccess, Scratch, helper_limit};
 use crate::process::helper;
 use crate::project::{Backend, Place};
 use crate::run::{Backup, Notice, Notices, Reading, SnapshotId};
@@ -222,8 +222,8 @@ impl<'a> Restore<'a> {
         let file = scratch.path().join("restored.tfstate");
         fs::write_private(&file, &self.wanted)?;
         let mut reason = None;
-        let pushed = Workdir::attempt(ctx, binary, backend, |workdir| {
-            let mut command = workdir.command(&state.workspace, &["state", "push", "-no-color"]);
+        let pushed = BackendAccess::attempt(ctx, binary, backend, |access| {
+            let mut command = access.command(&state.workspace, &["state", "push", "-no-color"]);
             command.args(self.replaces_lineage.then_some("-force")).arg(&file);
             let result = helper::run_uninterruptible(&mut command, helper_limit(ctx))?;
             let errors = String::from_utf8_lossy(&result.stderr);

@@ -3,13 +3,12 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context as _, Result, bail};
-use indicatif::{ProgressBar, ProgressStyle};
+use anyhow::{Result, bail};
 use serde::Serialize;
 
 use super::{Session, Status};
 use crate::config::PROJECT_FILE;
-use crate::providers::check::{self, Finding};
+use crate::providers::check::{self, Kind, LockFinding};
 use crate::providers::search;
 use crate::providers::store::{Listing, Prune, Store};
 use crate::run::{Notice, Notices};
@@ -23,7 +22,7 @@ pub enum Command {
     Check {
         #[command(flatten)]
         scope: Scope,
-        /// Fetch the hashes that the store lacks, instead of only counting them offline
+        /// Exit 1 instead of 3 if all that is wrong is that a hash could not be fetched
         #[arg(long)]
         verify: bool,
     },
@@ -115,20 +114,34 @@ impl Scope {
     }
 }
 
-fn findings(session: &Session, dir: &Path, verify: bool) -> Result<Vec<Finding>> {
+/// The store's records judge what they can, and the rest is fetched. What could not be fetched for the
+/// `earlier` directories is not tried again, or a machine without a network would wait for each in turn.
+fn findings(session: &Session, dir: &Path, earlier: &[LockFinding]) -> Vec<LockFinding> {
     let ctx = session.ctx.at(dir);
-    let findings = check::findings(&ctx, session.flavor);
-    if !verify || !findings.is_empty() || !check::has_only_counted(&ctx, session.flavor) {
-        return Ok(findings);
+    let mut findings = check::with_unchecked(&ctx, session.flavor);
+    let is_unchecked = |finding: &LockFinding| finding.kind == Kind::Unchecked;
+    for finding in findings.iter_mut().filter(|finding| is_unchecked(finding)) {
+        let same = earlier.iter().find(|it| it.message == finding.message && it.mirrored == finding.mirrored);
+        finding.cause = same.and_then(|it| it.cause.clone());
     }
-    let selected = select(&ctx, check::flavor_of(dir, session.flavor), &Notice::print)?;
-    Notices::printing(|notices| check::verified(&ctx, &selected.binary, &Notice::print, notices))
-        .with_context(|| format!("cannot verify {}", shown(session, &LockFile::path(dir))))
+    if findings.iter().all(|finding| !is_unchecked(finding) || finding.cause.is_some()) {
+        return findings;
+    }
+    let verified = select(&ctx, check::flavor_of(dir, session.flavor), &Notice::print)
+        .and_then(|it| Notices::printing(|notices| check::verified(&ctx, &it.binary, &Notice::print, notices)));
+    verified.unwrap_or_else(|error| {
+        let unchecked = findings.iter_mut().filter(|finding| is_unchecked(finding));
+        unchecked.for_each(|finding| finding.cause = Some(format!("{error:#}")));
+        findings
+    })
 }
 
 fn check(session: &Session, scope: &Scope, verify: bool) -> Result<Status> {
     let dirs = scope.dirs(session)?;
-    let findings = dirs.iter().map(|dir| findings(session, dir, verify)).collect::<Result<Vec<_>>>()?.concat();
+    let mut findings = Vec::new();
+    for dir in &dirs {
+        findings.extend(self::findings(session, dir, &findings));
+    }
     if session.json {
         ui::print_json(&findings)?;
     } else if findings.is_empty() {
@@ -138,55 +151,50 @@ fn check(session: &Session, scope: &Scope, verify: bool) -> Result<Status> {
             ui::print(shown(session, Path::new(&group[0].file)));
             for finding in group {
                 ui::print(format_args!("  {}", ui::inline(&finding.message)));
+                finding.cause.iter().for_each(|cause| ui::print(format_args!("    {}", ui::inline(cause))));
             }
             // An upgrade mends the rest too.
-            let fixes = group.iter().filter(|finding| finding.is_mendable).map(|finding| &finding.fix);
+            let fixes = group.iter().filter(|it| it.is_mendable && it.cause.is_none()).map(|finding| &finding.fix);
             if let Some(fix) = fixes.max_by_key(|fix| fix.len()) {
                 ui::print(format_args!("  fix: {fix}"));
             }
         }
     }
-    Ok(if findings.is_empty() { Status::Fine } else { Status::FoundSomething })
+    Ok(match findings.iter().all(|finding| finding.cause.is_some()) {
+        true if findings.is_empty() => Status::Fine,
+        true if verify => Status::Failed,
+        _ => Status::FoundSomething,
+    })
 }
 
 fn fix(session: &Session, scope: &Scope, upgrade: bool) -> Result<Status> {
     let dirs = scope.dirs(session)?;
-    let style = ProgressStyle::with_template("{spinner} [{bar:30}] {pos}/{len} {wide_msg}")?.progress_chars("=> ");
-    let bar = if session.ctx.env.is_automated() {
-        ProgressBar::hidden()
-    } else {
-        ProgressBar::new(dirs.len() as u64).with_style(style)
-    };
-    bar.enable_steady_tick(Duration::from_millis(100));
     let mut repairs = Vec::new();
-    for dir in &dirs {
+    for (number, dir) in (1..).zip(&dirs) {
         let (ctx, file) = (session.ctx.at(dir), LockFile::path(dir));
-        bar.set_message(shown(session, &file));
+        let (shown, mut notices) = (shown(session, &file), Notices::default());
         // Selecting may install a version, which has a progress bar of its own.
-        let selected = bar.suspend(|| select(&ctx, check::flavor_of(dir, session.flavor), &Notice::print));
-        let (say_now, mut notices) = (|notice: Notice| bar.suspend(|| notice.print()), Notices::default());
-        let fixed = selected.and_then(|it| providers::fix(&ctx, &it.binary, upgrade, &say_now, &mut notices));
+        let fixed = select(&ctx, check::flavor_of(dir, session.flavor), &Notice::print).and_then(|selected| {
+            let progress = ui::Progress::start(&ctx.env);
+            progress.set(&format!("{number}/{} {shown}", dirs.len()));
+            providers::fix(&ctx, &selected.binary, upgrade, &Notice::print, &mut notices)
+        });
         let (status, warnings, error) = match fixed {
             Ok(fixed) => (if fixed.has_changed { "fixed" } else { "unchanged" }, fixed.warnings, None),
             Err(error) => ("failed", Vec::new(), Some(format!("{error:#}"))),
         };
-        bar.suspend(|| {
-            let shown = shown(session, &file);
-            notices.print();
-            for warning in &warnings {
-                ui::note(format_args!("warning: {shown}: {warning}"));
-            }
-            if let Some(error) = &error {
-                ui::note(format_args!("error: {shown}: {error}"));
-            }
-            if status == "fixed" && !session.json {
-                ui::print(format_args!("fixed {shown}"));
-            }
-        });
+        notices.print();
+        for warning in &warnings {
+            ui::note(format_args!("warning: {shown}: {warning}"));
+        }
+        if let Some(error) = &error {
+            ui::note(format_args!("error: {shown}: {error}"));
+        }
+        if status == "fixed" && !session.json {
+            ui::print(format_args!("fixed {shown}"));
+        }
         repairs.push(Repair { file: file.to_string_lossy().into_owned(), status, warnings, error });
-        bar.inc(1);
     }
-    bar.finish_and_clear();
     let count = |status| repairs.iter().filter(|repair| repair.status == status).count();
     if session.json {
         ui::print_json(&repairs)?;

@@ -7,18 +7,19 @@ use serde_json::json;
 
 use super::{Session, Status};
 use crate::context::Context;
-use crate::driver::{Binary, Capability, Workdir};
+use crate::driver::{BackendAccess, Binary, Capability};
 use crate::env::Env;
 use crate::guard::rehearsal::{Baseline, Difference, Install, Rehearsal, Side, Trial};
 use crate::guard::strict;
 use crate::guard::var_files::VarFiles;
 use crate::guard::versions::Versions;
 use crate::project::{StateRef, advice};
+use crate::providers::check;
 use crate::run::Notice;
 use crate::terraform::version::Constraints;
 use crate::terraform::{Call, Flavor};
-use crate::ui;
 use crate::version::select;
+use crate::{terragrunt, ui};
 
 /// The switches of ours that may follow the options for the plans.
 const OWN_SWITCHES: [&str; 4] = ["upgrade-providers", "json", "tofu", "here"];
@@ -39,7 +40,7 @@ pub struct Options {
 pub fn run(session: &Session, options: &Options) -> Result<Status> {
     let (ctx, state, in_use) = (&session.ctx, session.state()?, session.binary()?);
     let select = |version: &str| select::select_version(ctx, in_use.flavor, version, &Notice::print);
-    let named = options.version.as_deref().map(select).transpose()?;
+    let mut named = options.version.as_deref().map(select).transpose()?;
     let locked = Baseline::locked(ctx)?;
     let mut baseline = match &named {
         Some(named) if named.version(ctx) != in_use.version(ctx) => locked.clone(),
@@ -50,19 +51,35 @@ pub fn run(session: &Session, options: &Options) -> Result<Status> {
         Some(version) => select(&version.to_string()).context("the version of the last apply cannot be had")?,
         None => in_use.clone(),
     };
+    // Otherwise an upgrade may be under way, and only the first plan can tell what to compare it with.
+    let is_settled = baseline == locked && check::suits_configuration(ctx, in_use.flavor);
+    if is_settled && named.is_none() && !options.upgrade_providers {
+        named = Some(select("latest")?);
+    }
+    let keeps_binary = named.as_ref().is_none_or(|it| it.version(ctx).is_some_and(|it| Some(it) == old.version(ctx)));
+    if is_settled && keeps_binary && !options.upgrade_providers {
+        return report(session, &[], &Difference::default(), None);
+    }
     ensure_state_exists(ctx, &state, [&old, &in_use], options)?;
 
     let rehearsal = Rehearsal::prepare(ctx, state.backend(), &options.plan_args, &Notice::print)?;
+    if is_settled && keeps_binary {
+        let newest = showing(ctx, "looking for newer providers", || rehearsal.newest_providers(&old))?;
+        if newest.as_ref() == Some(&locked.providers) {
+            return report(session, &[], &Difference::default(), None);
+        }
+    }
+    let trial = |side: Side| showing(ctx, "planning", || rehearsal.trial(&side));
     // 0.14 changed where providers are installed.
     let is_ancient = |binary: &Binary| !binary.can(ctx, Capability::LockFile);
     let installs = if is_ancient(&old) && baseline.version.is_some() { Install::Locked } else { Install::Nothing };
     ui::note(if baseline == locked { "planning with today's versions" } else { "planning with the earlier versions" });
-    let mut before = rehearsal.trial(&Side { binary: &old, providers: &baseline.providers, installs })?;
-    // The last apply on this machine may be long ago, and this question can be answered without it.
+    let mut before = trial(Side { binary: &old, providers: &baseline.providers, installs })?;
+    // The last apply on this machine may be long ago. Newer providers can be compared with today's instead.
     if before.plan.is_none() && baseline != locked && options.upgrade_providers {
         ui::note("those cannot plan this project; planning with today's versions");
         baseline = locked.clone();
-        before = rehearsal.trial(&Side { binary: &old, providers: &baseline.providers, installs })?;
+        before = trial(Side { binary: &old, providers: &baseline.providers, installs })?;
     }
     if before.plan.is_none() {
         let which = if baseline == locked { "today's plan" } else { "the plan with the earlier versions" };
@@ -82,31 +99,50 @@ pub fn run(session: &Session, options: &Options) -> Result<Status> {
         false => Install::Nothing,
     };
     ui::note("planning with the new versions");
-    let mut after = rehearsal.trial(&Side { binary: &candidate, providers: &Default::default(), installs })?;
+    let mut after = trial(Side { binary: &candidate, providers: &Default::default(), installs })?;
     if after.preparation.lifts_required_version {
         after.errors.insert(0, "required_version does not allow the candidate".to_owned());
     }
+    after.errors.extend(refusal_by_terragrunt(ctx, &candidate));
 
     let upgrades = Versions::in_use(rehearsal.ctx(), &candidate).changes_since(&baseline.versions(ctx, &old));
     let difference = Difference::between(&before, &after);
-    // A baseline that had to reconfigure shows that the project has taken this step already.
+    // If the earlier versions needed `-reconfigure` too, the project has taken that step already.
     let reconfigures = after.preparation.reconfigures && !before.preparation.reconfigures;
     let unlocks = !before.preparation.unlocks.is_empty();
     let init =
         [(reconfigures, " -reconfigure"), (unlocks, " -upgrade")].into_iter().filter(|(is_needed, _)| *is_needed);
     let init: String = init.map(|(_, option)| option).collect();
     let init = (!init.is_empty()).then(|| advice::terraform(ctx, candidate.flavor, &format!("init{init}")));
+    let status = report(session, &upgrades, &difference, init.as_deref())?;
+    if let Some(init) = init.filter(|_| !session.json) {
+        let settings = if reconfigures { ", with your usual -backend-config options" } else { "" };
+        ui::print(format_args!("When you upgrade, run this first{settings}: {init}"));
+    }
+    Ok(status)
+}
+
+fn report(session: &Session, upgrades: &[String], difference: &Difference, init: Option<&str>) -> Result<Status> {
     if session.json {
-        let Difference { changes, errors } = &difference;
+        let Difference { changes, errors } = difference;
         ui::print_json(&json!({ "upgrades": upgrades, "changes": changes, "errors": errors, "init": init }))?;
     } else {
-        print_difference(&upgrades, &difference);
-        if let Some(init) = init {
-            let settings = if reconfigures { ", with your usual -backend-config options" } else { "" };
-            ui::print(format_args!("When you upgrade, run this first{settings}: {init}"));
-        }
+        print_difference(upgrades, difference);
     }
     Ok(if difference.is_empty() { Status::Fine } else { Status::FoundSomething })
+}
+
+fn showing<T>(ctx: &Context, doing: &str, work: impl FnOnce() -> T) -> T {
+    let progress = ui::Progress::start(&ctx.env);
+    progress.set(doing);
+    work()
+}
+
+/// The plans run without Terragrunt, so they do not meet its own check of the version.
+fn refusal_by_terragrunt(ctx: &Context, candidate: &Binary) -> Option<String> {
+    let (constraint, file) = terragrunt::version_constraint(ctx.project_dir())?;
+    let is_allowed = Constraints::parse(&constraint)?.allows(&candidate.version(ctx)?);
+    (!is_allowed).then(|| format!("terraform_version_constraint in {} does not allow the candidate", ui::path(&file)))
 }
 
 /// A plan would create a workspace that is missing.
@@ -119,7 +155,7 @@ fn ensure_state_exists(ctx: &Context, state: &StateRef, binaries: [&Binary; 2], 
     );
     let plan = Call::parse([&["plan".into()], &options.plan_args[..]].concat(), &ctx.env);
     let backend = backend.clone().opened_by(ctx, &plan);
-    let ask = |binary| Workdir::attempt(ctx, binary, &backend, |workdir| workdir.has_workspace(&state.workspace));
+    let ask = |binary| BackendAccess::attempt(ctx, binary, &backend, |access| access.has_workspace(&state.workspace));
     // Only one of them may be able to read what `init` recorded.
     let exists = match ask(binaries[0])? {
         None if binaries[0].path != binaries[1].path => ask(binaries[1])?,

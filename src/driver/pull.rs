@@ -6,7 +6,7 @@ use std::io::{self, Read};
 use anyhow::{Result, bail};
 use serde_json::{Value, json};
 
-use super::{Binary, Capability, Workdir, helper_limit};
+use super::{BackendAccess, Binary, Capability, helper_limit};
 use crate::context::Context;
 use crate::process::helper;
 use crate::project::advice;
@@ -49,9 +49,9 @@ pub fn pull<T>(
     let mut errors = Vec::new();
     for request in read_only(backend, workspace, finds_by_label).into_iter().chain([plain]) {
         let may_create = request.overrides.is_empty() && workspace != DEFAULT_WORKSPACE && !backend.is_hosted();
-        let pulled = Workdir::attempt_with(ctx, binary, backend, &request.overrides, |workdir| {
+        let pulled = BackendAccess::attempt_with(ctx, binary, backend, &request.overrides, |access| {
             if may_create && existence == Existence::Checked {
-                match workdir.list_workspaces()? {
+                match access.list_workspaces()? {
                     Ok(names) if names.iter().any(|name| name == workspace) => {}
                     Ok(_) => return Ok(Some(None)),
                     Err(said) => {
@@ -60,7 +60,7 @@ pub fn pull<T>(
                     }
                 }
             }
-            let mut command = workdir.command(&request.workspace, &["state", "pull"]);
+            let mut command = access.command(&request.workspace, &["state", "pull"]);
             let mut running = helper::start_attended(&mut command, helper_limit(ctx))?;
             let mut first = [0];
             let is_empty = running.read(&mut first)? == 0;

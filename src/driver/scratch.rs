@@ -16,21 +16,49 @@ use crate::{fs, ui};
 
 const PREFIX: &str = "tfshim-scratch-";
 
-/// Removed when dropped. Until then a signal only makes `check_interrupt` fail.
+/// Removed when dropped.
 pub struct Scratch {
     dir: TempDir,
     /// The kernel frees this lock when its holder dies, which is how `sweep` knows what a kill left.
     _in_use: File,
     /// Last, because fields are dropped in order.
-    _signals: Deferral,
+    _signals: Option<Deferral>,
 }
 
 impl Scratch {
+    /// In tfshim's own directory. While it lives, a signal only makes `check_interrupt` fail.
     pub fn new(ctx: &Context) -> Result<Self> {
         let signals = Deferral::until_dropped()?;
-        let (dir, in_use) =
-            create(&ctx.paths.scratch()).or_else(|error| create(&std::env::temp_dir()).map_err(|_| error))?;
-        Ok(Self { dir, _in_use: in_use, _signals: signals })
+        let swept = |parent: &Path| {
+            sweep(parent);
+            Self::inside(parent)
+        };
+        let made = swept(&ctx.paths.scratch()).or_else(|error| swept(&std::env::temp_dir()).map_err(|_| error))?;
+        Ok(Self { _signals: Some(signals), ..made })
+    }
+
+    /// For what holds no secret, and has to be on the file system of `parent`. See `abandoned` for what a kill leaves.
+    pub fn inside(parent: &Path) -> Result<Self> {
+        let (dir, in_use) = create(parent)?;
+        Ok(Self { dir, _in_use: in_use, _signals: None })
+    }
+
+    /// Leaves the directory in place, as a kill would.
+    pub fn abandon(&mut self) {
+        self.dir.disable_cleanup(true);
+    }
+
+    /// Calls `clear` for each directory that a killed run has left in `parent`.
+    pub fn abandoned(parent: &Path, clear: impl Fn(&Path) -> Result<()>) {
+        let user = nix::unistd::geteuid().as_raw();
+        for path in fs::list(parent).iter().filter(|path| fs::file_name(path).starts_with(PREFIX)) {
+            if path.symlink_metadata().is_ok_and(|entry| entry.is_dir() && entry.uid() == user)
+                && let Ok(dir) = File::open(path)
+                && fs2::FileExt::try_lock_exclusive(&dir).is_ok()
+            {
+                let _ = clear(path);
+            }
+        }
     }
 
     pub fn path(&self) -> &Path {
@@ -47,7 +75,6 @@ impl Scratch {
 
 fn create(parent: &Path) -> Result<(TempDir, File)> {
     fs::create_private_dir(parent)?;
-    sweep(parent);
     let attempt = || -> std::io::Result<Option<(TempDir, File)>> {
         let private = Permissions::from_mode(0o700);
         let dir = tempfile::Builder::new().prefix(PREFIX).permissions(private).tempdir_in(parent)?;
@@ -68,15 +95,7 @@ fn create(parent: &Path) -> Result<(TempDir, File)> {
 }
 
 fn sweep(parent: &Path) {
-    let user = nix::unistd::geteuid().as_raw();
-    for path in fs::list(parent).iter().filter(|path| fs::file_name(path).starts_with(PREFIX)) {
-        if path.symlink_metadata().is_ok_and(|entry| entry.is_dir() && entry.uid() == user)
-            && let Ok(dir) = File::open(path)
-            && fs2::FileExt::try_lock_exclusive(&dir).is_ok()
-        {
-            let _ = fs::remove(path);
-        }
-    }
+    Scratch::abandoned(parent, fs::remove);
 }
 
 #[cfg(test)]

@@ -209,19 +209,6 @@ pub fn remove(path: &Path) -> Result<()> {
     }
 }
 
-/// Makes a directory under `root` that stands where `real` does, among links to its neighbours up to
-/// `height` levels above it, so that paths such as `../modules` still lead somewhere.
-pub fn stand_in_for(real: &Path, height: usize, root: &Path) -> Result<PathBuf> {
-    let mut dir = root.to_owned();
-    let levels: Vec<&Path> = real.ancestors().take(height.saturating_add(1)).collect();
-    for pair in levels.windows(2).rev() {
-        link_entries(pair[1], &dir, pair[0])?;
-        dir.extend(pair[0].file_name());
-    }
-    create_private_dir(&dir)?;
-    Ok(dir)
-}
-
 /// Fills `dir` with links to the entries of `real`, all but one.
 pub fn link_entries(real: &Path, dir: &Path, except: &Path) -> Result<()> {
     create_private_dir(dir)?;

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, bail, ensure};
 
 use super::{Finding, Lock, Verdict, azure};
-use crate::driver::{Workdir, helper_limit};
+use crate::driver::{BackendAccess, helper_limit};
 use crate::process::helper;
 use crate::project::advice;
 use crate::terraform::lock_info::LockInfo;
@@ -43,8 +43,8 @@ impl Lock<'_> {
             azure::break_lease(self, backend)?;
         } else {
             let id = agreed.holder.as_ref().map_or("unknown", |holder| token(&holder.info));
-            let unlocked = Workdir::attempt(self.ctx, self.binary, backend, |workdir| {
-                let mut command = workdir.command(&self.state.workspace, &["force-unlock", "-force", "--", id]);
+            let unlocked = BackendAccess::attempt(self.ctx, self.binary, backend, |access| {
+                let mut command = access.command(&self.state.workspace, &["force-unlock", "-force", "--", id]);
                 Ok(helper::run_uninterruptible(&mut command, helper_limit(self.ctx))?.status.success().then_some(()))
             })?;
             let by_hand =

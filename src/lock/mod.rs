@@ -14,7 +14,7 @@ use serde::Serialize;
 pub use observer::LockWatch;
 
 use crate::context::Context;
-use crate::driver::{Binary, Workdir, helper_limit};
+use crate::driver::{BackendAccess, Binary, helper_limit};
 use crate::process::helper;
 use crate::project::{Backend, Place, StateRef, advice};
 use crate::terraform::lock_info::{self, LockError, LockInfo};
@@ -84,14 +84,14 @@ impl Lock<'_> {
         if !backend.locks(&self.ctx.env) {
             return Ok(free("this backend is not configured to lock"));
         }
-        let found = Workdir::attempt(self.ctx, self.binary, backend, |workdir| {
-            match workdir.has_workspace(&self.state.workspace)? {
+        let found = BackendAccess::attempt(self.ctx, self.binary, backend, |access| {
+            match access.has_workspace(&self.state.workspace)? {
                 Some(true) => {}
                 Some(false) => return Ok(Some(free("this workspace does not exist"))),
                 None => return Ok(None),
             }
             ui::debug(|| format!("probing the lock of {}", self.state.label));
-            let mut command = workdir.command(&self.state.workspace, &lock_info::PROBE);
+            let mut command = access.command(&self.state.workspace, &lock_info::PROBE);
             let result = helper::run_uninterruptible(&mut command, helper_limit(self.ctx))?;
             let output = String::from_utf8_lossy(&[result.stdout, result.stderr].concat()).into_owned();
             Ok(match LockError::parse(&output) {

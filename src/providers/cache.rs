@@ -1,8 +1,8 @@
 //! Which plugin cache the user's own command sees.
 //!
 //! The variable outranks every CLI config file, so pointing it at an empty directory hides a cache
-//! wherever it was set, and leaves credentials alone. `Scratch` then moves what Terraform put there
-//! into the project.
+//! wherever it was set, and leaves credentials alone. `WorkingSpace` then moves what Terraform put
+//! there into the project.
 
 use std::process::Command;
 
@@ -20,7 +20,7 @@ pub enum Cache {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Facts {
+pub struct CacheSituation {
     /// `None` if the CLI configuration cannot be read.
     pub user_has_cache: Option<bool>,
     /// It would save downloads, and cost the lock file nothing.
@@ -33,7 +33,7 @@ pub struct Facts {
     pub leads_elsewhere: bool,
 }
 
-impl Facts {
+impl CacheSituation {
     pub fn gather(project: &Project, is_worth_keeping: bool) -> Self {
         Self {
             user_has_cache: project.cli.as_ref().map(|cli| cli.cache.is_some()),
@@ -55,8 +55,8 @@ impl Facts {
 
 /// The user's command, with the cache that it is to see.
 pub fn prepare(project: &Project, mut command: Command, is_worth_keeping: bool) -> Command {
-    if Facts::gather(project, is_worth_keeping).decide() == Cache::Private {
-        let empty = installed::private_cache(project.scratch.path());
+    if CacheSituation::gather(project, is_worth_keeping).decide() == Cache::Private {
+        let empty = installed::private_cache(project.space.path());
         command.env_remove(CACHE_VARIABLE).env_remove(MAY_BREAK_VARIABLE);
         if project.tolerate("cannot hide the plugin cache", fs::create_private_dir(&empty)).is_some() {
             ui::debug(|| format!("plugin cache hidden behind {}", ui::path(&empty)));
@@ -84,8 +84,8 @@ mod tests {
             (None, true, true, false, Private),
             (None, false, false, true, Untouched),
         ] {
-            let facts = Facts { user_has_cache, is_worth_keeping, shares_files, leads_elsewhere };
-            assert_eq!(facts.decide(), expected, "{facts:?}");
+            let situation = CacheSituation { user_has_cache, is_worth_keeping, shares_files, leads_elsewhere };
+            assert_eq!(situation.decide(), expected, "{situation:?}");
         }
     }
 }

@@ -11,8 +11,9 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::installed;
-use super::project::{Answer, CallDirs, Project, flag};
-use super::store::{LockedSlot, Record, Slot};
+use super::project::{Answer, CACHE, Project, TEMPORARY, flag};
+use super::store::{LockedSlot, Published, Slot};
+use crate::driver::HelperDir;
 use crate::run::Notice;
 use crate::terraform::cli_config::Source;
 use crate::terraform::lockfile::{self, Entry, LockFile};
@@ -40,9 +41,9 @@ impl std::fmt::Display for Refused {
 
 impl std::error::Error for Refused {}
 
-/// The slot's record, fetched if need be. `recheck` asks again about a platform that was unsupported.
-pub fn record(project: &Project, slot: &Slot, recheck: bool) -> Result<Record> {
-    let known = || slot.record().filter(|record| !(recheck && *record == Record::Unsupported));
+/// The slot's record, fetched if there is none. One that `may_be_outdated` is fetched again, once in a run.
+pub fn record(project: &Project, slot: &Slot, may_be_outdated: impl Fn(&Published) -> bool) -> Result<Published> {
+    let known = || slot.record().filter(|record| !may_be_outdated(record) || slot.is_fresh());
     if let Some(record) = known() {
         return Ok(record);
     }
@@ -63,28 +64,33 @@ pub fn lock<'a>(project: &Project, slot: &'a Slot) -> Result<LockedSlot<'a>> {
 }
 
 /// Records the slot's hashes, and stores its package too if this machine can use it.
-pub fn fetch(project: &Project, slot: &Slot, locked: &LockedSlot) -> Result<Record> {
+pub fn fetch(project: &Project, slot: &Slot, locked: &LockedSlot) -> Result<Published> {
     ui::debug(|| format!("fetching {} for {}", slot.label(), slot.platform));
-    // `providers lock` goes where it is sent, but keeps no package. `init` keeps it, but goes its own way.
+    // `providers lock` can be told which source to use, but keeps no package. `init` keeps the package, but
+    // follows the CLI configuration.
     let keeps_package =
         slot.platform == project.platform && project.served_route(&slot.address).as_ref() == Some(&slot.route);
     let Some(download) = download(project, slot, keeps_package)? else {
-        locked.set_record(&Record::Unsupported)?;
-        return Ok(Record::Unsupported);
+        locked.set_record(&Published::Unsupported)?;
+        return Ok(Published::Unsupported);
     };
     let entry = download.entry(slot)?;
-    let files = installed::package_path(&download.dirs.cache(), &slot.address, &slot.version, &slot.platform);
+    let files = installed::package_path(&download.dir.file(CACHE), &slot.address, &slot.version, &slot.platform);
     if keeps_package {
-        // A mirror signs nothing, so this holds even if the configuration was misread.
+        // Only an origin gives `zh` hashes, so a mirror is noticed even if we misread the CLI configuration.
         let is_from_route = !files.is_symlink() && (entry.has_zh() || !slot.route.is_origin());
         ensure!(is_from_route, refused(slot, "it came from somewhere else"));
         ensure!(files.is_dir(), refused(slot, "the binary runs on another platform"));
     }
-    let record = Record::Hashes(entry.hashes.clone());
+    let record = Published::Hashes(entry.hashes.clone());
+    if slot.hashes().is_some_and(|before| before != entry.hashes) {
+        locked.forget_other_platforms()?;
+    }
     locked.set_signer(said::signer(&download.answer.words()).as_deref())?;
     locked.set_zip_hash(download.zip_hash.as_deref())?;
     locked.set_record(&record)?;
-    if keeps_package {
+    // A package that is stored already stays, since projects share its files.
+    if keeps_package && !slot.package().is_some_and(|package| entry.hashes.contains(package.h1())) {
         let h1 = if entry.h1_count() == 1 { entry.hashes.iter().find(|hash| lockfile::is_h1(hash)) } else { None };
         locked.take(&files, h1.map(String::as_str), |h1| entry.hashes.contains(h1))?;
     }
@@ -126,7 +132,7 @@ fn refused(slot: &Slot, cause: &str) -> Refused {
 
 /// One call that downloads one package.
 struct Download {
-    dirs: CallDirs,
+    dir: HelperDir,
     answer: Answer,
     zip_hash: Option<String>,
 }
@@ -134,8 +140,8 @@ struct Download {
 impl Download {
     /// By `providers lock` from `source`, or without one by `init`.
     fn run(project: &Project, slot: &Slot, source: Option<&Source>) -> Result<Self> {
-        let dirs = CallDirs::new(project)?;
-        let mut command = project.requiring(&dirs, &[(&slot.address, Some(slot.version.clone()))])?;
+        let dir = project.requiring(&[(&slot.address, Some(slot.version.clone()))])?;
+        let mut command = project.isolated(&dir)?;
         match source {
             None => command.args(["init", "-no-color", "-backend=false"]),
             Some(source) => command
@@ -146,21 +152,21 @@ impl Download {
         let (answer, zip) = if slot.route.is_origin() {
             (Answer::of(&mut command, DOWNLOAD_LIMIT)?, None)
         } else {
-            run_keeping_zip(&mut command, &dirs.temporary())?
+            run_keeping_zip(&mut command, &dir.file(TEMPORARY))?
         };
         let zip_hash = zip.and_then(|zip| fs::sha256_of(zip).ok()).map(|digest| format!("zh:{}", hex::encode(digest)));
-        Ok(Self { dirs, answer, zip_hash })
+        Ok(Self { dir, answer, zip_hash })
     }
 
     fn entry(&self, slot: &Slot) -> Result<Entry> {
-        let entry = LockFile::read(&self.dirs.config())?.and_then(|mut file| file.providers.remove(&slot.address));
+        let entry = LockFile::read(self.dir.path())?.and_then(|mut file| file.providers.remove(&slot.address));
         entry.filter(|entry| entry.version == slot.version).with_context(|| refused(slot, "it was not locked"))
     }
 }
 
 /// Terraform checks a mirror's zip file against a lock file's signed hashes, but never tells the
-/// file's own hash, and deletes it once it is unpacked. So it is opened while it is there. Missing it
-/// costs a download: Terraform then makes that check itself.
+/// file's own hash, and deletes it once it is unpacked. So we open it during the download. If we are too
+/// late, the user's `init` downloads it again and makes that check itself.
 fn run_keeping_zip(command: &mut Command, temporary: &Path) -> Result<(Answer, Option<File>)> {
     let has_ended = AtomicBool::new(false);
     let watch = || {
@@ -200,16 +206,4 @@ pub fn in_parallel<J: Sync, R: Send>(jobs: &[J], work: impl Fn(&J) -> R + Sync) 
     let mut results = results.into_inner().unwrap_or_default();
     results.sort_by_key(|(index, _)| *index);
     results.into_iter().map(|(_, result)| result).collect()
-}
-
-/// Tells someone at a terminal what they are waiting for. It is a plain line, because a terminal
-/// may be a program that keeps a log.
-pub fn announce<'a>(project: &Project, slots: impl Iterator<Item = &'a Slot>) {
-    if project.shows_progress {
-        let mut labels: Vec<String> = slots.map(Slot::label).collect();
-        labels.dedup();
-        if !labels.is_empty() {
-            (project.say_now)(Notice::note(format!("fetching {}", labels.join(", "))));
-        }
-    }
 }

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
-use std::process::{Command, ExitStatus};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
 use super::check::{self, Kind};
-use super::lock::{Request, complete, delegate, resolve, save, tolerate};
+use super::lock::{Delegated, Request, complete, resolve, save, tolerate};
 use super::project::{Answer, Project, flag};
+use super::space::WorkingSpace;
 use super::{SayNow, explain, platforms, selection};
 use crate::context::Context;
 use crate::driver::Binary;
@@ -30,10 +30,8 @@ pub struct Fixed {
 pub fn fix(ctx: &Context, binary: &Binary, upgrade: bool, say_now: SayNow, notices: &mut Notices) -> Result<Fixed> {
     let original = LockFile::read(&ctx.dir)?.unwrap_or_default();
     let cli = CliConfig::in_force(&ctx.env, &ctx.dir, binary.flavor)?;
-    let project = Project::open(ctx, binary, None, say_now)?;
-    let fixed = fix_in(&project, &cli, &original, upgrade);
-    project.close(notices);
-    fixed
+    let project = Project::open(ctx, binary, WorkingSpace::create(ctx)?, None, say_now, notices);
+    fix_in(&project, &cli, &original, upgrade)
 }
 
 fn fix_in(project: &Project, cli: &CliConfig, original: &LockFile, upgrade: bool) -> Result<Fixed> {
@@ -102,8 +100,13 @@ fn refuse_foreign_checksums(project: &Project, request: &Request, original: &Loc
         let signed: BTreeSet<String> =
             slots.filter_map(|slot| slot.hashes()).flatten().filter(|hash| lockfile::is_zh(hash)).collect();
         let is_kept = file.entry(address, &entry.version).is_some();
+        // A full set of hashes shares the manifest's with most other releases.
+        let shared_by_chance = usize::from(entry.zh_count() > 2 && signed.len() > 2);
         ensure!(
-            !is_kept || !entry.has_zh() || signed.is_empty() || !signed.is_disjoint(&entry.hashes),
+            !is_kept
+                || !entry.has_zh()
+                || signed.is_empty()
+                || signed.intersection(&entry.hashes).count() > shared_by_chance,
             "the locked checksums of {} {} are not those of its registry, so nothing was changed\n\
              find out why, then remove its block from {}",
             address.short(),
@@ -125,11 +128,9 @@ fn upgrade_by_terraform(project: &Project, request: &Request, original: &LockFil
         args.push(flag(name, mirror));
         details = "init -upgrade";
     }
-    let mut run_quietly = |mut command: Command| {
-        let answer = Answer::of(command.arg("-no-color"), Duration::from_secs(3600))?;
-        let details = advice::terraform(project.ctx, project.binary.flavor, details);
-        ensure!(answer.succeeded, "{}; see the details with: {details}", answer.headline());
-        Ok(ExitStatus::default().into())
-    };
-    delegate(project, request, original, &args, &mut run_quietly).map(drop)
+    let (mut command, delegated) = Delegated::new(project, request, original, &args)?;
+    let answer = Answer::of(command.arg("-no-color"), Duration::from_secs(3600))?;
+    let details = advice::terraform(project.ctx, project.binary.flavor, details);
+    ensure!(answer.succeeded, "{}; see the details with: {details}", answer.headline());
+    delegated.save(project)
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::package::link_tree;
+use super::package::share_tree;
 use crate::fs;
 use crate::terraform::lockfile::{self, Address};
 
@@ -43,7 +43,7 @@ pub fn take_from(data_dir: &Path, scratch: &Path) -> Result<()> {
         fs::remove(&link)?;
         // The rename fails if the user has linked `providers` to another file system.
         if target.exists() && std::fs::rename(&target, &link).is_err() {
-            link_tree(&target, &link)?;
+            share_tree(&target, &link)?;
         }
     }
     Ok(())

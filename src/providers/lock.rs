@@ -1,22 +1,21 @@
 //! `providers lock`: lock entries from the store's records.
 
 use std::ffi::OsString;
-use std::process::ExitStatus;
+use std::process::{Command, ExitStatus};
 
 use anyhow::{Result, bail};
 
 use super::fetch::Refused;
 use super::modules::DownloadFailed;
 use super::project::{Project, flag};
-use super::shadow::Shadow;
-use super::store::{Record, Slot};
-use super::{Launch, STORE_FAILED, cache, explain, platforms, selection};
+use super::store::{Published, Slot};
+use super::{Next, Pending, STORE_FAILED, cache, explain, fetch, platforms, progress, republished, selection};
 use crate::config::{CacheMode, is_platform};
-use crate::process::Exit;
+use crate::driver::HelperDir;
 use crate::run::Notice;
 use crate::terraform::Call;
 use crate::terraform::cli_config::{CliConfig, Route};
-use crate::terraform::lockfile::{Address, Entries, LockFile};
+use crate::terraform::lockfile::{Address, Entries, Entry, LockFile};
 use crate::ui;
 
 /// With any other flag, such as `-fs-mirror`, Terraform does the work itself.
@@ -44,7 +43,15 @@ impl Request<'_> {
     }
 }
 
-pub fn run(project: &Project, call: &Call, launch: Launch) -> Result<Exit> {
+pub(super) fn prepare<'a>(project: Project<'a>, call: &Call) -> Result<(Next, Pending<'a>)> {
+    Ok(match choose(&project, call)? {
+        (next, Some(delegated)) => (next, Pending::SaveLockFile(Box::new(delegated), project)),
+        (next, None) => (next, Pending::TidyUp(project)),
+    })
+}
+
+/// Locks from the store if it can. Otherwise Terraform does it, as typed or with other arguments.
+fn choose(project: &Project, call: &Call) -> Result<(Next, Option<Delegated>)> {
     let (ctx, flavor) = (project.ctx, project.binary.flavor);
     let typed: Vec<String> = call.values("platform").map(|value| value.to_string_lossy().into_owned()).collect();
     let named = call.positionals.iter().map(|name| Address::complete(name.to_str()?, flavor));
@@ -54,9 +61,9 @@ pub fn run(project: &Project, call: &Call, launch: Launch) -> Result<Exit> {
         Ok(Some(file)) if !file.faults.is_empty() && call.switch("upgrade").is_none() => None,
         original => original.ok().map(Option::unwrap_or_default),
     };
-    let as_typed = || cache::prepare(project, project.binary.command(&call.args), false);
+    let as_typed = || Ok((cache::prepare(project, project.binary.command(&call.args), false).into(), None));
     let (Some(original), Some(providers)) = (original, named.collect()) else {
-        return launch(as_typed());
+        return as_typed();
     };
     let platforms = if typed.is_empty() { platforms::wanted(ctx, &project.platform) } else { typed.clone() };
     // Like Terraform, it goes to the origins whatever the CLI configuration says.
@@ -81,7 +88,7 @@ pub fn run(project: &Project, call: &Call, launch: Launch) -> Result<Exit> {
             }
             save(project, &original, &file)?;
             explain::lock_file_change(project, &original, &file, request.route);
-            return Ok(ExitStatus::default().into());
+            return Ok((Next::Exit(ExitStatus::default()), None));
         }
     } else {
         tolerate(project, selection::install_missing_modules(project));
@@ -89,7 +96,7 @@ pub fn run(project: &Project, call: &Call, launch: Launch) -> Result<Exit> {
 
     let adds_platforms = is_plain && typed.is_empty() && !ctx.config.providers.platforms.is_empty();
     if !adds_platforms && call.switch("upgrade").is_none() {
-        return launch(as_typed());
+        return as_typed();
     }
     let mut args: Vec<OsString> = Vec::new();
     if adds_platforms {
@@ -103,7 +110,8 @@ pub fn run(project: &Project, call: &Call, launch: Launch) -> Result<Exit> {
         });
     }
     args.extend(call.positionals.iter().cloned());
-    delegate(project, &request, &original, &args, launch)
+    let (command, delegated) = Delegated::new(project, &request, &original, &args)?;
+    Ok((command.into(), Some(delegated)))
 }
 
 /// Terraform runs next, and explains a refusal better than we can.
@@ -142,9 +150,15 @@ pub fn complete(
     original: &LockFile,
     mut entries: Entries,
 ) -> Result<(LockFile, Vec<Slot>)> {
+    let refresh = |&(address, entry): &(&Address, &Entry)| {
+        let starts_afresh = request.is_upgrade && !original.providers.contains_key(address);
+        republished::refresh(project, (address, entry), &(request.route)(address), &request.platforms, starts_afresh)
+    };
+    let refresh_all = || fetch::in_parallel(&entries.iter().collect::<Vec<_>>(), refresh);
+    progress::showing(project, std::iter::empty(), refresh_all).into_iter().collect::<Result<()>>()?;
     let mut lacking = Vec::new();
     for (slot, record) in platforms::add(project, &mut entries, &request.platforms, request.route, true) {
-        if record? == Record::Unsupported {
+        if record? == Published::Unsupported {
             lacking.push(slot);
         }
     }
@@ -157,24 +171,31 @@ fn amended(original: &LockFile, entries: Entries) -> LockFile {
     original.with(original.providers.clone().into_iter().chain(entries).collect())
 }
 
-/// Has Terraform lock a shadow of the project, so that the real file changes only on success.
-pub fn delegate(
-    project: &Project,
-    request: &Request,
-    original: &LockFile,
-    args: &[OsString],
-    launch: Launch,
-) -> Result<Exit> {
-    let shadow = Shadow::new(project, &request.pins(original))?;
-    let mut command = shadow.command(project)?;
-    command.args(["providers", "lock"]).args(args);
-    let outcome = launch(command)?;
-    if outcome.status.success() {
-        let mut entries = shadow.lock_file()?.providers;
-        keep_hashes(&mut entries, original);
-        save(project, original, &amended(original, entries))?;
+/// Terraform locks a stand-in for the project, so that the real file changes only on success.
+pub struct Delegated {
+    dir: HelperDir,
+    original: LockFile,
+}
+
+impl Delegated {
+    pub fn new(
+        project: &Project,
+        request: &Request,
+        original: &LockFile,
+        args: &[OsString],
+    ) -> Result<(Command, Self)> {
+        let dir = project.with_lock_file(&request.pins(original))?;
+        let mut command = project.isolated(&dir)?;
+        command.args(["providers", "lock"]).args(args);
+        Ok((command, Self { dir, original: original.clone() }))
     }
-    Ok(outcome)
+
+    /// Once the command has succeeded.
+    pub fn save(self, project: &Project) -> Result<()> {
+        let mut entries = LockFile::read(self.dir.path())?.unwrap_or_default().providers;
+        keep_hashes(&mut entries, &self.original);
+        save(project, &self.original, &amended(&self.original, entries))
+    }
 }
 
 pub fn keep_hashes(entries: &mut Entries, original: &LockFile) {

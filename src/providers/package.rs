@@ -1,6 +1,6 @@
 //! An unpacked provider package in the store: its files, and a manifest that spares hashing them.
 
-use std::fs::{File, Metadata};
+use std::fs::File;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
@@ -37,11 +37,8 @@ impl Package {
     /// Builds one in the empty `dir` from the files in `source`. They are hashed unless `h1` is known.
     pub fn create(dir: &Path, source: &Path, h1: Option<&str>) -> Result<Self> {
         let files = dir.join("files");
-        link_tree(source, &files)?;
+        share_tree(source, &files)?;
         let stamps = stamps(&files)?;
-        for stamp in &stamps {
-            fs::sync_path(&files.join(&stamp.name))?;
-        }
         let h1 = h1.map_or_else(|| hash(&files), |h1| Ok(h1.to_owned()))?;
         let package = Self { dir: dir.to_owned(), manifest: Manifest { h1, files: stamps } };
         package.save()?;
@@ -57,7 +54,7 @@ impl Package {
         &self.manifest.h1
     }
 
-    /// The hash says nothing of file modes, which an archive or a CI artifact may have lost.
+    /// A matching hash is not enough: it leaves out file modes, which an archive or a CI artifact may have lost.
     pub fn can_run(&self) -> bool {
         self.manifest.files.iter().any(|stamp| stamp.executable && stamp.name.starts_with("terraform-provider-"))
     }
@@ -67,9 +64,10 @@ impl Package {
     }
 
     /// Whether anything outside the store shares its files, so that removing it would free nothing.
-    pub fn is_linked(&self) -> bool {
+    pub fn is_shared(&self) -> bool {
         let files = self.files();
         self.manifest.files.iter().any(|stamp| files.join(&stamp.name).metadata().is_ok_and(|file| file.nlink() > 1))
+            || fs::list(&self.clones()).iter().any(|link| link.read_link().is_ok_and(|clone| self.is_at(&clone)))
     }
 
     pub fn last_used(&self) -> Option<SystemTime> {
@@ -91,44 +89,69 @@ impl Package {
             .is_ok_and(|stamps| stamps.len() == recorded.len() && stamps.iter().zip(recorded).all(agree))
     }
 
-    /// Hashes the files, and stamps them anew if they are intact.
+    /// Hashes the files, and returns whether they are intact and can be used.
     pub fn verify(&mut self) -> bool {
-        if !self.is_plausible() {
-            return false;
-        }
-        let Ok(stamps) = stamps(&self.files()) else { return false };
-        let is_intact = hash(&self.files()).is_ok_and(|h1| h1 == self.manifest.h1);
-        if is_intact {
-            self.manifest.files = stamps;
-            // Failing to save only costs another hashing.
-            let _ = self.save();
-        }
-        is_intact
+        self.is_plausible() && hash(&self.files()).is_ok_and(|h1| h1 == self.manifest.h1) && self.renew().is_ok()
     }
 
-    /// Makes `target` a real directory with these files. Hard links cost no space, and outlive both
-    /// the store and a move to another machine.
+    /// Gives a new inode to each file that was written to, as Terraform without tfshim does through a hard link.
+    /// macOS keeps a program's signature by inode, and kills one that was rewritten, even with the same bytes.
+    fn renew(&mut self) -> Result<()> {
+        let files = self.files();
+        for stamp in stamps(&files)?.iter().filter(|stamp| !self.manifest.files.contains(stamp)) {
+            let staged = fs::stage_dir(&self.dir)?;
+            let (path, copy) = (files.join(&stamp.name), staged.path().join("copy"));
+            fs_err::copy(&path, &copy)?;
+            // A time of its own tells it from the rewritten file, which projects still hold.
+            File::open(&copy)?.set_modified(SystemTime::now())?;
+            fs_err::rename(copy, path)?;
+        }
+        self.manifest.files = stamps(&files)?;
+        self.save()
+    }
+
+    /// Makes `target` a real directory with these files. Clones and hard links cost no space, and outlive
+    /// both the store and a move to another machine.
     pub fn place(&self, target: &Path) -> Result<()> {
         let _ = File::open(self.manifest_path()).and_then(|file| file.set_modified(SystemTime::now()));
-        if self.is_at(target) {
-            return Ok(());
+        if !self.is_at(target) {
+            self.replace(target)?;
         }
+        // At worst `prune` removes a package that is in use, which breaks nothing.
+        let _ = self.note_if_cloned(target);
+        Ok(())
+    }
+
+    /// A clone, unlike a hard link, leaves no trace on the original.
+    fn note_if_cloned(&self, target: &Path) -> Result<()> {
+        let Some(Stamp { name, .. }) = self.manifest.files.first() else { return Ok(()) };
+        let (ours, theirs) = (self.files().join(name).metadata()?, target.join(name).metadata()?);
+        if ours.dev() == theirs.dev() && ours.ino() != theirs.ino() {
+            fs::link(target, &self.clones().join(&fs::sha256_hex(target.as_os_str().as_encoded_bytes())[..32]))?;
+        }
+        Ok(())
+    }
+
+    fn replace(&self, target: &Path) -> Result<()> {
         let parent = target.parent().unwrap_or(target);
         fs_err::create_dir_all(parent)?;
         fs::sweep_staged(parent, Duration::from_secs(3600));
         let staged = fs::stage_dir(parent)?;
         let built = staged.path().join("package");
-        link_tree(&self.files(), &built)?;
+        share_tree(&self.files(), &built)?;
         if target.symlink_metadata().is_ok() {
             fs_err::rename(target, staged.path().join("replaced"))?;
         }
         Ok(fs_err::rename(built, target)?)
     }
 
+    /// Goes by sizes and times, which `share_tree` keeps. Terraform is about to check the contents.
     fn is_at(&self, target: &Path) -> bool {
-        let is_same = |ours: Metadata, theirs: Metadata| {
-            // On another file system it can only be a copy, which Terraform is about to check.
-            if ours.dev() == theirs.dev() { ours.ino() == theirs.ino() } else { ours.len() == theirs.len() }
+        let is_same = |ours: std::fs::Metadata, theirs: std::fs::Metadata| {
+            // Another file system may keep only whole seconds.
+            let fractions_agree = ours.dev() != theirs.dev() || ours.mtime_nsec() == theirs.mtime_nsec();
+            let is_as_runnable = theirs.mode() & 0o100 >= ours.mode() & 0o100;
+            (ours.len(), ours.mtime()) == (theirs.len(), theirs.mtime()) && fractions_agree && is_as_runnable
         };
         let holds =
             |stamp: &Stamp| match (self.files().join(&stamp.name).metadata(), target.join(&stamp.name).metadata()) {
@@ -140,11 +163,16 @@ impl Package {
     }
 
     fn save(&self) -> Result<()> {
-        fs::write_json(&self.manifest_path(), &self.manifest)
+        fs::write_json_unsynced(&self.manifest_path(), &self.manifest)
     }
 
     fn manifest_path(&self) -> PathBuf {
         self.dir.join("manifest.json")
+    }
+
+    /// Holds a link to each place where the package was cloned.
+    fn clones(&self) -> PathBuf {
+        self.dir.join("clones")
     }
 
     fn files(&self) -> PathBuf {
@@ -162,14 +190,22 @@ pub fn hash(dir: &Path) -> Result<String> {
     Ok(format!("h1:{}", base64::engine::general_purpose::STANDARD.encode(fs::sha256_of(listing.as_bytes())?)))
 }
 
-/// Files keep their modes, so that another user in a container can run them.
-pub fn link_tree(source: &Path, target: &Path) -> Result<()> {
+/// Clones each file where the file system can, since a write to a clone reaches no other project. Otherwise
+/// it makes a hard link, or else a copy. Files keep their times, and their modes for other users in a container.
+pub fn share_tree(source: &Path, target: &Path) -> Result<()> {
     for name in names(source)? {
         let (from, to) = (fs::resolve(&source.join(&name)), target.join(&name));
         fs_err::create_dir_all(to.parent().unwrap_or(target))?;
-        if std::fs::hard_link(&from, &to).is_err() {
+        if reflink_copy::reflink(&from, &to).is_err() {
+            if std::fs::hard_link(&from, &to).is_ok() {
+                continue;
+            }
             fs_err::copy(&from, &to)?;
         }
+        // A file system that takes neither only costs another copy next time.
+        let original = fs_err::metadata(&from)?;
+        let _ = std::fs::set_permissions(&to, original.permissions());
+        let _ = File::open(&to).and_then(|file| file.set_modified(original.modified()?));
     }
     Ok(())
 }
@@ -201,4 +237,58 @@ fn names(dir: &Path) -> Result<Vec<String>> {
     ensure!(!names.is_empty(), not_a_package());
     names.sort_unstable();
     Ok(names)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::PermissionsExt;
+
+    use super::*;
+
+    const PROGRAM: &str = "terraform-provider-a";
+
+    fn stored(root: &Path) -> Package {
+        let source = root.join("source");
+        fs::write_unsynced(&source.join(PROGRAM), b"program").unwrap();
+        std::fs::set_permissions(source.join(PROGRAM), PermissionsExt::from_mode(0o755)).unwrap();
+        let package = Package::create(&root.join("store"), &source, None).unwrap();
+        fs::remove(&source).unwrap();
+        package
+    }
+
+    #[test]
+    fn an_inode_that_was_rewritten_is_never_placed_again() {
+        let root = tempfile::tempdir().unwrap();
+        let (mut package, project) = (stored(root.path()), root.path().join("project"));
+        package.place(&project).unwrap();
+        std::fs::write(project.join(PROGRAM), b"program").unwrap();
+        let rewritten = File::open(project.join(PROGRAM)).unwrap();
+        rewritten.set_modified(SystemTime::UNIX_EPOCH).unwrap();
+
+        assert!(package.verify() && package.is_unchanged() && package.can_run());
+        for target in [project, root.path().join("other")] {
+            package.place(&target).unwrap();
+            assert_ne!(target.join(PROGRAM).metadata().unwrap().ino(), rewritten.metadata().unwrap().ino());
+            assert_eq!(hash(&target).unwrap(), package.h1());
+        }
+    }
+
+    #[test]
+    fn a_package_is_in_use_for_as_long_as_a_clone_of_it_stands() {
+        let root = tempfile::tempdir().unwrap();
+        let (package, project) = (stored(root.path()), root.path().join("project"));
+        // A copy with the original's time is all that can be seen of a clone.
+        let original = package.files().join(PROGRAM);
+        fs::create_private_dir(&project).unwrap();
+        std::fs::copy(&original, project.join(PROGRAM)).unwrap();
+        let clone = File::open(project.join(PROGRAM)).unwrap();
+        clone.set_modified(original.metadata().unwrap().modified().unwrap()).unwrap();
+        assert!(!package.is_shared());
+
+        package.place(&project).unwrap();
+        assert_eq!(project.join(PROGRAM).metadata().unwrap().ino(), clone.metadata().unwrap().ino());
+        assert!(package.is_shared());
+        fs::remove(&project).unwrap();
+        assert!(!package.is_shared());
+    }
 }

@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
 
-use super::STORE_FAILED;
 use super::fetch::{self, Refused};
 use super::project::Project;
-use super::store::{Record, Slot};
+use super::store::{Published, Slot};
+use super::{STORE_FAILED, progress};
 use crate::config::PROJECT_FILE;
 use crate::context::Context;
 use crate::run::Notice;
@@ -43,16 +43,17 @@ pub fn add(
     platforms: &[String],
     route: &dyn Fn(&Address) -> Route,
     recheck: bool,
-) -> Vec<(Slot, Result<Record>)> {
+) -> Vec<(Slot, Result<Published>)> {
     let mut slots = Vec::new();
     for (address, entry) in entries.iter() {
         slots.extend(platforms.iter().map(|platform| project.slot(route(address), address, &entry.version, platform)));
     }
-    fetch::announce(project, slots.iter().filter(|slot| slot.record().is_none()));
-    let records = fetch::in_parallel(&slots, |slot| fetch::record(project, slot, recheck));
+    let fetch = |slot: &Slot| fetch::record(project, slot, |record| recheck && *record == Published::Unsupported);
+    let missing = slots.iter().filter(|slot| slot.record().is_none());
+    let records = progress::showing(project, missing, || fetch::in_parallel(&slots, fetch));
     let before = entries.clone();
-    let mut add = |slot: &Slot, record: Record| {
-        if let (Some(before), Some(entry), Record::Hashes(hashes)) =
+    let mut add = |slot: &Slot, record: Published| {
+        if let (Some(before), Some(entry), Published::Hashes(hashes)) =
             (before.get(&slot.address), entries.get_mut(&slot.address), &record)
         {
             let is_altered = contradicts(project.binary.flavor, before, hashes, slot.zip_hash().as_deref());
@@ -69,8 +70,8 @@ pub fn add(
 pub fn add_or_warn(project: &Project, entries: &mut Entries, platforms: &[String], recheck: bool) {
     for (slot, record) in add(project, entries, platforms, &|address| project.route(address), recheck) {
         match record {
-            Ok(Record::Hashes(_)) => {}
-            Ok(Record::Unsupported) => {
+            Ok(Published::Hashes(_)) => {}
+            Ok(Published::Unsupported) => {
                 if let Some(warning) = unsupported(project.ctx, &slot) {
                     project.tell(Notice::warning(warning));
                 }
@@ -84,7 +85,7 @@ pub fn add_or_warn(project: &Project, entries: &mut Entries, platforms: &[String
     }
 }
 
-/// Whether a mirror's package would be let in beside signed hashes that its `zip` file is not among.
+/// Whether this would lock a mirror's package although the entry's signed hashes do not include its zip file's.
 fn contradicts(flavor: Flavor, entry: &Entry, recorded: &BTreeSet<String>, zip: Option<&str>) -> bool {
     // OpenTofu also locks the `zh` of each package that it has had from a mirror.
     let unsigned = if flavor == Flavor::Tofu { entry.h1_count() } else { 0 };

@@ -9,25 +9,29 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::scratch::Scratch;
+use super::space::WorkingSpace;
 use super::store::{FetchSettings, Slot, Store};
 use super::{SayNow, installed};
 use crate::config::CacheMode;
 use crate::context::Context;
-use crate::driver::{Binary, Capability};
+use crate::driver::{Binary, Capability, HelperDir, Scratch};
 use crate::process::helper;
 use crate::project::datadir;
 use crate::run::{Notice, Notices};
 use crate::terraform::cli_config::{CACHE_VARIABLE, CliConfig, FILE_VARIABLES, Route};
-use crate::terraform::lockfile::Address;
+use crate::terraform::lockfile::{Address, Entries, LockFile};
 use crate::terraform::{Call, output, platform};
 use crate::{fs, terragrunt, ui};
+
+/// An isolated call's plugin cache and its temporary files, as names for `HelperDir::file`.
+pub const CACHE: &str = "cache";
+pub const TEMPORARY: &str = "tmp";
 
 pub struct Project<'a> {
     pub ctx: &'a Context,
     pub binary: &'a Binary,
     pub data_dir: PathBuf,
-    pub scratch: Scratch,
+    pub space: WorkingSpace,
     /// `None` if it cannot be read; then no provider's source is known.
     pub cli: Option<CliConfig>,
     /// The platform whose packages the binary runs.
@@ -37,53 +41,47 @@ pub struct Project<'a> {
     pub may_get_modules: bool,
     /// Terragrunt shows every line on stderr as an error, so there only problems are told.
     pub is_under_terragrunt: bool,
-    /// The management commands have a progress bar of their own.
-    pub shows_progress: bool,
     pub say_now: SayNow<'a>,
-    notices: Mutex<Vec<Notice>>,
+    /// The run's own. Downloads report from several threads.
+    notices: Mutex<&'a mut Notices>,
     store: Store,
 }
 
 impl<'a> Project<'a> {
-    pub fn open(ctx: &'a Context, binary: &'a Binary, call: Option<&Call>, say_now: SayNow<'a>) -> Result<Self> {
-        let data_dir = datadir::path(ctx);
-        let scratch = Scratch::create(&data_dir)?;
+    pub fn open(
+        ctx: &'a Context,
+        binary: &'a Binary,
+        space: WorkingSpace,
+        call: Option<&Call>,
+        say_now: SayNow<'a>,
+        notices: &'a mut Notices,
+    ) -> Self {
         let store = match ctx.config.providers.cache {
             CacheMode::Store => Store::open(ctx),
-            CacheMode::Hide | CacheMode::Off => Store::at(scratch.path().join("store")),
+            CacheMode::Hide | CacheMode::Off => Store::at(space.path().join("store")),
         };
-        let cli = CliConfig::in_force(&ctx.env, &ctx.dir, binary.flavor);
-        let unreadable = cli.as_ref().err().map(|error| Notice::failed("not using the provider store", error));
-        let is_on_terminal = std::io::stderr().is_terminal();
-        Ok(Self {
+        let is_in_unit = ctx.working_copy.is_some() || terragrunt::is_unit(&ctx.dir);
+        Self {
             ctx,
             binary,
-            data_dir,
-            scratch,
-            cli: cli.ok(),
+            data_dir: datadir::path(ctx),
+            space,
+            cli: notices
+                .tolerate("not using the provider store", CliConfig::in_force(&ctx.env, &ctx.dir, binary.flavor)),
             platform: platform_of(binary),
             module_flags: call.map_or(Some(Vec::new()), |call| module_flags(ctx, binary, call)),
             may_get_modules: call.is_none_or(|call| call.switch("get") != Some(false)),
-            is_under_terragrunt: !is_on_terminal && (ctx.working_copy.is_some() || terragrunt::is_unit(&ctx.dir)),
-            shows_progress: call.is_some() && is_on_terminal,
+            is_under_terragrunt: is_in_unit && !std::io::stderr().is_terminal(),
             say_now,
-            notices: Mutex::new(unreadable.into_iter().collect()),
+            notices: Mutex::new(notices),
             store,
-        })
+        }
     }
 
-    /// Tidies up, and hands over what there is to say.
-    pub fn close(self, notices: &mut Notices) {
-        self.tolerate("cannot tidy up after installing providers", self.scratch.release());
-        notices.extend(self.notices.into_inner().unwrap_or_default());
-    }
-
-    /// Keeps a notice for `close`, once however often it arises.
+    /// For the end of the run, and once however often it arises.
     pub fn tell(&self, notice: Notice) {
-        if let Ok(mut notices) = self.notices.lock()
-            && !notices.contains(&notice)
-        {
-            notices.push(notice);
+        if let Ok(mut notices) = self.notices.lock() {
+            notices.push_once(notice);
         }
     }
 
@@ -124,19 +122,19 @@ impl<'a> Project<'a> {
         command
     }
 
-    /// As `command`, with a data directory, an empty cache and temporary files of its own.
-    pub fn isolated(&self, dir: &Path, dirs: &CallDirs) -> Result<Command> {
-        for dir in [dirs.data(), dirs.cache(), dirs.temporary()] {
-            fs::create_private_dir(&dir)?;
+    /// As `command`, with the directory's own data, an empty plugin cache and its own temporary files.
+    pub fn isolated(&self, dir: &HelperDir) -> Result<Command> {
+        let mut command = self.command(dir.path());
+        for (variable, name) in [(CACHE_VARIABLE, CACHE), ("TMPDIR", TEMPORARY)] {
+            fs::create_private_dir(&dir.file(name))?;
+            command.env(variable, dir.file(name));
         }
-        let mut command = self.command(dir);
-        command.env("TF_DATA_DIR", dirs.data()).env(CACHE_VARIABLE, dirs.cache()).env("TMPDIR", dirs.temporary());
-        command.env_remove("TF_WORKSPACE");
+        command.env("TF_DATA_DIR", dir.data_dir()).env_remove("TF_WORKSPACE");
         Ok(command)
     }
 
-    /// An isolated call in `dirs.config()`, which needs these providers under these constraints and nothing else.
-    pub fn requiring(&self, dirs: &CallDirs, providers: &[(&Address, Option<String>)]) -> Result<Command> {
+    /// A configuration that needs these providers under these constraints, and nothing else.
+    pub fn requiring(&self, providers: &[(&Address, Option<String>)]) -> Result<HelperDir> {
         let mut required = serde_json::Map::new();
         for (index, (address, constraints)) in providers.iter().enumerate() {
             let mut requirement = serde_json::json!({ "source": address.to_string() });
@@ -146,9 +144,25 @@ impl<'a> Project<'a> {
             required.insert(format!("p{index}"), requirement);
         }
         let configuration = serde_json::json!({ "terraform": { "required_providers": required } });
-        fs::create_private_dir(&dirs.config())?;
-        fs_err::write(dirs.config().join("main.tf.json"), configuration.to_string())?;
-        self.isolated(&dirs.config(), dirs)
+        let dir = HelperDir::empty(self.ctx, Scratch::inside(self.space.path())?)?;
+        fs_err::write(dir.path().join("main.tf.json"), configuration.to_string())?;
+        Ok(dir)
+    }
+
+    /// The project's configuration with another lock file, for `providers lock` to run on.
+    pub fn with_lock_file(&self, locked: &Entries) -> Result<HelperDir> {
+        let dir = HelperDir::linked(self.ctx, Scratch::inside(self.space.path())?, self.binary.flavor)?;
+        if !locked.is_empty() {
+            fs_err::write(LockFile::path(dir.path()), LockFile::from(locked.clone()).render(self.binary.flavor))?;
+        }
+        Ok(dir)
+    }
+}
+
+impl Drop for Project<'_> {
+    fn drop(&mut self) {
+        let removed = self.space.remove();
+        self.tolerate("cannot tidy up after installing providers", removed);
     }
 }
 
@@ -162,36 +176,7 @@ pub fn fetch_settings<'a>(ctx: &'a Context, binary: &Binary, cli: Option<&'a Cli
     FetchSettings { env: &ctx.env, flavor: binary.flavor, cli, locks_all_platforms }
 }
 
-/// The directories of one isolated call. They go when it is dropped.
-pub struct CallDirs(tempfile::TempDir);
-
-impl CallDirs {
-    pub fn new(project: &Project) -> Result<Self> {
-        project.scratch.subdir().map(Self)
-    }
-
-    pub fn join(&self, name: &str) -> PathBuf {
-        self.0.path().join(name)
-    }
-
-    pub fn data(&self) -> PathBuf {
-        self.join("data")
-    }
-
-    pub fn cache(&self) -> PathBuf {
-        self.join("cache")
-    }
-
-    pub fn config(&self) -> PathBuf {
-        self.join("config")
-    }
-
-    pub fn temporary(&self) -> PathBuf {
-        self.join("tmp")
-    }
-}
-
-/// What a helper call printed. Details can hold signed URLs, so of a download only `headline` is shown.
+/// What a helper call printed. Of a download only `headline` is shown, since the details can hold signed URLs.
 pub struct Answer {
     pub succeeded: bool,
     stdout: String,

@@ -11,11 +11,11 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::needs::{Needs, needs};
-use super::project::{Answer, CallDirs, Project, flag};
-use super::shadow::Shadow;
+use super::project::{Answer, Project, flag};
 use super::{fetch, installed, modules};
+use crate::driver::HelperDir;
 use crate::terraform::cli_config::{CliConfig, Route, Source};
-use crate::terraform::lockfile::{Address, Constraints, Entries, Entry, Release};
+use crate::terraform::lockfile::{Address, Constraints, Entries, Entry, LockFile, Release};
 use crate::terraform::output::providers::Reply;
 use crate::{fs, ui};
 
@@ -52,7 +52,7 @@ pub fn from_files(
         providers
     };
     let (needs, mut versions) = if gets_modules {
-        // Modules seldom change the answer, so the question is put while they are on their way.
+        // Modules seldom change which versions are the newest allowed, so those are looked up while the modules download.
         let asked = unpinned(&first);
         let (has_modules, guess) = both(|| modules::install(project), || newest(project, &asked, routes));
         if !has_modules? {
@@ -109,8 +109,8 @@ fn newest(
     }
     versions.extend(ask_each_source(&open, routes, |source, addresses| {
         let required = |address| (address, wanted.get(address).and_then(Constraints::normal_form));
-        let dirs = CallDirs::new(project)?;
-        let mut command = project.requiring(&dirs, &addresses.iter().map(required).collect::<Vec<_>>())?;
+        let dir = project.requiring(&addresses.iter().map(required).collect::<Vec<_>>())?;
+        let mut command = project.isolated(&dir)?;
         let answer = Answer::of(lock_for_no_platform(&mut command, source), QUERY_LIMIT)?;
         Ok(Reply::read(&answer.words(), project.binary.flavor))
     })?);
@@ -157,10 +157,15 @@ fn both<A, B: Send>(first: impl FnOnce() -> A, second: impl Fn() -> B + Sync) ->
 /// As `from_files`, for any configuration, and only if Terraform finds it valid.
 pub fn from_terraform(project: &Project, pins: &Entries, routes: Routes) -> Result<Selection> {
     let mut versions = without_hashes(pins);
-    // With nothing pinned and no mirror, a survey could tell nothing that the registries will not.
+    // With nothing pinned and no mirror, the registries can be asked at once.
     let asks_origins = pins.is_empty() && project.cli.as_ref().is_some_and(CliConfig::has_only_origins);
-    let first =
-        || if asks_origins { probe(project, &versions, &Source::Origin, &[]) } else { survey(project, &versions, &[]) };
+    let first = || {
+        if asks_origins {
+            select_at(project, &versions, &Source::Origin, &[])
+        } else {
+            lock_offline(project, &versions, &[])
+        }
+    };
     let Some(reply) = with_modules(project, first)? else {
         return Ok(Selection::default());
     };
@@ -174,7 +179,7 @@ pub fn from_terraform(project: &Project, pins: &Entries, routes: Routes) -> Resu
     let chosen = if asks_origins {
         reply.chosen.into_iter().map(|(address, entry)| (address, entry.version)).collect()
     } else {
-        ask_each_source(&unpinned, routes, |source, addresses| probe(project, &versions, source, addresses))?
+        ask_each_source(&unpinned, routes, |source, addresses| select_at(project, &versions, source, addresses))?
     };
     let is_complete = unpinned.iter().all(|address| chosen.contains_key(address));
     let needed: Vec<Address> = reply.fetched.into_iter().chain(chosen.keys().cloned()).collect();
@@ -183,12 +188,12 @@ pub fn from_terraform(project: &Project, pins: &Entries, routes: Routes) -> Resu
         return Ok(Selection { providers: Entries::new(), left_out, is_complete });
     }
     // Only a lock file that Terraform has written gives the constraints.
-    let locked = survey(project, &versions, &needed)?.locked;
+    let locked = lock_offline(project, &versions, &needed)?.locked;
     Ok(Selection { is_complete: is_complete && locked.is_some(), providers: locked.unwrap_or_default(), left_out })
 }
 
 pub fn install_missing_modules(project: &Project) -> Result<()> {
-    with_modules(project, || survey(project, &Entries::new(), &[])).map(drop)
+    with_modules(project, || lock_offline(project, &Entries::new(), &[])).map(drop)
 }
 
 /// `None` if the configuration cannot be loaded without the user's own command.
@@ -203,23 +208,23 @@ fn with_modules(project: &Project, ask: impl Fn() -> Result<Reply>) -> Result<Op
     modules::install(project)?.then(ask).transpose()
 }
 
-/// Locks the configuration, offline, against a mirror of empty stand-ins for `versions`.
-fn survey(project: &Project, versions: &Entries, only: &[Address]) -> Result<Reply> {
-    let shadow = Shadow::new(project, versions)?;
-    let mirror = shadow.dirs.join("mirror");
+/// Learns offline which providers are needed, by locking against a mirror of empty stand-ins for `versions`.
+fn lock_offline(project: &Project, versions: &Entries, only: &[Address]) -> Result<Reply> {
+    let dir = project.with_lock_file(versions)?;
+    let mirror = dir.file("mirror");
     fs::create_private_dir(&mirror)?;
     for (address, entry) in versions {
         let package = installed::package_path(&mirror, address, &entry.version, NO_PLATFORM);
         fs::create_private_dir(&package)?;
         fs_err::write(package.join(format!("terraform-provider-{}", address.name)), "")?;
     }
-    ask(project, &shadow, &Source::Directory(mirror), only)
+    ask(project, &dir, &Source::Directory(mirror), only)
 }
 
 /// Has Terraform select versions at a source. It then finds no package to download, and
 /// names each version in its complaint.
-fn probe(project: &Project, pins: &Entries, source: &Source, only: &[Address]) -> Result<Reply> {
-    ask(project, &Shadow::new(project, pins)?, source, only)
+fn select_at(project: &Project, pins: &Entries, source: &Source, only: &[Address]) -> Result<Reply> {
+    ask(project, &project.with_lock_file(pins)?, source, only)
 }
 
 fn lock_for_no_platform<'a>(command: &'a mut Command, source: &Source) -> &'a mut Command {
@@ -228,14 +233,14 @@ fn lock_for_no_platform<'a>(command: &'a mut Command, source: &Source) -> &'a mu
     command.args(source.lock_flag().map(|(name, value)| flag(name, value))).env("GOGC", "400")
 }
 
-fn ask(project: &Project, shadow: &Shadow, source: &Source, only: &[Address]) -> Result<Reply> {
-    let mut command = shadow.command(project)?;
+fn ask(project: &Project, dir: &HelperDir, source: &Source, only: &[Address]) -> Result<Reply> {
+    let mut command = project.isolated(dir)?;
     lock_for_no_platform(&mut command, source);
     command.args(project.module_flags.iter().flatten()).args(only.iter().map(Address::to_string));
     let answer = Answer::of(&mut command, QUERY_LIMIT)?;
     let mut reply = Reply::read(&answer.words(), project.binary.flavor);
     if answer.succeeded {
-        let mut locked = shadow.lock_file()?.providers;
+        let mut locked = LockFile::read(dir.path())?.unwrap_or_default().providers;
         locked.retain(|_, entry| !entry.hashes.is_empty());
         reply.locked = Some(without_hashes(&locked));
     } else if reply.failed.is_empty() {

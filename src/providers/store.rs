@@ -11,11 +11,12 @@
 //! ORIGIN is the host, with a digest of whatever else bears on the answer: mirrors, a `host` block, or
 //! other rules of verification. So one source's word never counts as another's. FLAVOR is there because
 //! OpenTofu accepts unsigned packages that Terraform refuses. Readers take no lock: records and
-//! packages appear and go by rename.
+//! packages appear and go by rename. Nothing is synced: what a power cut damages is noticed, and fetched again.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::sync::LazyLock;
+use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
 use jiff::Timestamp;
@@ -31,8 +32,12 @@ use crate::terraform::cli_config::{CliConfig, Route, Source};
 use crate::terraform::lockfile::{self, Address};
 use crate::ui;
 
+const RECORD: &str = "record.json";
 const SIGNER: &str = "signer.json";
 const ZIP_HASH: &str = "zip.json";
+
+/// When this process first opened a store.
+static STARTED: LazyLock<SystemTime> = LazyLock::new(SystemTime::now);
 
 pub struct Store {
     root: PathBuf,
@@ -62,16 +67,16 @@ pub struct Slot {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Record {
+pub enum Published {
     Hashes(BTreeSet<String>),
     /// The provider has no package for the platform.
     Unsupported,
 }
 
-/// Damage that leaves valid JSON would otherwise spread into lock files.
+/// A record with its digest. Without that, damage that leaves valid JSON would spread into lock files.
 #[derive(Serialize, Deserialize)]
 struct Sealed {
-    record: Record,
+    record: Published,
     digest: String,
 }
 
@@ -104,6 +109,7 @@ impl Store {
     }
 
     pub(super) fn at(root: PathBuf) -> Self {
+        LazyLock::force(&STARTED);
         Self { root }
     }
 
@@ -168,7 +174,7 @@ impl Store {
         self.slots().iter().filter_map(Slot::listing).collect()
     }
 
-    /// Returns the packages removed. Projects keep theirs, which are hard links or copies.
+    /// Returns the packages removed. Projects keep theirs, which are clones, hard links or copies.
     pub fn prune(&self, prune: Prune) -> Result<Vec<Listing>> {
         let mut removed = Vec::new();
         for slot in self.slots() {
@@ -198,6 +204,10 @@ impl Store {
     }
 }
 
+fn is_fresh(record: &Path) -> bool {
+    record.metadata().and_then(|file| file.modified()).is_ok_and(|time| time >= *STARTED)
+}
+
 /// Part of a slot's name on disk, so it must never change.
 fn spelled(source: &Source) -> String {
     match source {
@@ -216,9 +226,14 @@ impl Slot {
     }
 
     /// A damaged one counts as absent, and so is replaced.
-    pub fn record(&self) -> Option<Record> {
+    pub fn record(&self) -> Option<Published> {
         let sealed: Sealed = fs::read_json(&self.record_path()).ok()??;
-        (sealed.digest == sealed.record.digest()).then_some(sealed.record).filter(Record::is_writable)
+        (sealed.digest == sealed.record.digest()).then_some(sealed.record).filter(Published::is_writable)
+    }
+
+    /// Whether the record was fetched during this run, by any process.
+    pub fn is_fresh(&self) -> bool {
+        is_fresh(&self.record_path())
     }
 
     /// As Terraform described it. One signature covers every platform of a version.
@@ -237,8 +252,8 @@ impl Slot {
 
     pub fn hashes(&self) -> Option<BTreeSet<String>> {
         match self.record()? {
-            Record::Hashes(hashes) => Some(hashes),
-            Record::Unsupported => None,
+            Published::Hashes(hashes) => Some(hashes),
+            Published::Unsupported => None,
         }
     }
 
@@ -265,7 +280,7 @@ impl Slot {
             product: self.flavor.clone(),
             size: package.as_ref().map_or_else(|| fs::disk_use(&path), Package::size),
             last_used: package.as_ref().and_then(Package::last_used).and_then(|time| time.try_into().ok()),
-            in_use: package.as_ref().is_some_and(Package::is_linked),
+            in_use: package.as_ref().is_some_and(Package::is_shared),
             damaged: !package.as_ref().is_some_and(Package::is_plausible),
         })
     }
@@ -279,7 +294,7 @@ impl Slot {
     }
 
     fn record_path(&self) -> PathBuf {
-        self.dir.join("record.json")
+        self.dir.join(RECORD)
     }
 
     fn package_path(&self) -> PathBuf {
@@ -294,8 +309,14 @@ pub(super) struct LockedSlot<'a> {
 }
 
 impl LockedSlot<'_> {
-    pub fn set_record(&self, record: &Record) -> Result<()> {
-        fs::write_json(&self.slot.record_path(), &Sealed { record: record.clone(), digest: record.digest() })
+    pub fn set_record(&self, record: &Published) -> Result<()> {
+        fs::write_json_unsynced(&self.slot.record_path(), &Sealed { record: record.clone(), digest: record.digest() })
+    }
+
+    /// For a version that has been published again. Removing a record needs no lock.
+    pub fn forget_other_platforms(&self) -> Result<()> {
+        let records = self.slot.dir.parent().into_iter().flat_map(fs::list).map(|dir| dir.join(RECORD));
+        records.filter(|record| !is_fresh(record)).try_for_each(|record| fs::remove(&record))
     }
 
     pub fn set_signer(&self, signer: Option<&str>) -> Result<()> {
@@ -308,7 +329,7 @@ impl LockedSlot<'_> {
 
     fn set(&self, name: &str, text: Option<&str>) -> Result<()> {
         let path = self.slot.dir.join(name);
-        text.map_or_else(|| fs::remove(&path), |text| fs::write_json(&path, &text))
+        text.map_or_else(|| fs::remove(&path), |text| fs::write_json_unsynced(&path, &text))
     }
 
     /// Stores the files in `source` if their hash is `wanted`. They are hashed unless `h1` is known.
@@ -320,7 +341,6 @@ impl LockedSlot<'_> {
         }
         self.slot.evict()?;
         fs_err::rename(staged.path(), self.slot.package_path())?;
-        fs::sync_path(&self.slot.dir)?;
         Ok(true)
     }
 
@@ -335,7 +355,7 @@ impl LockedSlot<'_> {
     }
 }
 
-impl Record {
+impl Published {
     fn digest(&self) -> String {
         fs::sha256_hex(&serde_json::to_vec(self).unwrap_or_default())
     }

@@ -106,6 +106,12 @@ impl Notices {
         self.0.push(notice);
     }
 
+    pub fn push_once(&mut self, notice: Notice) {
+        if !self.0.contains(&notice) {
+            self.0.push(notice);
+        }
+    }
+
     /// The value of a step that may fail without stopping the run.
     pub fn tolerate<T>(&mut self, what_failed: &str, result: Result<T>) -> Option<T> {
         result.map_err(|error| self.push(Notice::failed(what_failed, &error))).ok()

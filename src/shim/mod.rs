@@ -95,8 +95,7 @@ fn watch(ctx: &Context, call: &Call, binary: &Binary) -> Result<ExitStatus> {
     let installs =
         matches!(call.kind(), Kind::Init | Kind::ProvidersLock) && ctx.config.providers.cache != CacheMode::Off;
     let exit = if installs {
-        let launch = &mut |command| observers.launch(command);
-        Notices::printing(|notices| providers::run(ctx, binary, call, launch, &Notice::print, notices))?
+        Notices::printing(|notices| install_providers(ctx, call, binary, &observers, notices))?
     } else if observers.any() || hooks.any_after() {
         observers.launch(binary.command(&call.args))?
     } else {
@@ -114,4 +113,21 @@ fn watch(ctx: &Context, call: &Call, binary: &Binary) -> Result<ExitStatus> {
     }
     hooks.after(observers.snapshot_before(), exit.status, &Notice::print);
     Ok(exit.status)
+}
+
+/// Runs `init` or `providers lock` with the provider store.
+fn install_providers(
+    ctx: &Context,
+    call: &Call,
+    binary: &Binary,
+    observers: &Observers,
+    notices: &mut Notices,
+) -> Result<process::Exit> {
+    let (next, installation) = providers::Installation::prepare(ctx, binary, call, &Notice::print, notices)?;
+    let exit = match next {
+        providers::Next::Run(command) => observers.launch(*command),
+        providers::Next::Exit(status) => Ok(status.into()),
+    };
+    installation.finish(exit.as_ref().ok())?;
+    exit
 }

@@ -55,7 +55,7 @@ fn stdout_width() -> Option<usize> {
 pub fn note(message: impl Display) {
     let prefix = if color() { "\x1b[1;33mtfshim:\x1b[0m" } else { "tfshim:" };
     let text = escape(message.to_string().trim_end(), true).replace('\n', "\n  ");
-    let _ = io::stderr().write_all(format!("{prefix} {text}\n").as_bytes());
+    progress::suspend(|| drop(io::stderr().write_all(format!("{prefix} {text}\n").as_bytes())));
 }
 
 /// Sets a message apart from Terraform's lines on a terminal. In a log an empty line would be noise.

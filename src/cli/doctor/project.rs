@@ -15,9 +15,13 @@ use crate::{importer, ui};
 
 pub fn lock_file(session: &Session, report: &mut Report) {
     let ctx = &session.ctx.at(session.ctx.project_dir());
-    for finding in check::findings(ctx, check::flavor_of(&ctx.dir, session.flavor)) {
-        let level = if finding.mirrored { Level::Note } else { Level::Problem };
-        report.add(level, format!("{}: {}", finding.file, finding.message), finding.fix);
+    for finding in check::with_unchecked(ctx, check::flavor_of(&ctx.dir, session.flavor)) {
+        let message = format!("{}: {}", finding.file, finding.message);
+        if finding.kind == check::Kind::Unchecked {
+            report.add(Level::Note, format!("{message} without the network"), ctx.tfshim("providers check"));
+        } else {
+            report.add(if finding.mirrored { Level::Note } else { Level::Problem }, message, finding.fix);
+        }
     }
     if LockFile::path(&ctx.dir).exists() {
         report.otherwise("the lock file is complete");

@@ -2,7 +2,7 @@
 
 mod baseline;
 mod difference;
-mod shadow;
+mod edits;
 mod stand_ins;
 
 use std::ffi::OsString;
@@ -17,13 +17,12 @@ use anyhow::{Result, ensure};
 pub use baseline::Baseline;
 pub use difference::Difference;
 
-use crate::config::CacheMode;
 use crate::context::Context;
-use crate::driver::{self, Binary, Capability};
+use crate::driver::{self, Binary, Capability, HelperDir};
 use crate::env::{Env, GIT_REPOSITORY_VARIABLES};
 use crate::process::{self, Deferral, Exit, Protection, helper};
 use crate::project::backend::{Backend, variable_flags};
-use crate::providers::{self, SayNow};
+use crate::providers::{Installation, Next, SayNow};
 use crate::run::Notices;
 use crate::terraform::args::{self, is_args_variable};
 use crate::terraform::lockfile::{Address, LockFile};
@@ -32,14 +31,13 @@ use crate::terraform::plan::Plan;
 use crate::terraform::{Call, hcl};
 use crate::{fs, ui};
 use baseline::Providers;
-use shadow::Shadow;
 use stand_ins::StandIns;
 
 pub struct Rehearsal<'a> {
     project: &'a Context,
     /// `None` for a local state.
     backend: Option<&'a Backend>,
-    shadow: Shadow,
+    copy: HelperDir,
     plan_args: Vec<OsString>,
     say_now: SayNow<'a>,
     /// Last, so that it outlasts the copy, which holds a plan and a state.
@@ -99,18 +97,25 @@ impl<'a> Rehearsal<'a> {
             }
         }
         let interrupts = Deferral::start()?;
-        let (shadow, mut plan_args) = (Shadow::of(project)?, plan_args.to_vec());
+        let (copy, mut plan_args) = (HelperDir::copied(project)?, plan_args.to_vec());
         for (at, variables) in piped {
-            let copy = shadow.file(&format!("variables-{at}"));
-            fs::write_private(&copy, &variables)?;
+            let file = copy.file(&format!("variables-{at}"));
+            fs::write_unsynced(&file, &variables)?;
             plan_args[at] = if plan_args[at].as_encoded_bytes().starts_with(b"-") { "-var-file=" } else { "" }.into();
-            plan_args[at].push(copy);
+            plan_args[at].push(file);
         }
-        Ok(Self { project, backend, shadow, plan_args, say_now, _interrupts: interrupts })
+        Ok(Self { project, backend, copy, plan_args, say_now, _interrupts: interrupts })
     }
 
     pub fn ctx(&self) -> &Context {
-        &self.shadow.ctx
+        &self.copy.ctx
+    }
+
+    /// The providers that `init -upgrade` selects, or `None` if it fails. It runs in a copy of its own.
+    pub fn newest_providers(&self, binary: &Binary) -> Result<Option<Providers>> {
+        let copy = HelperDir::copied(self.project)?;
+        let failed = self.init(&copy, binary, &Preparation { installs: Install::Newest, ..Preparation::default() })?;
+        Ok(if failed.is_some() { None } else { Some(Baseline::locked(&copy.ctx)?.providers) })
     }
 
     /// Plans, and while Terraform asks for something that can be done in the copy, does it and tries again.
@@ -120,7 +125,7 @@ impl<'a> Rehearsal<'a> {
             let trial = self.attempt(side, &preparation)?;
             let next = preparation.overcoming(&trial.obstacles, self.backend.is_some());
             if trial.plan.is_some() || next == preparation {
-                self.shadow.allow_any_version(false)?;
+                edits::allow_any_version(&self.copy, false)?;
                 return Ok(Trial { preparation, ..trial });
             }
             preparation = next;
@@ -128,9 +133,9 @@ impl<'a> Rehearsal<'a> {
     }
 
     fn attempt(&self, side: &Side, preparation: &Preparation) -> Result<Trial> {
-        self.shadow.allow_any_version(preparation.lifts_required_version)?;
+        edits::allow_any_version(&self.copy, preparation.lifts_required_version)?;
         if preparation.installs != Install::Nothing
-            && let Some(failed) = self.init(side.binary, preparation)?
+            && let Some(failed) = self.init(&self.copy, side.binary, preparation)?
         {
             return Ok(failed);
         }
@@ -149,18 +154,18 @@ impl<'a> Rehearsal<'a> {
     }
 
     fn plan(&self, binary: &Binary) -> Result<Trial> {
-        let file = self.shadow.file("plan");
+        let file = self.copy.file("plan");
         fs::remove(&file)?;
         // Ours come last, and so win. Nothing is written, so no lock is needed and none can be stranded.
         let ours = ["-input=false".into(), "-lock=false".into(), "-no-color".into(), flag("-out=", &file)];
         // `TF_CLI_ARGS_plan` belongs to the user's way of planning, so it stays.
         let command = binary.command(&[&["plan".into()], &self.plan_args[..], &ours].concat());
-        let (outcome, failed) = self.run(self.ctx(), command)?;
-        if !matches!(outcome.status.code(), Some(0 | 2)) || !file.exists() {
+        let (exit, failed) = self.run(self.ctx(), command)?;
+        if !matches!(exit.status.code(), Some(0 | 2)) || !file.exists() {
             return Ok(failed);
         }
-        let mut show = binary.helper(self.ctx(), &self.ctx().dir);
-        show.env("TF_DATA_DIR", self.shadow.data_dir()).args(["show", "-json"]).arg(&file);
+        let mut show = self.copy.command(binary);
+        show.args(["show", "-json"]).arg(&file);
         let plan = driver::plan::from_show(helper::start(&mut show, Duration::from_secs(600))?);
         process::check_interrupt()?;
         fs::remove(&file)?;
@@ -168,9 +173,9 @@ impl<'a> Rehearsal<'a> {
     }
 
     /// Returns the failure, if it fails.
-    fn init(&self, binary: &Binary, preparation: &Preparation) -> Result<Option<Trial>> {
-        let ctx = self.ctx();
-        self.shadow.detach()?;
+    fn init(&self, copy: &HelperDir, binary: &Binary, preparation: &Preparation) -> Result<Option<Trial>> {
+        let ctx = &copy.ctx;
+        copy.detach()?;
         if !preparation.unlocks.is_empty()
             && let Some(mut lock) = LockFile::read(&ctx.dir)?
         {
@@ -186,9 +191,9 @@ impl<'a> Rehearsal<'a> {
         }
         match self.backend {
             Some(backend) if preparation.reconfigures => {
-                let settings = self.shadow.backend_settings(backend, binary)?;
+                let settings = edits::backend_settings(copy, backend, binary)?;
                 options.extend(["-reconfigure".into(), flag("-backend-config=", &settings)]);
-                self.shadow.without_local_states(|| self.run_init(ctx, binary, options))
+                edits::without_local_states(copy, || self.run_init(ctx, binary, options))
             }
             _ => self.run_init(ctx, binary, [options, vec!["-backend=false".into()]].concat()),
         }
@@ -204,47 +209,43 @@ impl<'a> Rehearsal<'a> {
     fn run_init(&self, ctx: &Context, binary: &Binary, options: Vec<OsString>) -> Result<Option<Trial>> {
         let words = ["init", "-input=false", "-no-color"].into_iter().map(OsString::from).chain(options);
         let init = Call::parse(words.collect(), &Env::new(&ctx.dir, &[]));
-        let mut failed = Trial::default();
-        let mut launch = |mut command: Command| {
-            for name in ctx.env.names().filter(|name| is_args_variable(name)) {
-                command.env_remove(name);
-            }
-            // This `init` is ours, and may clone modules.
-            for name in GIT_REPOSITORY_VARIABLES {
-                command.env_remove(name);
-            }
-            let outcome;
-            (outcome, failed) = self.run(ctx, command)?;
-            Ok(outcome)
+        // What the store has to say of a lock file is not news when that file is a copy.
+        let mut ignored = Notices::default();
+        let (next, installation) = Installation::prepare(ctx, binary, &init, self.say_now, &mut ignored)?;
+        let Next::Run(mut command) = next else {
+            return Ok(Some(Trial { errors: vec!["a module cannot be downloaded".to_owned()], ..Trial::default() }));
         };
-        let outcome = if ctx.config.providers.cache == CacheMode::Off {
-            launch(binary.command(&init.args))?
-        } else {
-            // What the store has to say of a lock file is not news when that file is a copy.
-            providers::run(ctx, binary, &init, &mut launch, self.say_now, &mut Notices::default())?
-        };
-        Ok((!outcome.status.success()).then_some(failed))
+        for name in ctx.env.names().filter(|name| is_args_variable(name)) {
+            command.env_remove(name);
+        }
+        // This `init` is ours, and may clone modules.
+        for name in GIT_REPOSITORY_VARIABLES {
+            command.env_remove(name);
+        }
+        let (exit, failed) = self.run(ctx, *command)?;
+        installation.finish(Some(&exit))?;
+        Ok((!exit.status.success()).then_some(failed))
     }
 
     /// Also returns what it complained of.
     fn run(&self, ctx: &Context, mut command: Command) -> Result<(Exit, Trial)> {
         process::check_interrupt()?;
-        let log = self.shadow.file("errors");
+        let log = self.copy.file("errors");
         command.current_dir(&ctx.dir).env("TF_DATA_DIR", crate::project::datadir::path(ctx));
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(File::create(&log)?);
-        let outcome = process::supervise(command, Protection::None, |_| ())?;
-        ensure!(outcome.interrupts == 0, "the rehearsal was interrupted");
+        let exit = process::supervise(command, Protection::None, |_| ())?;
+        ensure!(exit.interrupts == 0, "the rehearsal was interrupted");
         let said = fs::read_text(&log, 256 * fs::MIB)?.unwrap_or_default();
         let mut errors: Vec<String> = output::errors(&said).iter().map(|it| ui::inline(it).into_owned()).collect();
-        if errors.is_empty() && !matches!(outcome.status.code(), Some(0 | 2)) {
-            errors.push(format!("it ended with {}", outcome.status));
+        if errors.is_empty() && !matches!(exit.status.code(), Some(0 | 2)) {
+            errors.push(format!("it ended with {}", exit.status));
         }
-        Ok((outcome, Trial { errors, obstacles: Obstacles::read(&said), ..Trial::default() }))
+        Ok((exit, Trial { errors, obstacles: Obstacles::read(&said), ..Trial::default() }))
     }
 }
 
 impl Preparation {
-    /// It only ever grows, so the attempts come to an end.
+    /// Steps are only ever added, so `trial` cannot loop for ever.
     fn overcoming(&self, obstacles: &Obstacles, has_backend: bool) -> Self {
         let mut next = self.clone();
         next.lifts_required_version |= obstacles.rejects_version;

@@ -9,8 +9,7 @@ use anyhow::Result;
 
 use super::baseline::{Providers, provider_dir};
 use super::{Rehearsal, Trial};
-use crate::context::Context;
-use crate::driver::Binary;
+use crate::driver::{Binary, HelperDir, Scratch};
 use crate::fs;
 use crate::terraform::lockfile::LockFile;
 
@@ -20,7 +19,7 @@ pub struct StandIns<'a> {
     lock: LockFile,
     earlier: Providers,
     /// A configuration that requires the earlier versions, and nothing else.
-    site: Context,
+    site: HelperDir,
 }
 
 impl<'a> StandIns<'a> {
@@ -30,9 +29,12 @@ impl<'a> StandIns<'a> {
         let lock = LockFile::read(&copy.dir)?.unwrap_or_default();
         let mut earlier = wanted.clone();
         earlier.retain(|address, version| lock.providers.get(address).is_some_and(|it| it.version != *version));
-        let dir = rehearsal.shadow.file("earlier-providers");
-        let site = Context { env: copy.env.clone().with("TF_DATA_DIR", dir.join("data")), dir, ..copy.clone() };
-        Ok((!earlier.is_empty()).then_some(Self { rehearsal, lock, earlier, site }))
+        if earlier.is_empty() {
+            return Ok(None);
+        }
+        // Beside the copy, because packages are renamed from one into the other.
+        let site = HelperDir::empty(copy, Scratch::inside(&rehearsal.copy.file("earlier-providers"))?)?;
+        Ok(Some(Self { rehearsal, lock, earlier, site }))
     }
 
     /// Returns the failure, if they cannot be had.
@@ -43,21 +45,20 @@ impl<'a> StandIns<'a> {
             let version = crate::terraform::address::quote(version);
             writeln!(required, "p{number} = {{ source = \"{address}\", version = {version} }}")?;
         }
-        fs::remove(&self.site.dir)?;
         let text = format!("terraform {{\nrequired_providers {{\n{required}}}\n}}\n");
-        fs::write_private(&self.site.dir.join("main.tf"), text.as_bytes())?;
+        fs::write_unsynced(&self.site.path().join("main.tf"), text.as_bytes())?;
 
         // Where the project's lock file has their hashes, they are checked.
         let mut lock = LockFile::read(&project.dir)?.unwrap_or_default();
         lock.providers.retain(|address, entry| self.earlier.get(address) == Some(&entry.version));
-        lock.write(&self.site.dir, binary.flavor)?;
+        lock.write(self.site.path(), binary.flavor)?;
 
         let are_at_hand = self.earlier.iter().all(|(address, it)| provider_dir(project, address).join(it).is_dir());
         let mut options = vec!["-backend=false".into()];
         if are_at_hand {
             options.extend(self.rehearsal.borrowing(binary));
         }
-        self.rehearsal.run_init(&self.site, binary, options)
+        self.rehearsal.run_init(&self.site.ctx, binary, options)
     }
 
     pub fn during(&self, binary: &Binary, plan: impl FnOnce() -> Result<Trial>) -> Result<Trial> {
@@ -75,11 +76,11 @@ impl<'a> StandIns<'a> {
     }
 
     fn exchange_packages(&self) -> Result<()> {
-        let aside = self.site.dir.join("aside");
+        let aside = self.site.file("aside");
         for (address, entry) in &self.lock.providers {
             let Some(earlier) = self.earlier.get(address) else { continue };
             let in_copy = provider_dir(self.rehearsal.ctx(), address).join(&entry.version);
-            let in_site = provider_dir(&self.site, address).join(earlier);
+            let in_site = provider_dir(&self.site.ctx, address).join(earlier);
             fs_err::rename(&in_copy, &aside)?;
             fs_err::rename(&in_site, &in_copy)?;
             fs_err::rename(&aside, &in_site)?;

@@ -77,7 +77,8 @@ pub fn plan(
         plan.place.push(address);
     }
 
-    // What only the state still needs has no constraints, which Terraform notes only as it installs.
+    // Terraform drops the constraints of a provider that only the state needs, but only when it installs it.
+    // It will find ours installed, so we drop them.
     let is_rewritten = plan.entries != *current;
     for (address, entry) in plan.entries.iter_mut().filter(|(address, _)| !selected.contains_key(address)) {
         if offers.get(address).is_some_and(|offer| entry.hashes.contains(&offer.h1)) {
@@ -98,8 +99,8 @@ pub fn entry_for<'a>(current: &'a Entries, address: &Address, chosen: &'a Entry)
     current.get(address).filter(|entry| entry.version == chosen.version).unwrap_or(chosen)
 }
 
-/// Whether Terraform would accept the package's zip file for this entry. An origin's record does not
-/// say which `zh` is this platform's, so all must be there. In doubt, Terraform downloads and judges.
+/// Whether Terraform would accept the package's zip file for this entry. An origin's record does not say
+/// which `zh` is this platform's, so the entry must have them all. Otherwise Terraform downloads and judges.
 pub fn accepts(request: &Request, entry: &Entry, offer: &Offer) -> bool {
     let mut recorded = offer.recorded.iter().flatten().filter(|hash| lockfile::is_zh(hash)).peekable();
     let lists_all = recorded.peek().is_some() && recorded.all(|hash| entry.hashes.contains(hash));

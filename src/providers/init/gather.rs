@@ -15,7 +15,7 @@ use crate::providers::package::{self, Package};
 use crate::providers::project::Project;
 use crate::providers::selection::{self, Selection};
 use crate::providers::store::{LockedSlot, Slot};
-use crate::providers::{STORE_FAILED, installed, platforms};
+use crate::providers::{STORE_FAILED, installed, platforms, progress, republished};
 use crate::run::Notice;
 use crate::terraform::lockfile::{Address, Constraints, Entries, Entry};
 use crate::terraform::{Call, Flavor, module};
@@ -23,14 +23,14 @@ use crate::ui;
 
 /// Looks at the project on behalf of one `init`.
 pub struct Gatherer<'a> {
-    project: &'a Project<'a>,
+    pub project: Project<'a>,
     pub request: Request,
     pub start: Start,
     has_test_modules: bool,
 }
 
 impl<'a> Gatherer<'a> {
-    pub fn new(project: &'a Project, call: &Call, locked: Entries) -> Self {
+    pub fn new(project: Project<'a>, call: &Call, locked: Entries) -> Self {
         let is_readonly = call.value("lockfile").is_some();
         let request = Request {
             is_upgrade: call.is_on("upgrade"),
@@ -42,18 +42,14 @@ impl<'a> Gatherer<'a> {
             locked.iter().filter(|(address, entry)| project.installed_path(address, &entry.version).is_dir());
         let start = Start { installed: installed.map(|(address, _)| address.clone()).collect(), locked };
         let test_dir = call.value("test-directory").unwrap_or("tests".as_ref());
-        Self {
-            project,
-            request,
-            start,
-            has_test_modules: module::has_test_modules(&project.ctx.dir, test_dir.as_ref()),
-        }
+        let has_test_modules = module::has_test_modules(&project.ctx.dir, test_dir.as_ref());
+        Self { project, request, start, has_test_modules }
     }
 
     /// What `init` is going to select. Where that cannot be known, or is not worth the asking, it is
     /// what the lock file pins, and not complete.
     pub fn selection(&self) -> Result<Selection> {
-        let (project, no_pins) = (self.project, Entries::new());
+        let (project, no_pins) = (&self.project, Entries::new());
         let pins = if self.request.is_upgrade { &no_pins } else { &self.start.locked };
         let as_pinned = || Ok(Selection { providers: pins.clone(), ..Selection::default() });
         if self.request.is_readonly {
@@ -73,8 +69,8 @@ impl<'a> Gatherer<'a> {
     /// What `init` has selected, with the constraints that it has not written for installed providers.
     pub fn selection_after(&self, locked: &Entries) -> Result<Entries> {
         let selection = match self.needs() {
-            Some(needs) => selection::from_files(self.project, needs, locked, &|_| None, false)?,
-            None if self.can_ask_terraform() => selection::from_terraform(self.project, locked, &|_| None)?,
+            Some(needs) => selection::from_files(&self.project, needs, locked, &|_| None, false)?,
+            None if self.can_ask_terraform() => selection::from_terraform(&self.project, locked, &|_| None)?,
             None => Selection::default(),
         };
         Ok(if selection.providers.is_empty() { locked.clone() } else { selection.providers })
@@ -91,7 +87,7 @@ impl<'a> Gatherer<'a> {
     /// Whether the lock file can be taken to name all that the modules need, and nothing has to be
     /// fetched for it. Then the modules are left to `init`.
     fn is_covered(&self, needs: &Needs, pins: &Entries) -> bool {
-        let project = self.project;
+        let project = &self.project;
         let has_new_module = needs.lacks_modules && project.data_dir.join(datadir::MODULES).exists();
         let is_at_hand = |(address, entry): (&Address, &Entry)| {
             project.served_route(address).is_none()
@@ -106,7 +102,7 @@ impl<'a> Gatherer<'a> {
 
     /// The store's packages for the selected providers, fetched if need be.
     pub fn offers(&self, current: &Entries, selected: &Entries) -> BTreeMap<Address, Offer> {
-        let project = self.project;
+        let project = &self.project;
         let jobs: Vec<(Slot, &Entry)> =
             (selected.iter().filter(|(address, _)| project.served_route(address).is_some()))
                 .map(|(address, chosen)| {
@@ -114,8 +110,9 @@ impl<'a> Gatherer<'a> {
                 })
                 .collect();
         let is_missing = |slot: &&Slot| slot.package().is_none() && !self.in_project(slot).is_dir();
-        fetch::announce(project, jobs.iter().map(|(slot, _)| slot).filter(is_missing));
-        let packages = fetch::in_parallel(&jobs, |(slot, entry)| self.obtain(slot, entry));
+        let missing = jobs.iter().map(|(slot, _)| slot).filter(is_missing);
+        let obtain_all = || fetch::in_parallel(&jobs, |(slot, entry)| self.obtain(slot, entry));
+        let packages = progress::showing(project, missing, obtain_all);
 
         let (mut offers, mut recorded) = (BTreeMap::new(), Entries::new());
         for ((slot, entry), package) in jobs.into_iter().zip(packages) {
@@ -142,7 +139,8 @@ impl<'a> Gatherer<'a> {
         offers
     }
 
-    /// What is locked but not selected may be needed by the state. Nothing is fetched on that guess.
+    /// A provider that is locked but not selected may still be needed by the state. It is offered only if the
+    /// store has it already.
     pub fn offers_for_state(&self, selected: &Entries) -> BTreeMap<Address, Offer> {
         let mut offers = BTreeMap::new();
         for (address, entry) in self.start.locked.iter().filter(|(address, _)| !selected.contains_key(address)) {
@@ -156,7 +154,12 @@ impl<'a> Gatherer<'a> {
 
     /// The package for this machine: from the store, else from a copy on disk, else by download.
     fn obtain(&self, slot: &Slot, entry: &Entry) -> Result<Option<Package>> {
-        let project = self.project;
+        let project = &self.project;
+        // For an installed package Terraform would not ask the source either.
+        if !self.start.installed.contains(&slot.address) {
+            let starts_afresh = self.request.is_upgrade && !self.start.locked.contains_key(&slot.address);
+            republished::refresh(project, (&slot.address, entry), &slot.route, &self.request.platforms, starts_afresh)?;
+        }
         let is_recorded = |platform: &String| {
             project.slot(slot.route.clone(), &slot.address, &slot.version, platform).record().is_some()
         };
@@ -197,7 +200,7 @@ impl<'a> Gatherer<'a> {
 
     /// What the user's plugin cache would be asked for, once the `placed` providers are served.
     pub fn cache_use(&self, selection: &Selection, placed: &BTreeSet<&Address>, store_stays_out: bool) -> CacheUse {
-        let (project, cli) = (self.project, self.project.cli.as_ref());
+        let (project, cli) = (&self.project, self.project.cli.as_ref());
         let takes_any_copy = cli.is_none_or(|cli| cli.may_break.is_some())
             || !project.binary.can(project.ctx, Capability::CheckedPluginCache);
         let reaches_origins = cli.is_none_or(|cli| cli.reaches_origins()) && !store_stays_out;

@@ -92,7 +92,6 @@ fn the_pre_commit_hook_stops_what_fix_would_change_and_nothing_else() {
 
     // It has as many hashes as there are platforms, and the store is empty.
     world.set_lock("live/a b", &three_others);
-    world.tfshim("providers check --recursive live").run().ok().prints("1 lock file checked");
     let refused = commit().exits(1).says("has no h1: hash for freebsd_amd64").never("build/copy").never("scratch");
     let (_, advice) = refused.stderr.trim_end().rsplit_once("fix: ").unwrap();
     world.bash(advice).run().ok().prints("1 fixed");

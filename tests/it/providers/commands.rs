@@ -25,21 +25,21 @@ fn check_finds_incomplete_files_and_fix_repairs_a_repository() {
         world.set_lock("live/unsigned", &without(&complete, "zh"));
         world.set_lock("good/.terraform/modules/m", "not even a lock file");
 
-        let (requests, files) = (world.registry.requests(), walk(&world.root));
+        let files = walk(&world.project);
         world.tfshim("providers check good").run().ok().prints("1 lock file checked");
         world.tfshim("providers check").run().ok().says("--recursive");
         world.tfshim("providers check absent").run().exits(1).says("absent is not a directory");
         let ran = world.tfshim("providers check --recursive").run().exits(3);
-        ran.prints("has h1: hashes for only 1 of")
+        ran.prints("has no h1: hash for freebsd_amd64, windows_amd64")
             .prints("no zh: hashes")
             .prints("fix: tfshim providers fix './live/one platform'");
         let found = world.tfshim("providers check -r --json").run().exits(3).json();
         let kinds: Vec<_> = found.as_array().unwrap().iter().map(|finding| &finding["kind"]).collect();
         assert_eq!(kinds, ["missing_platforms", "no_zh_hashes"]);
-        assert_eq!((world.registry.requests(), walk(&world.root)), (requests, files));
+        assert_eq!((world.downloads(), walk(&world.project)), (packages(&[NULL], &three()), files));
 
         world.tfshim("providers fix --recursive").run().ok().prints("3 lock files: 2 fixed, 1 unchanged, 0 failed");
-        assert_eq!(world.downloads(), packages(&[NULL], &three()));
+        assert_eq!(world.downloads(), NOTHING);
         assert_eq!([world.lock("live/one platform"), world.lock("live/unsigned")], [complete.as_str(); 2]);
         assert!(!world.exists("live/unsigned/.terraform"));
         world.tfshim("providers check -r").run().ok();
@@ -51,6 +51,43 @@ fn check_finds_incomplete_files_and_fix_repairs_a_repository() {
         let found = world.tfshim("-C good providers check --json").run().exits(3).json();
         assert_eq!(found[0]["platforms"], json!(["freebsd_amd64"]));
     }
+}
+
+#[test]
+fn check_finds_out_what_a_count_cannot_tell_or_says_that_it_could_not() {
+    let world = World::new(TF_1_15, &[NULL]);
+    let locked = format!("providers lock -platform=windows_amd64 -platform={}", own_platform());
+    let lock = world.reference(&null(), None, &locked);
+    world.write(".tfshim.toml", format!("providers.platforms = [\"freebsd_amd64\", \"{}\"]", own_platform()));
+    for dir in ["a", "b"] {
+        world.set_lock(dir, &lock);
+    }
+    let unchecked = "hashicorp/null 3.2.4 could not be checked for freebsd_amd64";
+    world.tfshim("-C a doctor").run().prints(unchecked).never("complete");
+
+    world.write(world.home.join(".terraformrc"), "");
+    let offline = world.tfshim("providers check -r").run().exits(3).never("nothing missing").stdout;
+    assert_eq!([unchecked, "cannot fetch"].map(|text| offline.matches(text).count()), [2, 2], "{offline}");
+    assert_eq!(world.tfshim("providers check a --verify --json").run().exits(1).json()[0]["kind"], "unchecked");
+
+    world.registry.serve(&world, "");
+    world.tfshim("providers check -r").run().exits(3).prints("has no h1: hash for freebsd_amd64").never("could not");
+    assert_eq!(world.downloads().len(), 2);
+    world.tfshim("providers fix a").run().ok();
+    world.tfshim("-C a doctor").run().prints("the lock file is complete");
+}
+
+#[test]
+fn a_download_s_progress_is_counted_in_bytes() {
+    let world = World::new(TF_1_15, &[NULL]);
+    world.project("a", &null());
+    world.registry.limit_speed(500_000);
+    let mut command = world.in_dir(world.tf("init"), "a");
+    command.env("TERM", "xterm");
+    let mut terminal = crate::support::terminal::Terminal::start(command);
+    terminal.expect("iB downloaded");
+    world.registry.limit_speed(u64::MAX);
+    assert!(terminal.wait().success(), "{}", terminal.screen());
 }
 
 #[test]
@@ -77,9 +114,7 @@ fn fix_upgrades_and_goes_on_after_a_failure() {
 fn a_terminal_sees_progress() {
     let world = World::new(TF_1_15, &[NULL]);
     world.project("a", &null());
-    for (line, progress) in
-        [("terraform init", "tfshim: fetching hashicorp/null 3.2.4"), ("tfshim providers fix", "0/1")]
-    {
+    for (line, progress) in [("terraform init", "providers: 0 B downloaded"), ("tfshim providers fix", "1/1")] {
         world.registry.pause_downloads(true);
         let mut command = world.in_dir(world.bash(&format!("{line} >/dev/null")), "a");
         command.env("TERM", "xterm").env("NO_COLOR", "1");
@@ -87,8 +122,7 @@ fn a_terminal_sees_progress() {
         terminal.expect(progress);
         world.registry.pause_downloads(false);
         assert!(terminal.wait().success(), "{}", terminal.screen());
-        // Some terminals end in a log, where each frame of a spinner would be a line.
-        assert!(terminal.screen().matches("fetching").count() <= 1, "{}", terminal.screen());
+        assert_eq!(terminal.screen().matches("fetching hashicorp/null 3.2.4").count(), 1, "{}", terminal.screen());
         platforms_file(&world);
     }
 }

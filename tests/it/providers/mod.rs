@@ -3,6 +3,7 @@
 mod clients;
 mod commands;
 mod damaged;
+mod failed;
 mod harm;
 mod hide;
 mod lock;
@@ -10,6 +11,7 @@ mod manual;
 // Only there can Go be told to trust a private certificate authority.
 #[cfg(target_os = "linux")]
 mod mirrors;
+mod republished;
 mod starts;
 mod store;
 mod trust;
@@ -140,9 +142,13 @@ impl World {
         let paths = walk(&self.project.join(dir).join(".terraform"));
         assert!(paths.iter().any(|path| path.to_string_lossy().contains("terraform-provider-")));
         for path in paths {
-            assert!(!path.is_symlink() && !path.to_string_lossy().contains(".tfshim-tmp"), "{}", path.display());
+            assert!(!path.is_symlink() && !is_leftover(&path), "{}", path.display());
         }
     }
+}
+
+fn is_leftover(path: &Path) -> bool {
+    [".tfshim-tmp", "tfshim-scratch"].iter().any(|name| path.to_string_lossy().contains(name))
 }
 
 /// Requires each `hashicorp/NAME` at its constraint, and has one resource of the null provider.

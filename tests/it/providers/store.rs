@@ -26,10 +26,9 @@ fn init_equals_an_uncached_init_and_downloads_once() {
         world.shim("upgraded", "init -upgrade").ok().silent();
         for dir in ["unlocked", "locked", "upgraded"] {
             assert_eq!(world.lock(dir), expected, "{dir}");
-            assert_eq!(
-                world.installed(dir).metadata().unwrap().ino(),
-                world.installed("first").metadata().unwrap().ino()
-            );
+            let [ours, first] = [dir, "first"].map(|dir| world.installed(dir).metadata().unwrap());
+            let can_clone = reflink_copy::reflink(world.installed(dir), world.root.join(dir)).is_ok();
+            assert_eq!((ours.ino() != first.ino(), ours.modified().unwrap()), (can_clone, first.modified().unwrap()));
             world.assert_self_contained(dir);
         }
         assert_eq!(world.downloads(), NOTHING);
@@ -128,7 +127,11 @@ fn modules_decide_versions_too() {
             (world.lock("live/bare"), packages(&[NULL, RANDOM], &three()))
         );
         world.in_dir(world.tf("init -upgrade"), "live/c").env("TF_DATA_DIR", "../../data").run().ok();
-        assert_eq!((world.lock("live/c"), world.downloads().len()), (world.lock("live/bare"), 0));
+        // An upgrade with no lock file asks the registry again.
+        assert_eq!(
+            (world.lock("live/c"), world.downloads()),
+            (world.lock("live/bare"), packages(&[NULL, RANDOM], &three()))
+        );
         assert!(!world.exists("live/c/.terraform"));
     }
 }

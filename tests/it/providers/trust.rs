@@ -317,8 +317,7 @@ fn links_in_a_cloned_data_directory_move_nothing_else() {
     let world = World::new(TF_1_15, &[NULL]);
     world.project("a", &null());
     let kept = world.write(world.home.join("notes/kept"), "mine");
-    let leftover =
-        world.write("a/.terraform/.tfshim-tmp-x/providers.lock", "").with_file_name("../../../../home/notes");
+    let leftover = world.write("a/.terraform/tfshim-scratch-x/file", "").with_file_name("../../../../home/notes");
     std::fs::create_dir(world.project.join("a/.terraform/providers")).unwrap();
     std::os::unix::fs::symlink(leftover, world.project.join("a/.terraform/providers/link")).unwrap();
     world.shim("a", "init").ok();

@@ -78,7 +78,10 @@ fn provider_upgrades_are_tried_without_touching_the_lock_file() {
     let main = "resource \"null_resource\" \"a\" { triggers = { lock = filemd5(\".terraform.lock.hcl\") } }";
     let sandbox = Sandbox::project(TF_1_5, main);
     sandbox.bare(APPLY).run().ok();
-    sandbox.tfshim("rehearse --upgrade-providers").run().ok().prints("no version would change");
+    offer(&sandbox, TF_1_5);
+    for line in ["rehearse --upgrade-providers", "rehearse 1.5.7", "rehearse"] {
+        sandbox.tfshim(line).run().ok().prints("no version would change").never("planning");
+    }
     sandbox.mirror_provider("null", "3.3.0");
     let before = fingerprint(&sandbox);
     sandbox
@@ -91,10 +94,24 @@ fn provider_upgrades_are_tried_without_touching_the_lock_file() {
 }
 
 #[test]
+fn a_slow_plan_shows_progress_on_a_terminal() {
+    let (sandbox, http) = on_http(TF_1_5, &nulls(&["a"]));
+    offer(&sandbox, TF_1_15);
+    http.held().stalls = true;
+    let mut command = sandbox.tfshim("rehearse 1.15.5");
+    command.env("TERM", "xterm");
+    let mut terminal = crate::support::terminal::Terminal::start(command);
+    terminal.expect("s planning");
+    http.held().stalls = false;
+    assert!(terminal.wait().success(), "{}", terminal.screen());
+}
+
+#[test]
 fn an_interrupted_rehearsal_leaves_nothing_behind() {
     let (sandbox, http) = on_http(TF_1_15, &nulls(&["a"]));
+    offer(&sandbox, TF_1_5);
     http.held().stalls = true;
-    let mut job = sandbox.start(sandbox.tfshim("rehearse --upgrade-providers"));
+    let mut job = sandbox.start(sandbox.tfshim("rehearse 1.5.7"));
     wait_until("it is planning", || job.members().iter().any(|(_, line)| line.contains("terraform plan")));
     job.signal_group(nix::sys::signal::SIGINT);
     http.held().stalls = false;
@@ -105,20 +122,21 @@ fn an_interrupted_rehearsal_leaves_nothing_behind() {
 #[test]
 fn an_interrupt_while_the_plan_is_read_leaves_nothing_behind() {
     let sandbox = Sandbox::new(TF_1_15);
+    offer(&sandbox, TF_1_5);
     sandbox.write("main.tf", "resource \"terraform_data\" \"a\" {}");
     std::fs::remove_file(sandbox.root.join("real/terraform")).unwrap();
     // It would go on for longer than any test waits.
     for target in ["0", "$PPID"] {
         let show = format!("if [ \"$1\" = show ]; then kill -INT {target}; exec sleep 500; fi");
         sandbox.script("../real/terraform", &format!("{show}\nexec {} \"$@\"", TF_1_15.path().display()));
-        sandbox.start(sandbox.tfshim("rehearse --upgrade-providers")).wait().exits(1).says("interrupted");
+        sandbox.start(sandbox.tfshim("rehearse 1.5.7")).wait().exits(1).says("interrupted");
     }
     assert_no_scratch(&sandbox);
 }
 
 #[test]
 fn variables_from_a_pipe_reach_both_plans() {
-    let sandbox = Sandbox::new(TF_1_15);
+    let sandbox = Sandbox::new(TF_1_5);
     offer(&sandbox, TF_1_15);
     let main = "variable \"n\" { default = \"dev\" }\nresource \"terraform_data\" \"a\" { triggers_replace = var.n }";
     sandbox.write("main.tf", main);
@@ -159,7 +177,7 @@ fn a_backend_that_needs_reconfiguring_is_reconfigured_in_the_copy_with_its_parti
         .run()
         .ok();
     offer(&sandbox, TF_1_15);
-    offer(&sandbox, TF_1_9);
+    offer(&sandbox, TF_1_5);
     let before = fingerprint(&sandbox);
 
     let ran = sandbox.tfshim("rehearse 1.15").run().exits(3).never("error").never("stays").never("s3-secret-key");
@@ -235,7 +253,7 @@ fn an_update_bot_s_provider_pin_is_compared_with_what_is_locked_or_was_last_appl
 
 #[test]
 fn missing_variables_and_missing_dashes_get_the_command_to_type() {
-    let sandbox = Sandbox::new(TF_1_15);
+    let sandbox = Sandbox::new(TF_1_5);
     offer(&sandbox, TF_1_15);
     sandbox.write("main.tf", "variable \"env\" {}\nresource \"terraform_data\" \"a\" { input = var.env }");
     sandbox.tfshim("rehearse 1.15").run().exits(1).says("tfshim rehearse 1.15 -- -var env=VALUE");

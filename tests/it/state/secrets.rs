@@ -69,6 +69,8 @@ fn planted_secrets_reach_no_message_log_or_journal() {
     }
     http.lock_as("teammate@desk");
     run(sandbox.tf(APPLY), false);
+    let candidate = sandbox.write(sandbox.data().join("terraform/v1/versions/1.9.8/LICENSE.txt"), "");
+    std::os::unix::fs::symlink(parts::TF_1_9.path(), candidate.with_file_name("terraform")).unwrap();
     for line in [
         "lock status",
         "lock break --id their-id",
@@ -78,7 +80,7 @@ fn planted_secrets_reach_no_message_log_or_journal() {
         "log --json",
         "config",
         "doctor",
-        "rehearse 1.15.5",
+        "rehearse 1.9.8",
     ] {
         run(sandbox.tfshim(line), true);
     }

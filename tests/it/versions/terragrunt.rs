@@ -9,7 +9,7 @@ use super::*;
 use crate::support::Ran;
 use crate::support::backends::Http;
 use crate::support::manual::assert_shows;
-use crate::support::parts::{self, TF_1_5, TF_1_15};
+use crate::support::parts::{self, TF_1_5, TF_1_9, TF_1_15};
 use crate::support::project::{SLOW, nulls};
 
 const UNIT: &str = "live/my app";
@@ -119,10 +119,10 @@ fn commands_in_a_unit_act_on_its_real_state() {
 fn a_rehearsal_says_how_to_get_the_units_inputs() {
     let sandbox = repository(&nulls(&["a"]));
     let _http = remote_state(&sandbox);
-    install_real(&sandbox, TF_1_15);
+    install_real(&sandbox, TF_1_9);
     typed(&sandbox, UNIT, "terragrunt apply -auto-approve").run().ok();
     for (dir, options) in [(UNIT, String::new()), (".", format!("-C '{UNIT}'"))] {
-        let failed = typed(&sandbox, dir, &format!("tfshim {options} rehearse 1.15.5")).run().exits(1);
+        let failed = typed(&sandbox, dir, &format!("tfshim {options} rehearse 1.9.8")).run().exits(1);
         typed(&sandbox, dir, &after(&failed, "inputs, run: ")).run().ok().prints("would add nothing");
     }
 }
@@ -269,6 +269,43 @@ fn a_literal_version_constraint_chooses_the_version() {
         typed(&sandbox, dir, line).run().ok();
         assert_eq!(writer(&http), "1.5.7", "{line}");
     }
+    install_real(&sandbox, TF_1_9);
+    let rehearsed = typed(&sandbox, UNIT, "tfshim rehearse 1.9.8 -- -var name=a").run().exits(3);
+    rehearsed.prints("error: terraform_version_constraint in").never("would add nothing");
     require(&sandbox, "modules/app/versions.tf", ">= 1.9");
     typed(&sandbox, UNIT, "terragrunt plan").run().exits(1).says("no Terraform version satisfies").says("root.hcl");
+}
+
+#[test]
+fn the_units_constraint_holds_wherever_run_all_is_started() {
+    let sandbox = repository("");
+    install_real(&sandbox, TF_1_5);
+    std::fs::remove_dir_all(sandbox.project.join(UNIT)).unwrap();
+    std::fs::remove_file(sandbox.project.join("live/root.hcl")).unwrap();
+    sandbox.write("live/prod/app/main.tf", "");
+    for (root, dir) in [("common.hcl", "live/prod"), ("root.hcl", "live/prod"), ("root.hcl", "")] {
+        sandbox.write(format!("live/{root}"), "terraform_version_constraint = \"~> 1.5.0\"\n");
+        let include = format!("include \"root\" {{\n  path = find_in_parent_folders(\"{root}\")\n}}\n");
+        sandbox.write("live/prod/app/terragrunt.hcl", include);
+        typed(&sandbox, dir, "terragrunt run --all -- version").run().ok().prints("v1.5.7");
+    }
+    typed(&sandbox, "live/prod", "tfshim which").run().ok().prints("1.5.7");
+}
+
+#[test]
+fn a_stack_that_is_not_generated_is_never_called_free() {
+    let sandbox = repository("");
+    sandbox.write("catalog/app/terragrunt.hcl", "");
+    sandbox.write("catalog/app/main.tf", "");
+    let stack = "unit \"app\" {\n  source = \"../../catalog/app\"\n  path = \"app\"\n}\n";
+    sandbox.write("stacks/prod/terragrunt.stack.hcl", stack);
+    for dir in ["stacks/prod", "stacks"] {
+        for command in ["lock status", "recover", "log"] {
+            typed(&sandbox, dir, &format!("tfshim {command}")).run().exits(1).says("are not generated");
+        }
+    }
+    let refused = typed(&sandbox, "stacks", "tfshim lock status").run();
+    typed(&sandbox, "stacks", &after(&refused, "generate them with: ")).run().ok();
+    let refused = typed(&sandbox, "stacks", "tfshim lock status").run().exits(1).says("name the unit");
+    typed(&sandbox, "stacks", refused.stderr.lines().last().unwrap()).run().ok().prints("free");
 }

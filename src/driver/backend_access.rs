@@ -1,6 +1,6 @@
-//! A directory in which the real binary can reach a remote state.
+//! Chooses the directory in which the real binary can reach a remote state.
 //!
-//! Where it is sound, that is a scratch directory holding only the backend: there Terraform loads no
+//! Where it is sound, that is a `HelperDir` holding only the backend: there Terraform loads no
 //! provider and no module, so it is fast and a syntax error in the project does not matter. It gets the
 //! project's own backend block beside the record, so Terraform refuses a record that the block does not
 //! bear out, as it would in the project, before it contacts anything.
@@ -13,16 +13,14 @@ use std::time::Duration;
 
 use anyhow::{Context as _, Result, bail, ensure};
 
-use super::{Binary, Capability, Scratch, pull};
+use super::{Binary, Capability, HelperDir, Scratch, pull};
 use crate::context::Context;
 use crate::process::helper;
-use crate::project::backend::{Backend, ChosenBy, Overrides, RECORD_FILE, variable_flags};
+use crate::project::backend::{Backend, ChosenBy, Overrides, variable_flags};
 use crate::project::datadir::{self, DEFAULT_WORKSPACE};
 use crate::terraform::module::{self, BackendBlock, Extract};
 use crate::terraform::{Call, Flavor};
 use crate::{fs, ui};
-
-const DATA_DIR: &str = ".terraform";
 
 /// How long a call to a backend may take.
 pub fn helper_limit(ctx: &Context) -> Duration {
@@ -30,7 +28,7 @@ pub fn helper_limit(ctx: &Context) -> Duration {
     Duration::from_secs(seconds.unwrap_or(60))
 }
 
-pub struct Workdir<'a> {
+pub struct BackendAccess<'a> {
     ctx: &'a Context,
     binary: &'a Binary,
     backend: &'a Backend,
@@ -38,15 +36,15 @@ pub struct Workdir<'a> {
 }
 
 enum Site {
-    Scratch {
-        dir: Scratch,
+    BackendOnly {
+        dir: HelperDir,
         declares_variables: bool,
     },
     /// With a data directory of its own, if settings are overridden.
-    Project(Option<Scratch>),
+    Project(Option<HelperDir>),
 }
 
-impl<'a> Workdir<'a> {
+impl<'a> BackendAccess<'a> {
     /// Tries `action` in each directory that can serve, until it gives an answer. An error, such as
     /// a time-out, is final. `None` means that Terraform failed everywhere.
     pub fn attempt<T>(
@@ -77,17 +75,16 @@ impl<'a> Workdir<'a> {
         let is_the_project_s = backend.chosen_by == ChosenBy::Block(ctx.dir.clone());
         let in_scratch = || -> Result<Option<Self>> {
             let Some(block) = &block else { return Ok(None) };
-            let dir = Scratch::new(ctx)?;
+            let dir = HelperDir::empty(ctx, Scratch::new(ctx)?)?;
             let declares_variables = !plant_configuration(ctx, binary, block, dir.path())?.is_empty();
-            fs::create_private_dir(&dir.path().join(DATA_DIR))?;
-            fs_err::write(dir.path().join(DATA_DIR).join(RECORD_FILE), backend.record_with(overrides))?;
-            Ok(Some(Self { ctx, binary, backend, site: Site::Scratch { dir, declares_variables } }))
+            dir.record_backend(backend.record_with(overrides))?;
+            Ok(Some(Self { ctx, binary, backend, site: Site::BackendOnly { dir, declares_variables } }))
         };
         let in_project = || -> Result<Option<Self>> {
             let Some(recorded) = &recorded else { return Ok(None) };
             ui::debug(|| format!("a backend-only directory does not serve for this {} state", backend.kind));
-            let data = if overrides.is_empty() { None } else { Some(own_data_dir(ctx, recorded, overrides)?) };
-            Ok(Some(Self { ctx, binary, backend, site: Site::Project(data) }))
+            let own = (!overrides.is_empty()).then(|| HelperDir::in_project(ctx, recorded.record_with(overrides)));
+            Ok(Some(Self { ctx, binary, backend, site: Site::Project(own.transpose()?) }))
         };
         let order: &[&dyn Fn() -> Result<Option<Self>>] = match (needs_project, is_the_project_s) {
             // A migration's source is on record, but the project's block is already that of its destination.
@@ -96,8 +93,8 @@ impl<'a> Workdir<'a> {
             (false, _) => &[&in_scratch, &in_project],
         };
         for open in order {
-            if let Some(workdir) = open()?
-                && let Some(answer) = action(&workdir)?
+            if let Some(access) = open()?
+                && let Some(answer) = action(&access)?
             {
                 return Ok(Some(answer));
             }
@@ -107,12 +104,8 @@ impl<'a> Workdir<'a> {
 
     pub fn command(&self, workspace: &str, args: &[&str]) -> Command {
         let mut command = match &self.site {
-            Site::Scratch { dir, .. } => scratch_command(self.ctx, self.binary, dir.path()),
-            Site::Project(data) => {
-                let mut command = self.binary.helper(self.ctx, &self.ctx.dir);
-                command.envs(data.iter().map(|data| ("TF_DATA_DIR", data.path())));
-                command
-            }
+            Site::BackendOnly { dir, .. } | Site::Project(Some(dir)) => dir.command(self.binary),
+            Site::Project(None) => self.binary.helper(self.ctx, &self.ctx.dir),
         };
         if !self.backend.variables.is_empty() && self.takes_variables(args) {
             pass_arguments(&mut command, "TF_CLI_ARGS", &self.backend.variables);
@@ -124,7 +117,7 @@ impl<'a> Workdir<'a> {
     fn takes_variables(&self, args: &[&str]) -> bool {
         let Self { ctx, binary, .. } = *self;
         match self.site {
-            Site::Scratch { declares_variables, .. } => {
+            Site::BackendOnly { declares_variables, .. } => {
                 declares_variables && binary.can(ctx, Capability::BackendVariables)
             }
             // The `state` commands load the modules.
@@ -162,9 +155,9 @@ impl<'a> Workdir<'a> {
 
 /// The backend that this `init` is about to record, found by running it on the block alone.
 pub fn resolve_backend(ctx: &Context, binary: &Binary, block: &BackendBlock, init: &Call) -> Result<Backend> {
-    let scratch = Scratch::new(ctx)?;
-    let context = plant_configuration(ctx, binary, block, scratch.path())?;
-    // Elsewhere it would name another state, and `init` may create that one.
+    let dir = HelperDir::empty(ctx, Scratch::new(ctx)?)?;
+    let context = plant_configuration(ctx, binary, block, dir.path())?;
+    // In our directory such a block would name another state, and `init` may create that one.
     let names_the_directory = |file: &Extract| file.text.contains("abspath") || file.text.contains("path.cwd");
     if names_the_directory(&block.extract) || (block.may_refer() && context.iter().any(names_the_directory)) {
         bail!("the new backend's settings may depend on the directory's name");
@@ -178,23 +171,23 @@ pub fn resolve_backend(ctx: &Context, binary: &Binary, block: &BackendBlock, ini
         ensure!(!is_file || Path::new(&value).is_file(), "{} is not a regular file", ui::path(value.as_ref()));
         words.push(["-backend-config=".into(), value].into_iter().collect::<OsString>());
     }
-    let mut command = scratch_command(ctx, binary, scratch.path());
+    let mut command = dir.command(binary);
     pass_arguments(command.env_remove("TF_WORKSPACE"), "TF_CLI_ARGS_init", &words);
     let output = helper::start_attended(command.args(["init", "-input=false"]), helper_limit(ctx))?.output()?;
     if !output.status.success() {
         bail!("the new {} backend cannot be opened on its own", ui::inline(&block.kind));
     }
-    let backend = Backend::read(scratch.path(), &scratch.path().join(DATA_DIR))?.context("init recorded no backend")?;
+    let backend = Backend::read(dir.path(), &dir.data_dir())?.context("init recorded no backend")?;
     ensure!(backend.kind == block.kind, "init recorded another backend than the one declared");
     Ok(backend.named_by(ctx, init))
 }
 
-/// Writes the block into `dir` with whatever it depends on, and returns the latter.
+/// Writes the backend block into `dir`, with the variables and locals that it may need. Returns those.
 fn plant_configuration(ctx: &Context, binary: &Binary, block: &BackendBlock, dir: &Path) -> Result<Vec<Extract>> {
     let needs_context =
         binary.flavor == Flavor::Tofu && (block.may_refer() || datadir::is_encrypted(ctx, binary.flavor));
     let context = if needs_context { module::backend_context(&ctx.dir) } else { Vec::new() };
-    // With a prefix, an override file is still one.
+    // The names get a prefix, because Terraform knows an override file by the end of its name.
     for (prefix, file) in context.iter().map(|file| ("context", file)).chain([("backend", &block.extract)]) {
         fs_err::write(dir.join(format!("{prefix}_{}", file.file_name)), &file.text)?;
     }
@@ -207,24 +200,10 @@ fn plant_configuration(ctx: &Context, binary: &Binary, block: &BackendBlock, dir
     Ok(context)
 }
 
-/// The project's data directory, as links, around a changed record.
-fn own_data_dir(ctx: &Context, recorded: &Backend, overrides: &Overrides) -> Result<Scratch> {
-    let (scratch, real) = (Scratch::new(ctx)?, datadir::path(ctx));
-    fs::link_entries(&real, scratch.path(), &real.join(RECORD_FILE))?;
-    fs_err::write(scratch.path().join(RECORD_FILE), recorded.record_with(overrides))?;
-    Ok(scratch)
-}
-
 /// In the environment, because other users can read a command line.
 fn pass_arguments(command: &mut Command, variable: &str, words: &[OsString]) {
     // An argument cannot hold a NUL, which is all that cannot be quoted.
     if let Ok(line) = shlex::bytes::try_join(words.iter().map(|word| word.as_bytes())) {
         command.env(variable, OsString::from_vec(line));
     }
-}
-
-fn scratch_command(ctx: &Context, binary: &Binary, dir: &Path) -> Command {
-    let mut command = binary.helper(ctx, dir);
-    command.env_remove("TF_DATA_DIR");
-    command
 }
