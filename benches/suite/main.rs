@@ -7,6 +7,7 @@ mod providers;
 mod recorder;
 mod review;
 mod state;
+mod status;
 #[path = "../../tests/it/support/mod.rs"]
 mod support;
 mod versions;
@@ -17,12 +18,13 @@ use measure::Report;
 
 type Group = (&'static str, fn(&mut Report));
 
-const GROUPS: [Group; 8] = [
+const GROUPS: [Group; 9] = [
     ("versions", versions::run),
     ("providers", providers::run),
     ("init", providers::run_warm),
     ("state", state::run),
     ("encryption", encryption::run),
+    ("status", status::run),
     ("output", output::run),
     ("review", review::run),
     ("recorder", recorder::run),

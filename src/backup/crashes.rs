@@ -58,7 +58,7 @@ impl<'a> Crashes<'a> {
         let mut text = format!(
             "{} on {}, started {}, did not finish",
             ui::inline(&run.command),
-            self.state.label,
+            self.state.name,
             ui::ago(run.started)
         );
 
@@ -131,7 +131,7 @@ impl<'a> Crashes<'a> {
         };
         let text = format!(
             "{} is {}, so Terraform would now forget every resource\n{}, started {}, died while writing it",
-            self.state.label,
+            self.state.name,
             if matches!(content, Content::Empty) { "empty" } else { "torn" },
             ui::inline(&run.command),
             ui::ago(run.started),

@@ -26,7 +26,7 @@ use super::reader::Reader;
 use super::{clock, encrypt, upkeep};
 use crate::config::Config;
 use crate::context::Context;
-use crate::ledger::StateId;
+use crate::ledger::{Run, StateId};
 use crate::paths::Paths;
 use crate::process::check_interrupt;
 use crate::project::StateRef;
@@ -77,6 +77,12 @@ pub enum Phase {
 }
 
 impl Snapshot {
+    /// Its state and directory, in the form in which a run has them.
+    pub fn origin(&self) -> Run {
+        let (state, dir, workspace) = (self.state.clone(), self.dir.clone(), self.workspace.clone());
+        Run { state_file: state.starts_with('/').then(|| state.clone()), state, dir, workspace, ..Run::default() }
+    }
+
     pub(super) fn describing(summary: &Summary, sha256: &str, size: u64) -> Self {
         Self {
             created: Timestamp::now(),
@@ -116,6 +122,12 @@ impl History {
 
     pub(super) fn paths(&self) -> &Paths {
         &self.paths
+    }
+
+    /// As `all`, by the names alone.
+    pub fn states(paths: &Paths) -> impl Iterator<Item = StateId> {
+        let entries = std::fs::read_dir(paths.store("backups")).into_iter().flatten().flatten();
+        entries.map(|entry| StateId::of_dir(entry.file_name().as_ref()))
     }
 
     pub fn dir(&self) -> &Path {

@@ -12,7 +12,7 @@ use super::{Cli, Status};
 use crate::{fs, ui};
 
 const GROUPS: [(&str, &[&str]); 4] = [
-    ("Every day", &["log", "guard", "rehearse"]),
+    ("Every day", &["status", "log", "guard", "rehearse"]),
     ("When something goes wrong", &["doctor", "recover", "backup", "lock"]),
     ("Versions and providers", &["which", "pin", "use", "install", "uninstall", "list", "list-remote", "providers"]),
     ("Set-up", &["config", "trust", "untrust", "setup", "env", "completions"]),
@@ -24,6 +24,7 @@ const EXAMPLES: [(&str, &[(&str, &str)]); 8] = [
         "",
         &[
             ("terraform apply", "as ever, now with the guard and backups"),
+            ("tfshim status", "see what needs attention"),
             ("tfshim backup restore previous", "undo the last change to the state"),
             ("tfshim rehearse 1.15", "see what an upgrade would do"),
         ],

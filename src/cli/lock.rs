@@ -7,7 +7,7 @@ use super::{Session, Status};
 use crate::backup::{Phase, StateBackup};
 use crate::lock::{Finding, Lock, Verdict, breaking};
 use crate::run::{Backup, Notices};
-use crate::ui;
+use crate::ui::{self, Style};
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
@@ -31,7 +31,7 @@ pub fn run(session: &Session, command: Command) -> Result<Status> {
     lock.remember(&finding);
     match command {
         Command::Status if session.json => ui::print_json(&finding)?,
-        Command::Status => ui::print(finding.describe(&state).replace('\n', "\n  ")),
+        Command::Status => print_status(&finding, &finding.describe(&state)),
         Command::Break { yes, id } => return break_lock(session, &lock, &finding, yes, id),
     }
     Ok(match finding.state {
@@ -39,6 +39,17 @@ pub fn run(session: &Session, command: Command) -> Result<Status> {
         Verdict::Held | Verdict::Stale => Status::FoundSomething,
         Verdict::Unknown => Status::Failed,
     })
+}
+
+fn print_status(finding: &Finding, description: &str) {
+    let style = match finding.state {
+        Verdict::Free => Style::Good,
+        Verdict::Held | Verdict::Unknown => Style::Warn,
+        Verdict::Stale => Style::Bad,
+    };
+    let mut lines = description.lines();
+    ui::print_spans(&[style.of(lines.next().unwrap_or_default())]);
+    lines.for_each(|line| ui::print(format_args!("  {line}")));
 }
 
 fn break_lock(session: &Session, lock: &Lock, finding: &Finding, yes: bool, id: Option<String>) -> Result<Status> {
@@ -59,7 +70,7 @@ fn break_lock(session: &Session, lock: &Lock, finding: &Finding, yes: bool, id: 
     if session.json {
         ui::print_json(&json!({ "state": Verdict::Free, "broken": is_locked, "snapshot": snapshot }))?;
     } else if is_locked {
-        ui::print(format_args!("The lock on {} is broken, and now reads as free.", lock.state.label));
+        ui::print(format_args!("The lock on {} is broken, and now reads as free.", lock.state.name));
         if let Some(id) = snapshot {
             ui::print(format_args!("The state as it stood is snapshot {id}."));
         }

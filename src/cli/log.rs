@@ -8,13 +8,16 @@ use serde_json::{Value, json};
 use super::{Session, Status};
 use crate::context::Context;
 use crate::ledger::{Effect, Elsewhere, Journal, Run};
+use crate::project::name;
 use crate::recorder::Records;
 use crate::run::{Notice, Notices, SnapshotId};
 use crate::terraform::address;
-use crate::ui;
+use crate::ui::{self, Style, Table};
 
 /// For the addresses of a change made elsewhere, in the table of all runs.
 const LIST_LIMIT: usize = 5;
+/// On a narrow terminal these go under their row, the first of them first.
+const MINOR_COLUMNS: [&str; 5] = ["WHO", "VERSION", "COMMIT", "SNAPSHOT BEFORE", "STATE"];
 const ELSEWHERE: &str = "changed elsewhere";
 
 #[derive(Debug, clap::Args)]
@@ -81,12 +84,12 @@ pub fn run(session: &Session, options: &Options) -> Result<Status> {
                 "REMOVED",
                 "SNAPSHOT BEFORE",
             ];
-            print_table(&heading, &entries, options.all, Entry::rows);
+            print_table(ctx, &heading, &entries, options.all, Entry::rows);
             print_elsewhere(&entries);
         }
         Some(target) => {
             let heading = ["WHEN", "COMMAND", "WHO", "COMMIT", "WHAT", "ADDRESS", "SNAPSHOT BEFORE"];
-            print_table(&heading, &entries, options.all, |entry| entry.rows_about(target));
+            print_table(ctx, &heading, &entries, options.all, |entry| entry.rows_about(target));
         }
     }
     Ok(Status::Fine)
@@ -123,18 +126,14 @@ impl Entry {
     fn new(ctx: &Context, run: Run) -> Self {
         let journal = ctx.ledger.journal(&run.state_id, None);
         let left_by_last = run.changed_elsewhere.as_ref().and_then(|_| journal.snapshot_left_before(&run));
-        let status = match run.exit_code {
-            Some(_) => "finished",
-            None if ctx.ledger.liveness(&run).is_running() => "running",
-            None => "unfinished",
-        };
+        let status = ctx.ledger.progress(&run);
         Self { run, status, left_by_last }
     }
 
     fn rows(&self) -> Vec<Vec<String>> {
         let (run, changes) = (&self.run, &self.run.changes);
         let mut rows = vec![vec![
-            ui::local_time(run.started),
+            ui::time_in_a_table(run.started),
             run.command.clone(),
             or_dash(Some(&run.who).filter(|who| !who.is_empty())),
             format!("{} {}", run.binary, run.version.as_deref().unwrap_or_default()),
@@ -158,7 +157,7 @@ impl Entry {
     }
 
     fn rows_about(&self, target: &str) -> Vec<Vec<String>> {
-        let (run, when) = (&self.run, ui::local_time(self.run.started));
+        let (run, when) = (&self.run, ui::time_in_a_table(self.run.started));
         let row = |Touch { address, effect, is_elsewhere }: Touch| {
             let (who, before) = (or_dash(Some(&run.who).filter(|who| !who.is_empty())), or_dash(run.before.as_ref()));
             let cells = if is_elsewhere {
@@ -232,15 +231,52 @@ impl Entry {
     }
 }
 
-fn print_table(heading: &[&str], entries: &[Entry], with_state: bool, rows_of: impl Fn(&Entry) -> Vec<Vec<String>>) {
-    let mut table = vec![heading.iter().copied().chain(with_state.then_some("STATE")).map(str::to_owned).collect()];
+fn print_table(
+    ctx: &Context,
+    heading: &[&'static str],
+    entries: &[Entry],
+    with_state: bool,
+    rows_of: impl Fn(&Entry) -> Vec<Vec<String>>,
+) {
+    let mut heading: Vec<&str> = heading.iter().copied().chain(with_state.then_some("STATE")).collect();
+    // A person gets the three counts in one narrow column.
+    let counts =
+        heading.iter().position(|name| *name == "ADDED").filter(|_| ui::is_for_a_person()).map(|at| at..at + 3);
+    if let Some(counts) = counts.clone() {
+        heading.splice(counts, ["CHANGES"]);
+    }
+    let mut table = Table::new(&heading).minor(&MINOR_COLUMNS);
     for entry in entries {
         for mut row in rows_of(entry) {
-            row.extend(with_state.then(|| entry.run.state.clone()));
-            table.push(row);
+            row.extend(with_state.then(|| name::in_a_report(ctx, &entry.run)));
+            if let Some(counts) = counts.clone() {
+                let changes = marked(&row[counts.clone()]);
+                row.splice(counts, [changes]);
+            }
+            table.push(heading.iter().zip(row).map(|(column, cell)| style(column, &cell).of(cell)));
         }
     }
-    ui::print_table(&table);
+    table.print();
+}
+
+/// The numbers added, replaced and removed, with Terraform's marks for them: `+2 -/+1 -1`.
+fn marked(counts: &[String]) -> String {
+    let all = ["+", "-/+", "-"].iter().zip(counts).filter(|(_, count)| !["0", "-"].contains(&count.as_str()));
+    let text = all.map(|(mark, count)| format!("{mark}{count}")).collect::<Vec<_>>().join(" ");
+    or_dash(Some(text).filter(|text| !text.is_empty()))
+}
+
+fn style(column: &str, cell: &str) -> Style {
+    match (column, cell) {
+        ("EXIT", "0") => Style::Good,
+        (_, "-") => Style::Dim,
+        ("COMMAND", ELSEWHERE) | ("EXIT", "running" | "2") => Style::Warn,
+        ("CHANGES", _) if cell.contains('-') => Style::Bad,
+        ("CHANGES", _) | ("WHAT", "added") => Style::Good,
+        ("EXIT", _) | ("WHAT", "removed") => Style::Bad,
+        ("WHAT", _) => Style::Warn,
+        _ => Style::Plain,
+    }
 }
 
 fn print_elsewhere(entries: &[Entry]) {

@@ -13,6 +13,7 @@ mod rehearse;
 mod session;
 mod settings;
 mod setup;
+mod status;
 mod versions;
 
 use std::ffi::OsString;
@@ -57,6 +58,8 @@ struct Cli {
 
 #[derive(Debug, clap::Subcommand)]
 enum Command {
+    /// Show where things stand, and what needs attention
+    Status(status::Options),
     /// Link the shim and put it first on PATH
     Setup(setup::Setup),
     /// Check the installation and this project; changes nothing
@@ -149,9 +152,12 @@ impl Cli {
 }
 
 fn run(env: Env, cli: Cli, args: Vec<OsString>) -> Result<Status> {
+    if cli.json {
+        ui::report_to_a_program();
+    }
     let session = cli.session(env, args)?;
-    // `env` and `completions` run in every new shell, and `doctor` lists them itself.
-    if !matches!(cli.command, Command::Doctor | Command::Env { .. } | Command::Completions(_)) {
+    // `env` and `completions` run in every new shell, and `doctor` and `status` list them themselves.
+    if !matches!(cli.command, Command::Doctor | Command::Status(_) | Command::Env { .. } | Command::Completions(_)) {
         Notices::of_settings(&session.ctx.config).print();
     }
     if cli.command.uses_the_ledger() {
@@ -165,8 +171,8 @@ fn run(env: Env, cli: Cli, args: Vec<OsString>) -> Result<Status> {
 impl Command {
     /// `doctor` reads it too, but changes nothing.
     fn uses_the_ledger(&self) -> bool {
-        use Command::{Backup, Guard, Lock, Log, Recover, Rehearse};
-        matches!(self, Backup(_) | Guard(_) | Lock(_) | Log(_) | Recover(_) | Rehearse(_))
+        use Command::{Backup, Guard, Lock, Log, Recover, Rehearse, Status};
+        matches!(self, Backup(_) | Guard(_) | Lock(_) | Log(_) | Recover(_) | Rehearse(_) | Status(_))
     }
 }
 
@@ -176,6 +182,7 @@ fn dispatch(session: &Session, command: Command) -> Result<Status> {
         Command::Env { shell } => setup::env(session, shell),
         Command::Completions(options) => completions::run(&session.ctx.env, &options),
         Command::Manual { man } => help::manual(man.as_deref()),
+        Command::Status(options) => status::run(session, &options),
         Command::Doctor => doctor::run(session),
         Command::Config { change: None } => settings::show(session),
         Command::Config { change: Some(change) } => settings::set(session, &change),

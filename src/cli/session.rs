@@ -132,6 +132,14 @@ impl Session {
         });
     }
 
+    /// The Terragrunt units below a directory that has no state of its own.
+    pub(super) fn units_below(&self) -> Vec<PathBuf> {
+        if self.state_file.is_some() || !matches!(self.site, Site::Itself | Site::NoCopy) {
+            return Vec::new();
+        }
+        terragrunt::units_near(&self.ctx.dir).into_iter().filter(|unit| unit.starts_with(&self.ctx.dir)).collect()
+    }
+
     /// Where `run --all` is typed there is no state, and "the lock is free" would mislead.
     fn refuse_among_units(&self) -> Result<()> {
         let units = terragrunt::units_near(&self.ctx.dir);

@@ -99,6 +99,31 @@ impl Ledger {
         states.iter().map(|state| self.journal(state, None)).collect()
     }
 
+    /// The newest run in each state's log.
+    pub fn last_runs(&self) -> Vec<Run> {
+        const FILTER: &str = "WHERE seq IN (WITH RECURSIVE states (id) AS (SELECT min(state) FROM runs
+            UNION ALL SELECT (SELECT min(state) FROM runs WHERE state > states.id) FROM states WHERE id IS NOT NULL)
+            SELECT (SELECT seq FROM runs WHERE state = states.id AND is_in_log ORDER BY seq DESC LIMIT 1) FROM states)";
+        self.read(|db| select_runs(db, FILTER, []))
+    }
+
+    /// The states that their last run found gone, empty or replaced.
+    pub fn states_with_loss(&self) -> BTreeSet<StateId> {
+        // The search for the text spares parsing every healthy inventory.
+        const SELECT: &str = r#"SELECT state FROM sightings
+            WHERE kind = ? AND NOT instr(detail, '"loss":null') AND detail ->> 'loss' IS NOT NULL"#;
+        self.read(|db| db.prepare(SELECT)?.query_map([entry::kind::INVENTORY], |row| row.get(0))?.collect())
+    }
+
+    /// `finished`, `running` or `unfinished`.
+    pub fn progress(&self, run: &Run) -> &'static str {
+        match run.exit_code {
+            Some(_) => "finished",
+            None if self.liveness(run).is_running() => "running",
+            None => "unfinished",
+        }
+    }
+
     pub fn run(&self, seq: Sequence) -> Option<Run> {
         self.read(|db| select_runs(db, "WHERE seq = ?", [seq])).pop()
     }

@@ -117,7 +117,7 @@ impl Finding {
     }
 
     pub fn headline(&self, state: &StateRef) -> String {
-        let (label, holder) = (&state.label, self.holder.clone().unwrap_or_default());
+        let (label, holder) = (&state.name, self.holder.clone().unwrap_or_default());
         match self.state {
             Verdict::Free => format!("the lock on {label} is free"),
             Verdict::Unknown => format!("whether {label} is locked is unknown"),

@@ -25,7 +25,7 @@ impl<'a> LockWatch<'a> {
         }
         let is_locking = |open: &OpenRun| open.run.takes_lock && open.liveness.is_running();
         match self.facts.journal().open_runs().into_iter().find(is_locking) {
-            Some(open) => Some(format!("{} is running on {}, on this machine", open.run.command, state.label)),
+            Some(open) => Some(format!("{} is running on {}, on this machine", open.run.command, state.name)),
             None => self.lock.last_sighting(),
         }
     }

@@ -4,6 +4,7 @@ pub mod advice;
 pub mod backend;
 pub mod datadir;
 pub mod modules;
+pub mod name;
 mod state_ref;
 
 pub use backend::Backend;

@@ -7,6 +7,7 @@ use anyhow::Result;
 
 use super::backend::{Backend, ChosenBy, NotInitialised};
 use super::datadir::{self, DEFAULT_WORKSPACE};
+use super::name;
 use crate::context::Context;
 use crate::ledger::{Journal, StateId};
 use crate::terraform::args::Kind;
@@ -22,8 +23,10 @@ pub struct StateRef {
     pub id: StateId,
     /// A digest of the settings and credentials by which a remote state is reached; see `ledger::Lineages`.
     pub fingerprint: Option<String>,
-    /// For people. It holds no credential.
+    /// Its address, as it is stored and as scripts get it. It holds no credential.
     pub label: String,
+    /// For a report. On a terminal it is the project and workspace, where the label is a URL or a cache's path.
+    pub name: String,
     /// The user's own command opens it, and so would create it if it were missing.
     pub is_opened_by_call: bool,
 }
@@ -87,16 +90,27 @@ impl StateRef {
 
     /// No backend means the implicit local one.
     pub fn new(ctx: &Context, backend: Option<&Backend>, workspace: &str) -> Self {
+        let state = Self::by_address(ctx, backend, workspace);
+        let is_obscure = state.path().is_none_or(|path| ctx.unit().is_some() && path.starts_with(&ctx.dir));
+        if is_obscure && ui::is_for_a_person() {
+            return Self { name: name::of_project(ctx, ctx.project_dir(), workspace), ..state };
+        }
+        state
+    }
+
+    fn by_address(ctx: &Context, backend: Option<&Backend>, workspace: &str) -> Self {
         match backend {
             Some(backend) if !backend.is_local() => {
                 let settings = backend.resolved(ctx);
                 let suffix = if workspace == DEFAULT_WORKSPACE { String::new() } else { format!(" ({workspace})") };
+                let label = ui::inline(&(settings.label() + &suffix)).into_owned();
                 Self {
                     place: Place::Remote(backend.clone()),
                     workspace: workspace.to_owned(),
                     id: StateId::of_address(settings.address(workspace).as_bytes()),
                     fingerprint: Some(settings.fingerprint()),
-                    label: ui::inline(&(settings.label() + &suffix)).into_owned(),
+                    name: label.clone(),
+                    label,
                     is_opened_by_call: false,
                 }
             }
@@ -114,6 +128,7 @@ impl StateRef {
             id: StateId::of_address(resolved.as_os_str().as_bytes()),
             fingerprint: None,
             label: ui::path(&resolved),
+            name: ui::path(&resolved),
             workspace: workspace.to_owned(),
             // Unresolved, because Terraform puts its lock information beside the name it was given.
             place: Place::File(path.to_owned()),

@@ -14,6 +14,7 @@ mod record;
 pub mod scribe;
 mod steps;
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -24,6 +25,7 @@ pub use observer::Recorder;
 use crate::context::Context;
 use crate::fs;
 use crate::ledger::{Changes, Journal, StateId};
+use crate::paths::Paths;
 use crate::project::StateRef;
 use crate::run::{Gap, GapCause, Transcript, Unsaved, effects};
 use crate::terraform::state::Summary;
@@ -79,6 +81,25 @@ impl Records {
         let shared = Self::at(ctx, state);
         shared.set_aside().try_for_each(|records| records.settle(None))?;
         shared.settle(None)
+    }
+
+    /// The states that may have a record, by the names of their files alone.
+    pub fn states_with_any(paths: &Paths) -> BTreeSet<StateId> {
+        let entries = |dir: &Path| std::fs::read_dir(dir).into_iter().flatten().flatten();
+        let has_any =
+            |dir: &PathBuf| entries(dir).any(|file| file.file_name() != "lock" && file.file_name() != LINEAGE);
+        entries(&paths.store("records"))
+            .map(|dir| dir.path())
+            .filter(has_any)
+            .map(|dir| StateId::of_dir(&dir))
+            .collect()
+    }
+
+    /// Whether something was left when the records of any state at this address were last compared, or cannot be read.
+    pub fn any_is_unsettled(ctx: &Context, state: &StateId) -> bool {
+        let shared = Self::at(ctx, state);
+        let is_unsettled = |records: &Self| !records.compare(None).is_ok_and(|unsaved| unsaved.is_empty());
+        is_unsettled(&shared) || shared.set_aside().any(|records| is_unsettled(&records))
     }
 
     fn at(ctx: &Context, state: &StateId) -> Self {

@@ -22,6 +22,7 @@ pub use style::{Span, Style, print_spans};
 pub use table::{Table, print_table};
 
 static DEBUG: AtomicBool = AtomicBool::new(false);
+static IS_FOR_A_PROGRAM: AtomicBool = AtomicBool::new(false);
 static COLOR_ALLOWED: AtomicBool = AtomicBool::new(false);
 
 pub fn init(env: &Env) {
@@ -39,12 +40,17 @@ pub fn color() -> bool {
 }
 
 fn stdout_color() -> bool {
-    COLOR_ALLOWED.load(Ordering::Relaxed) && stdout_is_terminal()
+    COLOR_ALLOWED.load(Ordering::Relaxed) && io::stdout().is_terminal()
 }
 
 /// Whether a person reads the report. What goes into a pipe keeps its form, for scripts.
-pub fn stdout_is_terminal() -> bool {
-    io::stdout().is_terminal()
+pub fn is_for_a_person() -> bool {
+    !IS_FOR_A_PROGRAM.load(Ordering::Relaxed) && io::stdout().is_terminal() && io::stderr().is_terminal()
+}
+
+/// For `--json`, which is the same on a terminal and in a pipe.
+pub fn report_to_a_program() {
+    IS_FOR_A_PROGRAM.store(true, Ordering::Relaxed);
 }
 
 fn stdout_width() -> Option<usize> {
@@ -79,6 +85,23 @@ pub fn debug(message: impl FnOnce() -> String) {
 /// A line of a report, on stdout. The shim itself never calls this.
 pub fn print(line: impl Display) {
     let _ = writeln!(io::stdout(), "{}", escape(&line.to_string(), true));
+}
+
+/// Indented prose, on stdout. On a terminal its lines are broken between words, to fit.
+pub fn print_wrapped(indent: &str, text: &str) {
+    let room = stdout_width().unwrap_or(usize::MAX).saturating_sub(indent.len());
+    text.lines().flat_map(|line| wrap(line, room)).for_each(|line| print(format_args!("{indent}{line}")));
+}
+
+fn wrap(text: &str, room: usize) -> Vec<String> {
+    let mut lines: Vec<String> = Vec::new();
+    for word in text.split(' ') {
+        match lines.last_mut() {
+            Some(line) if line.chars().count() + 1 + word.chars().count() <= room => *line += &format!(" {word}"),
+            _ => lines.push(word.to_owned()),
+        }
+    }
+    lines
 }
 
 pub fn print_json(value: &impl Serialize) -> Result<()> {
@@ -163,6 +186,12 @@ pub fn local_time(time: Timestamp) -> String {
     zoned.strftime("%Y-%m-%d %H:%M:%S").to_string()
 }
 
+/// For a column. A terminal has no room for the seconds.
+pub fn time_in_a_table(time: Timestamp) -> String {
+    let text = local_time(time);
+    text.rsplit_once(':').filter(|_| is_for_a_person()).map_or(text.as_str(), |(minutes, _)| minutes).to_owned()
+}
+
 /// "1 resource", "2 resources".
 pub fn count(amount: usize, noun: &str) -> String {
     format!("{amount} {noun}{}", if amount == 1 { "" } else { "s" })
@@ -196,6 +225,14 @@ mod tests {
     #[test]
     fn foreign_text_loses_its_escapes() {
         assert_eq!(inline("a\x1b[2J\nb\u{9b}\u{202e}"), r"a\u{1b}[2J\nb\u{9b}\u{202e}");
+    }
+
+    #[test]
+    fn prose_is_broken_between_words_only() {
+        assert_eq!(
+            wrap("  see 20270105T140211204-9f8e7d6c or not", 12),
+            ["  see", "20270105T140211204-9f8e7d6c", "or not"]
+        );
     }
 
     #[test]

@@ -45,6 +45,9 @@ impl Table {
         }
         let room = room.unwrap_or(usize::MAX);
         let kept = self.columns_that_fit(&widths, room);
+        if heading.is_empty() && kept.len() < widths.len() {
+            return self.flowing(room);
+        }
         let aligned = |row: &[Span]| {
             let (mut line, mut padding) = (Vec::new(), 0);
             for (cell, width) in kept.iter().filter_map(|&column| Some((row.get(column)?, widths[column]))) {
@@ -57,11 +60,30 @@ impl Table {
             line
         };
         let mut lines: Vec<Vec<Span>> = (!heading.is_empty()).then(|| aligned(&heading)).into_iter().collect();
+        let is_constant = |column: &usize| {
+            let text = |row: &'_ Vec<Span>| row.get(*column).map(|cell| cell.text.clone());
+            self.rows.len() > 1 && self.rows.windows(2).all(|pair| text(&pair[0]) == text(&pair[1]))
+        };
+        let (constant, varying): (Vec<usize>, Vec<usize>) =
+            (0..widths.len()).filter(|column| !kept.contains(column)).partition(is_constant);
         for row in &self.rows {
             lines.push(aligned(row));
-            lines.extend(self.overflow(row, &kept, room));
+            lines.extend(fill(INDENT, self.labelled(row, &varying), room));
+        }
+        if let Some(row) = self.rows.first() {
+            lines.extend(fill("In every row: ", self.labelled(row, &constant), room));
         }
         lines
+    }
+
+    /// For a table with no heading, where one long value should not push all others out of their column.
+    fn flowing(&self, room: usize) -> Vec<Vec<Span>> {
+        let padded = |(column, cell): (usize, &Span)| {
+            let all = self.rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.text.width());
+            let width = all.filter(|width| *width <= room / 3).max().unwrap_or_default();
+            vec![cell.clone(), " ".repeat(width.saturating_sub(cell.text.width())).into()]
+        };
+        self.rows.iter().flat_map(|row| fill("", row.iter().enumerate().map(padded).collect(), room)).collect()
     }
 
     fn columns_that_fit(&self, widths: &[usize], room: usize) -> Vec<usize> {
@@ -82,27 +104,31 @@ impl Table {
         kept
     }
 
-    /// The cells that are not in a column, each after its heading, on as few lines as hold them.
-    fn overflow(&self, row: &[Span], kept: &[usize], room: usize) -> Vec<Vec<Span>> {
-        let mut lines: Vec<Vec<Span>> = Vec::new();
-        for (column, cell) in row.iter().enumerate() {
-            let text = cell.text.trim();
-            if kept.contains(&column) || ["", "-"].contains(&text) {
-                continue;
-            }
-            let label = self.heading.get(column).map(|name| format!("{} ", name.to_lowercase())).unwrap_or_default();
-            let needed = GAP + label.len() + text.width();
-            let item = [Style::Dim.of(label), cell.style.of(text)];
-            match lines.last_mut() {
-                Some(line) if line.iter().map(|span| span.text.width()).sum::<usize>() + needed <= room => {
-                    line.push(" ".repeat(GAP).into());
-                    line.extend(item);
-                }
-                _ => lines.push(std::iter::once(INDENT.into()).chain(item).collect()),
-            }
-        }
-        lines
+    /// These cells of a row, each after its heading.
+    fn labelled(&self, row: &[Span], columns: &[usize]) -> Vec<Vec<Span>> {
+        let item = |&column: &usize| {
+            let cell = row.get(column).filter(|cell| !["", "-"].contains(&cell.text.trim()))?;
+            let label = format!("{} ", self.heading.get(column)?.to_lowercase());
+            Some(vec![Style::Dim.of(label), cell.style.of(cell.text.trim())])
+        };
+        columns.iter().filter_map(item).collect()
     }
+}
+
+/// Puts the items after `lead`, on as few lines as hold them.
+fn fill(lead: &str, items: Vec<Vec<Span>>, room: usize) -> Vec<Vec<Span>> {
+    let width = |spans: &[Span]| spans.iter().map(|span| span.text.width()).sum::<usize>();
+    let mut lines: Vec<Vec<Span>> = Vec::new();
+    for item in items {
+        match lines.last_mut() {
+            Some(line) if width(line) + GAP + width(&item) <= room => {
+                line.extend(std::iter::once(" ".repeat(GAP).into()).chain(item));
+            }
+            Some(_) => lines.push(std::iter::once(INDENT.into()).chain(item).collect()),
+            None => lines.push(std::iter::once(Style::Dim.of(lead)).chain(item).collect()),
+        }
+    }
+    lines
 }
 
 /// A table with no heading and no colour.
@@ -146,6 +172,24 @@ mod tests {
             assert!([ID, "me@desk"].iter().all(|cell| lines.iter().any(|line| line.contains(cell))), "{lines:#?}");
             assert!(room < 40 || lines.iter().all(|line| line.len() <= room), "{lines:#?}");
         }
+    }
+
+    #[test]
+    fn what_every_row_shares_is_said_once() {
+        let mut table = Table::new(&["COMMAND", "WHO", "SNAPSHOT"]).minor(&["WHO"]);
+        table.push(["apply", "me@desk", ID]);
+        table.push(["plan", "me@desk", ""]);
+        let lines: Vec<String> = table.lines(Some(40)).iter().map(|line| render(line, false)).collect();
+        assert_eq!(lines, ["COMMAND  SNAPSHOT", &format!("apply    {ID}"), "plan", "In every row: who me@desk"]);
+    }
+
+    #[test]
+    fn without_a_heading_only_the_long_row_is_broken() {
+        let mut table = Table::default();
+        table.push(["auto", "true", "default"]);
+        table.push(["mirror", ID, "default"]);
+        let lines: Vec<String> = table.lines(Some(40)).iter().map(|line| render(line, false)).collect();
+        assert_eq!(lines, ["auto    true  default", &format!("mirror  {ID}"), "    default"]);
     }
 
     #[test]

@@ -49,7 +49,7 @@ pub fn run(session: &Session, older: &str, newer: Option<&str>, with_values: boo
     if session.json {
         return ui::print_json(&diff);
     }
-    print(&lines(&diff));
+    print(&lines(&diff).join("\n"));
     Ok(())
 }
 
@@ -79,8 +79,9 @@ fn current(session: &Session) -> Result<Document> {
     }
 }
 
-pub fn print(lines: &[String]) {
-    for line in lines {
+/// Colours each line of a diff by its mark.
+pub fn print(text: &str) {
+    for line in text.lines() {
         let style = match line.split(' ').next() {
             Some("+") => Style::Good,
             Some("-" | "-/+") => Style::Bad,
@@ -109,7 +110,7 @@ pub fn lines(diff: &Diff) -> Vec<String> {
         let Some(shown) = &changed.values else { continue };
         for name in &changed.attributes {
             match shown.get(name) {
-                Some(pair) if ui::stdout_is_terminal() => {
+                Some(pair) if ui::is_for_a_person() => {
                     lines.extend(values::changes(name, &pair.before, &pair.after).iter().map(|it| format!("    {it}")));
                 }
                 Some(pair) => lines.push(format!("    {name}: {} -> {}", pair.before, pair.after)),

@@ -6,8 +6,9 @@ use serde::Serialize;
 use crate::backup::{History, Phase, Snapshot, is_encrypted};
 use crate::cli::Session;
 use crate::context::Context;
+use crate::project::name;
 use crate::run::SnapshotId;
-use crate::ui;
+use crate::ui::{self, Style, Table};
 
 #[derive(Serialize)]
 pub struct Row {
@@ -53,17 +54,17 @@ pub fn run(session: &Session, all: bool) -> Result<()> {
     groups.sort_by(|a, b| b[0].snapshot.id.cmp(&a[0].snapshot.id));
     for (at, rows) in groups.iter().enumerate() {
         let Row { snapshot, history, .. } = rows.iter().find(|row| !row.snapshot.state.is_empty()).unwrap_or(&rows[0]);
-        let (gap, state) = (if at == 0 { "" } else { "\n" }, ui::inline(&snapshot.state));
-        let origin = if all {
-            format!("  (history {history}, last used in {})", ui::inline(&snapshot.dir))
-        } else {
-            String::new()
+        let (state, origin) = match (ui::is_for_a_person(), all) {
+            (true, true) => (name::of_run(ctx, &snapshot.origin()), format!("  (history {history})")),
+            (true, false) => (session.state()?.name, String::new()),
+            (false, true) => (snapshot.state.clone(), format!("  (history {history}, last used in {})", snapshot.dir)),
+            (false, false) => (snapshot.state.clone(), String::new()),
         };
-        ui::print(format_args!("{gap}{state}{origin}"));
-        let heading = ["ID", "TAKEN", "WHEN", "SERIAL", "RESOURCES"].map(str::to_owned).to_vec();
-        ui::print_table(
-            &std::iter::once(heading).chain(rows.iter().map(|row| cells(&row.snapshot))).collect::<Vec<_>>(),
-        );
+        let gap = if at == 0 { "" } else { "\n" };
+        ui::print_spans(&[gap.into(), Style::Strong.of(ui::inline(&state)), ui::inline(&origin).into()]);
+        let mut table = Table::new(&["ID", "TAKEN", "WHEN", "SERIAL", "RESOURCES"]).minor(&["SERIAL"]);
+        rows.iter().for_each(|row| table.push(cells(&row.snapshot)));
+        table.print();
     }
     Ok(())
 }
@@ -80,5 +81,5 @@ fn cells(snapshot: &Snapshot) -> Vec<String> {
     };
     let number = |number: Option<u64>| number.map_or("?".to_owned(), |number| number.to_string());
     let resources = number(snapshot.resources.map(|count| count as u64));
-    vec![snapshot.id.to_string(), ui::local_time(snapshot.created), occasion, number(snapshot.serial), resources]
+    vec![snapshot.id.to_string(), ui::time_in_a_table(snapshot.created), occasion, number(snapshot.serial), resources]
 }

@@ -170,7 +170,7 @@ fn purge(session: &Session, all: bool, key: Option<&str>, remote: bool, yes: boo
     } else if !all {
         let state = session.state()?;
         histories.retain(|history| history.state() == state.id);
-        whose = state.label;
+        whose = state.name;
     }
     let count = histories.iter().map(|history| history.ids().len()).sum();
     let question = format!("This deletes {} of {whose}, for good.", ui::count(count, "snapshot"));

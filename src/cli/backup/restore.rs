@@ -40,13 +40,13 @@ pub fn run(session: &Session, options: &Options) -> Result<()> {
     let changes = restore.diff.as_ref().map_or(vec!["(the two states cannot be compared)".to_owned()], diff::lines);
     let preview = format!(
         "Restoring snapshot {id} changes {} like this:\n{}\nOnly the state is rewritten: infrastructure is not changed.",
-        state.label,
+        state.name,
         changes.join("\n")
     );
     if session.json {
         ui::note(preview)
     } else {
-        ui::print(preview)
+        diff::print(&preview)
     }
     let log = RestoreLog::new(ctx, &state, &restore);
     if let Some(warning) = log.warning() {

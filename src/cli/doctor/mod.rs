@@ -11,19 +11,19 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::{Session, Status};
-use crate::ui;
+use crate::ui::{self, Progress, Style};
 
 #[derive(Debug, Serialize)]
-struct Finding {
-    check: &'static str,
-    level: Level,
-    message: String,
-    fix: Option<String>,
+pub struct Finding {
+    pub check: &'static str,
+    pub level: Level,
+    pub message: String,
+    pub fix: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
-enum Level {
+pub enum Level {
     Ok,
     /// Good to know, but nothing is wrong.
     Note,
@@ -72,34 +72,46 @@ impl Report {
     }
 }
 
-pub fn run(session: &Session) -> Result<Status> {
-    session.ctx.ledger.forbid_writes();
-    let mut report = Report::default();
-    for (name, check) in CHECKS {
+/// The findings of some of the checks.
+pub fn findings(session: &Session, names: &[&str]) -> Vec<Finding> {
+    let (mut report, progress) = (Report::default(), Progress::start(&session.ctx.env));
+    for (name, check) in CHECKS.into_iter().filter(|(name, _)| names.contains(name)) {
+        progress.set(&if name == "integrity" {
+            "reading every snapshot".to_owned()
+        } else {
+            format!("checking: {name}")
+        });
         report.check = name;
         check(session, &mut report);
     }
-    let problems = report.findings.iter().filter(|finding| finding.level == Level::Problem).count();
+    report.findings
+}
+
+pub fn run(session: &Session) -> Result<Status> {
+    session.ctx.ledger.forbid_writes();
+    let findings = findings(session, &CHECKS.map(|(name, _)| name));
+    let problems = findings.iter().filter(|finding| finding.level == Level::Problem).count();
     if session.json {
-        ui::print_json(&serde_json::json!({ "problems": problems, "findings": report.findings }))?;
+        ui::print_json(&serde_json::json!({ "problems": problems, "findings": findings }))?;
     } else {
-        report.findings.iter().for_each(print);
-        ui::print(if problems == 0 {
-            "\nNo problems".to_owned()
-        } else {
-            format!("\n{}", ui::count(problems, "problem"))
-        });
+        findings.iter().for_each(print);
+        let total =
+            if problems == 0 { Style::Good.of("No problems") } else { Style::Bad.of(ui::count(problems, "problem")) };
+        ui::print_spans(&["\n".into(), total]);
     }
     Ok(if problems == 0 { Status::Fine } else { Status::FoundSomething })
 }
 
 fn print(finding: &Finding) {
     const INDENT: &str = "\n         ";
-    let level = match finding.level {
-        Level::Ok => "ok",
-        Level::Note => "note",
-        Level::Problem => "PROBLEM",
+    let (style, level) = match finding.level {
+        Level::Ok => (Style::Good, "ok"),
+        Level::Note => (Style::Warn, "note"),
+        Level::Problem => (Style::Bad, "PROBLEM"),
     };
-    let fix = finding.fix.as_ref().map(|fix| format!("{INDENT}fix: {}", fix.replace('\n', INDENT))).unwrap_or_default();
-    ui::print(format_args!("{level:8} {}{fix}", finding.message.replace('\n', INDENT)));
+    let mut line = vec![style.of(format!("{level:8} ")), finding.message.replace('\n', INDENT).into()];
+    if let Some(fix) = &finding.fix {
+        line.extend([format!("{INDENT}fix: ").into(), Style::Command.of(fix.replace('\n', INDENT))]);
+    }
+    ui::print_spans(&line);
 }

@@ -5,7 +5,7 @@ use crate::backup::errored::Errored;
 use crate::backup::{Crashes, Unfinished};
 use crate::cli::Session;
 use crate::project::backend::NotInitialised;
-use crate::project::{StateRef, advice};
+use crate::project::{StateRef, advice, name};
 use crate::providers::check;
 use crate::recorder::Records;
 use crate::terraform::local_lock;
@@ -33,7 +33,8 @@ pub fn runs(session: &Session, report: &mut Report) {
     if let Some((problem, remedy)) = session.obstacle() {
         return report.add(Level::Problem, problem, remedy);
     }
-    let state = match StateRef::current(ctx) {
+    let named = session.state_file.as_ref().map(|_| session.state());
+    let state = match named.unwrap_or_else(|| StateRef::current(ctx)) {
         Ok(state) => state,
         Err(error) => {
             let level = if error.is::<NotInitialised>() { Level::Note } else { Level::Problem };
@@ -81,7 +82,7 @@ pub fn runs(session: &Session, report: &mut Report) {
     for open in
         elsewhere.filter(|open| !open.liveness.is_running() && open.run.writes_state && open.run.state != state.label)
     {
-        let message = format!("{} on {} did not finish", open.run.command, open.run.state);
+        let message = format!("{} on {} did not finish", open.run.command, name::in_a_report(ctx, &open.run));
         report.add(Level::Note, ui::inline(&message), format!("tfshim -C {} doctor", ui::quote(&open.run.dir)));
     }
     report.otherwise(format!("no unfinished run, and no {ERRORED_FILE}"));

@@ -18,6 +18,7 @@ mod rehearse;
 mod remote;
 mod restore;
 mod secrets;
+mod status;
 mod stress;
 
 use crate::support::backends::Http;

@@ -309,3 +309,19 @@ fn a_stack_that_is_not_generated_is_never_called_free() {
     let refused = typed(&sandbox, "stacks", "tfshim lock status").run().exits(1).says("name the unit");
     typed(&sandbox, "stacks", refused.stderr.lines().last().unwrap()).run().ok().prints("free");
 }
+
+#[test]
+fn status_names_units_and_gives_a_row_for_each() {
+    let sandbox = repository(&nulls(&["a"]));
+    sandbox.write("live/db/terragrunt.hcl", CONFIG);
+    typed(&sandbox, UNIT, "terragrunt apply -auto-approve").run().ok();
+    let in_unit = typed(&sandbox, UNIT, "tfshim status").run().ok().never(".terragrunt-cache");
+    in_unit.prints("live/my app, in Terragrunt's working copy").prints("succeeded, 1 added");
+    let above = typed(&sandbox, "live", "tfshim status").run().ok();
+    above.prints("\ndb      -       none here\nmy app  -       apply").prints("Not checked");
+
+    std::fs::remove_dir_all(sandbox.project.join(UNIT).join(".terragrunt-cache")).unwrap();
+    let above = typed(&sandbox, "live", "tfshim status").run().exits(3).prints("my app: the state is gone");
+    let command = above.stdout.lines().find(|line| line.contains("app' status")).unwrap();
+    typed(&sandbox, "live", command).run().exits(3).prints("has no working copy").prints("terragrunt");
+}

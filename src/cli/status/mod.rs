@@ -1,0 +1,93 @@
+//! `tfshim status`: where things stand, from this machine's files alone. It says what it could not check.
+
+mod all;
+mod one;
+
+use anyhow::Result;
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::{Session, Status};
+use crate::context::Context;
+use crate::ledger::Run;
+use crate::ui::{self, Span, Style};
+
+#[derive(Debug, clap::Args)]
+pub struct Options {
+    /// One row for each state on this machine
+    #[arg(long)]
+    all: bool,
+}
+
+/// Something to know, and what to type about it.
+#[derive(Debug, Serialize)]
+struct Item {
+    check: &'static str,
+    message: String,
+    fix: Option<String>,
+}
+
+#[derive(Debug, Serialize)]
+struct LastRun {
+    id: String,
+    command: String,
+    started: Timestamp,
+    finished: Option<Timestamp>,
+    exit_code: Option<u8>,
+    status: &'static str,
+}
+
+pub fn run(session: &Session, options: &Options) -> Result<Status> {
+    let units = if options.all { Vec::new() } else { session.units_below() };
+    let needs_attention =
+        if options.all || !units.is_empty() { all::show(session, &units) } else { one::show(session) }?;
+    Ok(if needs_attention { Status::FoundSomething } else { Status::Fine })
+}
+
+impl Item {
+    fn new(check: &'static str, message: impl Into<String>, fix: impl Into<String>) -> Self {
+        Self { check, message: message.into(), fix: Some(fix.into()) }
+    }
+}
+
+impl LastRun {
+    fn of(ctx: &Context, run: &Run) -> Self {
+        let Run { started, finished, exit_code, .. } = *run;
+        let (id, command, status) = (run.id.clone(), run.command.clone(), ctx.ledger.progress(run));
+        Self { id, command, started, finished, exit_code, status }
+    }
+
+    fn result(&self) -> Span {
+        match self.exit_code {
+            Some(0) => Style::Good.of("succeeded"),
+            // Under -detailed-exitcode.
+            Some(2) if self.command == "plan" => Style::Warn.of("exited 2"),
+            Some(code) => Style::Bad.of(format!("exited {code}")),
+            None if self.status == "running" => Style::Warn.of("is running"),
+            None => Style::Bad.of("did not finish"),
+        }
+    }
+}
+
+fn print_items(title: Span, items: &[&Item]) {
+    if items.is_empty() {
+        return;
+    }
+    ui::print_spans(&["\n".into(), title]);
+    for item in items {
+        ui::print_wrapped("  ", &item.message);
+        for line in item.fix.iter().flat_map(|fix| fix.lines()) {
+            ui::print_spans(&["    ".into(), Style::Command.of(line)]);
+        }
+    }
+}
+
+fn print_verdict(problems: &[&Item], notes: &[&Item], unchecked: &[&Item]) {
+    print_items(Style::Bad.of("Needs attention"), problems);
+    if problems.is_empty() {
+        let scope = if notes.is_empty() && unchecked.is_empty() { "" } else { " that was checked" };
+        ui::print_spans(&[Style::Good.of(format!("\nNothing{scope} needs attention"))]);
+    }
+    print_items(Style::Warn.of("Good to know"), notes);
+    print_items(Style::Strong.of("Not checked"), unchecked);
+}

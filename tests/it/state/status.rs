@@ -1,0 +1,125 @@
+//! `tfshim status`, for one state and for all.
+
+use serde_json::json;
+
+use super::on_http;
+use crate::support::manual::assert_shows;
+use crate::support::parts::TF_1_15;
+use crate::support::project::{APPLY, SLOW, nulls};
+use crate::support::terminal::Terminal;
+use crate::support::{Ran, Run, Sandbox};
+
+const TWO: &str = "resource \"terraform_data\" \"a\" { count = 2 }";
+
+/// Runs the first command that is printed under "Needs attention".
+#[track_caller]
+fn follow_advice(sandbox: &Sandbox, status: &Ran) -> Ran {
+    let (_, rest) = status.stdout.split_once("Needs attention").unwrap();
+    sandbox.bash(rest.lines().find(|line| line.starts_with("    ") && line.contains("tfshim ")).unwrap()).run()
+}
+
+#[test]
+fn a_healthy_project_is_shown_on_one_screen() {
+    let sandbox = Sandbox::new(TF_1_15);
+    sandbox.tfshim("status").run().ok().prints("has no Terraform files").prints("Nothing that was checked");
+    sandbox.tfshim("status --all").run().ok().prints("No state has been used");
+    sandbox.apply(TWO);
+    let expected = "\
+Version    Terraform 1.15.5, [..]
+Workspace  default
+State      /[..]/project/terraform.tfstate
+Last run   apply, [..] ago: succeeded, 2 added
+Snapshot   2[..]-[..], [..] ago (1 kept)
+
+Nothing needs attention
+";
+    let ran = sandbox.tfshim("status").run().ok().silent();
+    assert_shows("getting-started.md", &ran.stdout);
+    snapbox::assert_data_eq!(ran.stdout, expected);
+
+    let (one, all) =
+        (sandbox.tfshim("status --json").run().ok().json(), sandbox.tfshim("status --all --json").run().ok().json());
+    let logged = &sandbox.tfshim("log --json").run().json()[0];
+    for status in [&one, &all[0]] {
+        for field in ["binary", "version", "workspace", "state"] {
+            assert_eq!(status[field], logged[field], "{field}");
+        }
+        assert_eq!((&status["last_run"]["id"], &status["last_run"]["exit_code"]), (&logged["id"], &json!(0)));
+        assert_eq!((&status["snapshots"], &status["problems"]), (&json!(1), &json!([])));
+    }
+}
+
+#[test]
+fn whatever_needs_attention_exits_3_with_its_command() {
+    let sandbox = Sandbox::new(TF_1_15);
+    sandbox.apply(TWO);
+    for (file, content, words, is_in_all) in [
+        (".tfshim.toml", "guard.mode = 'off'", "tfshim trust", false),
+        (".tfshim.toml", "guard.mood = 1", "unknown setting", false),
+        (".terraform-version", "nonsense here", "no version can be chosen", false),
+        (".terraform.lock.hcl", "provider {", ".terraform.lock.hcl", false),
+        ("errored.tfstate", &sandbox.read("terraform.tfstate"), "terraform state push errored.tfstate", true),
+    ] {
+        let path = sandbox.write(file, content);
+        sandbox.tfshim("status").run().exits(3).prints(words).never("Nothing");
+        let all = sandbox.tfshim("status --all").run().exits(if is_in_all { 3 } else { 0 });
+        all.prints("Not checked\n  each project's version, settings and lock file");
+        std::fs::remove_file(path).unwrap();
+    }
+
+    // The row's command leads to the state, although another workspace is selected by now.
+    sandbox.tf("workspace new other").run().ok();
+    std::fs::remove_file(sandbox.project.join("terraform.tfstate")).unwrap();
+    let all = sandbox.tfshim("status --all").run().exits(3).prints("project: the state is gone");
+    let one = follow_advice(&sandbox, &all.prints("project (other)")).exits(3).prints("saw 2 resources");
+    let restore = one.stdout.lines().find(|line| line.contains("backup restore")).unwrap();
+    sandbox.bash(&format!("{restore} --yes")).run().ok();
+    sandbox.tfshim("status --all").run().ok();
+
+    std::fs::write(sandbox.data().join("ledger/v1/ledger.db"), "not a database, and long enough to be read as none")
+        .unwrap();
+    sandbox.tfshim("status").run().exits(3).prints("earlier runs are not known");
+    sandbox.tfshim("status --all").run().exits(1).says("is damaged").never("Nothing");
+}
+
+#[test]
+fn a_dead_run_on_a_remote_state_is_found_without_the_network() {
+    let (sandbox, http) = on_http(TF_1_15, SLOW);
+    sandbox.apply(&nulls(&["old"]));
+    let healthy = sandbox.tfshim("status").run().ok().prints("project, in the http backend").never("http:");
+    healthy.prints("Nothing that was checked needs attention").prints("Not checked\n  the lock");
+
+    sandbox.write("main.tf", SLOW);
+    let mut job = sandbox.start_slow(sandbox.tf(APPLY));
+    sandbox.tfshim("status").run().ok().prints("is running");
+    sandbox.tfshim("status --all").run().ok().prints("is running");
+    job.kill();
+
+    let requests = || {
+        let held = http.held();
+        (held.reads, held.lock_requests)
+    };
+    let before = requests();
+    let status = sandbox.tfshim("status").run().exits(3).prints("did not finish").prints("tfshim recover");
+    let all = sandbox.tfshim("status --all").run().exits(3).prints("apply did not finish; an apply's work may be");
+    follow_advice(&sandbox, &all.never("http:")).exits(3);
+    assert_eq!(requests(), before);
+    follow_advice(&sandbox, &status).prints("is stale");
+
+    for (line, colored) in [
+        ("status", "\x1b[31mNeeds attention"),
+        ("status --all", "\x1b[31mattention"),
+        ("doctor", "\x1b[31mPROBLEM"),
+        ("log --all", "\x1b[31munfinished"),
+        ("lock status", "\x1b[31mthe lock on"),
+        ("backup list", "\x1b[1mID"),
+    ] {
+        let mut terminal = Terminal::with_width(sandbox.tfshim(line), 80);
+        terminal.wait();
+        let screen = terminal.screen();
+        assert!(screen.contains(colored) && !screen.contains("http:http"), "{screen}");
+        sandbox.tfshim(line).run().never("\x1b");
+    }
+    // Scripts still get the address.
+    sandbox.tfshim("lock status").run().prints("the lock on http:http://");
+}
