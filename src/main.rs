@@ -1,3 +1,5 @@
+#![cfg_attr(all(target_os = "linux", target_env = "gnu", not(test)), no_main)]
+
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 use std::process::ExitCode;
@@ -5,6 +7,13 @@ use std::process::ExitCode;
 use tfshim::env::Env;
 use tfshim::terraform::Flavor;
 use tfshim::{cli, process, recorder, shim, tfenv};
+
+// SAFETY: with `no_main`, nothing else has this name. glibc gives the arguments to `std::env` by itself.
+#[cfg(all(target_os = "linux", target_env = "gnu", not(test)))]
+#[unsafe(export_name = "main")]
+extern "C" fn start() -> std::ffi::c_int {
+    process::start::without_runtime(main)
+}
 
 fn main() -> ExitCode {
     process::survive_file_size_limit();

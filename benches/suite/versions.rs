@@ -14,7 +14,7 @@ use crate::support::{Run, Sandbox, parts};
 const ROUNDS: usize = 300;
 const VERSION: &str = "1.9.8";
 const PINNED: &str = "Pin two directories up";
-const FLOOR_FACTOR: u32 = 2;
+const FLOOR_FACTOR: f64 = 1.8;
 const PASS_THROUGH_LIMIT: Duration = Duration::from_millis(2);
 
 pub fn run(report: &mut Report) {
@@ -83,7 +83,7 @@ pub fn run(report: &mut Report) {
             &format!("adds {}", show(ours)),
             &format!("{:.1}× the floor", ours.div_duration_f64(floor)),
             &limit.map_or_else(|| "none".to_owned(), |limit| format!("at most {limit}×")),
-            limit.is_none_or(|limit| ours <= floor * limit),
+            limit.is_none_or(|limit| ours <= floor.mul_f64(limit)),
         );
     }
 

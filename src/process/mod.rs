@@ -9,6 +9,8 @@ mod pty;
 mod relay;
 pub mod scribe;
 mod signals;
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+pub mod start;
 mod supervise;
 mod witness;
 

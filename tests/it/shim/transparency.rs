@@ -158,3 +158,11 @@ fn a_corrupt_file_of_the_shim_s_gets_at_most_one_warning() {
     assert!(sandbox.snapshot("previous").contains("\"b\""));
     sandbox.apply(&nulls(&["a"])).silent();
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_closed_stream_is_not_given_to_the_next_file_that_is_opened() {
+    let sandbox = Sandbox::empty();
+    sandbox.script("../real/terraform", "for fd in 0 1 2; do [ /dev/fd/$fd -ef /dev/null ] || exit 9; done");
+    sandbox.bash("terraform fmt <&- >&- 2>&-").run().ok();
+}
