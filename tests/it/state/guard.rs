@@ -76,8 +76,7 @@ fn resources_that_leave_the_state_unasked_are_named_with_the_way_back() {
 
 #[test]
 fn what_was_asked_for_is_not_reported_even_when_the_apply_fails() {
-    let failing =
-        "resource \"null_resource\" \"fails\" {\n  provisioner \"local-exec\" { command = \"sleep 0.5; false\" }\n}\n";
+    let failing = "resource \"null_resource\" \"fails\" {\n  provisioner \"local-exec\" { command = \"false\" }\n}\n";
     let sized = |count: u32, keys: &str| {
         format!(
             "resource \"null_resource\" \"counted\" {{ count = {count} }}\nresource \"null_resource\" \"keyed\" {{ for_each = toset([{keys}]) }}\n"

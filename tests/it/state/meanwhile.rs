@@ -87,14 +87,22 @@ fn a_required_backup_is_not_taken_under_a_bare_terraform_that_may_still_write() 
 fn a_run_in_the_queue_keeps_no_checkpoint_of_the_work_ahead_of_it() {
     let later = r#"resource "null_resource" "later" {
       depends_on = [null_resource.slow]
-      provisioner "local-exec" { command = "sleep 3; touch late; while [ -e late ]; do sleep 0.1; done" }
+      provisioner "local-exec" { command = "touch late; while [ -e late ]; do sleep 0.1; done" }
     }"#;
     let sandbox = Sandbox::project(TF_1_15, &format!("{SLOW}{later}"));
-    let mut holder = sandbox.start_slow(sandbox.bare(APPLY));
+    // The holder has a home of its own, and its checkpoints show when the waiter would have made one.
+    let as_holder = |mut command: std::process::Command| {
+        command.env("TFSHIM_HOME", sandbox.root.join("holder"));
+        command
+    };
+    let mut holder = sandbox.start_slow(as_holder(sandbox.tf(APPLY)));
     let mut waiter = sandbox.start(sandbox.tf(&format!("{APPLY} -lock-timeout=2m")));
     wait_until("it waits for the lock", || waiter.output().contains("Acquiring state lock"));
     sandbox.write("go", "");
-    wait_until("the holder's last write is some seconds old", || sandbox.exists("late"));
+    wait_until("the holder has a checkpoint of its last write", || {
+        let newest = &as_holder(sandbox.tfshim("backup list --json")).run().json()[0];
+        sandbox.exists("late") && newest["phase"] == "checkpoint" && newest["resources"].as_u64() >= Some(2)
+    });
     assert!(sandbox.snapshots().iter().all(|snapshot| snapshot["phase"] != "checkpoint"));
     std::fs::remove_file(sandbox.project.join("late")).unwrap();
     holder.wait().ok();

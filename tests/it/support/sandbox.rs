@@ -64,10 +64,6 @@ impl Sandbox {
         sandbox.set("TMPDIR", root.join("tmp"));
         sandbox.set("PATH", format!("{0}/shims:{0}/real:{1}", root.display(), system_path().display()));
         sandbox.set("TZ", "UTC");
-        // Most calls to Terraform are all start-up, much of which is collecting garbage. Benchmarks leave Go as it is.
-        if cfg!(debug_assertions) {
-            sandbox.set("GOGC", "400");
-        }
         sandbox.set("CHECKPOINT_DISABLE", "1");
         sandbox.set("AWS_EC2_METADATA_DISABLED", "true");
         for name in ["HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"] {
