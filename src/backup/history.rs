@@ -14,9 +14,8 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::Duration;
 
-use anyhow::{Context as _, Result, anyhow};
+use anyhow::{Context as _, Result};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -328,8 +327,6 @@ impl History {
 
     /// Bounded, because a run that was suspended while it held the lock must not hang another.
     pub(super) fn lock(&self) -> Result<fs::Lock> {
-        let path = self.dir.join("lock");
-        fs::Lock::within(&path, Duration::from_secs(10), check_interrupt)?
-            .ok_or_else(|| anyhow!("another tfshim has held {} for ten seconds; resume or end it", ui::path(&path)))
+        fs::Lock::wait(&self.dir.join("lock"), check_interrupt)
     }
 }

@@ -28,7 +28,7 @@ pub fn unpack(zip: File, target: &Target) -> Result<()> {
     let created = DirBuilder::new().recursive(true).mode(mode).create(versions);
     created.with_context(|| format!("cannot create {}", ui::path(versions)))?;
     if dir.is_dir() {
-        // What an interrupted tfenv left is completed, with the executable last.
+        // An interrupted tfenv has left the directory. The executable goes in last, since it marks a release as whole.
         let mut files = fs::list(staged.path());
         files.sort_by_key(|file| fs::file_name(file) == name);
         files.iter().try_for_each(|file| fs_err::rename(file, dir.join(fs::file_name(file))))?;

@@ -35,7 +35,7 @@ pub fn parse(page: &str, flavor: Flavor) -> Vec<Version> {
         let lines = plain_text.lines().map(|line| line.trim().trim_end_matches('/'));
         links.chain(lines).map(str::to_owned).collect()
     };
-    // A name with build metadata is a directory that a plain version does not lead to.
+    // A name with build metadata is skipped, because the URL for its plain version would not exist.
     let mut versions: Vec<Version> =
         names.iter().filter(|name| !name.contains('+')).filter_map(|name| Version::parse(name)).collect();
     versions.sort_by(|a, b| b.cmp(a));

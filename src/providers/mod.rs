@@ -42,7 +42,7 @@ pub use fix::fix;
 use crate::config::CacheMode;
 use crate::context::Context;
 use crate::driver::{Binary, Capability};
-use crate::process::Exit;
+use crate::process::{Deferral, Exit, check_interrupt};
 use crate::run::{Notice, Notices};
 use crate::terraform::Call;
 use crate::terraform::args::Kind;
@@ -104,6 +104,8 @@ impl<'a> Installation<'a> {
         if !has_work || !ctx.dir.is_dir() {
             return Ok((as_typed.into(), Self(Pending::Nothing)));
         }
+        // Ctrl-C during a download takes effect on return, once the project is as it was.
+        let _signals = Deferral::until_dropped()?;
         let Some(space) = notices.tolerate("cannot hide the plugin cache", WorkingSpace::create(ctx)) else {
             as_typed.env_remove(CACHE_VARIABLE);
             return Ok((as_typed.into(), Self(Pending::Nothing)));
@@ -111,7 +113,11 @@ impl<'a> Installation<'a> {
         let project = Project::open(ctx, binary, space, Some(call), say_now, notices);
         let (next, pending) =
             if call.kind() == Kind::Init { init::prepare(project, call) } else { lock::prepare(project, call)? };
-        Ok((next, Self(pending)))
+        let installation = Self(pending);
+        if let Err(interrupted) = check_interrupt() {
+            return installation.finish(None).and(Err(interrupted.into()));
+        }
+        Ok((next, installation))
     }
 
     /// `exit` is `None` if Terraform could not be started.

@@ -87,7 +87,7 @@ impl<'a> Resolver<'a> {
     }
 
     pub fn resolve(&self) -> Result<Resolution> {
-        // The wrapper that gave the call back means the next one on PATH.
+        // A wrapper that hands the call back to us wants the next binary on PATH to run.
         if let Some(binary) = self.handoff.has_come_back().then(|| self.on_path().next()).flatten() {
             return Ok(Resolution { choice: Choice::Other(binary), reason: Reason::NextOnPath, requirements: vec![] });
         }
@@ -184,7 +184,7 @@ impl<'a> Resolver<'a> {
     fn resolve_unpinned(&self) -> Result<Resolution> {
         let requirements = self.requirements()?;
         let (choice, reason) = self.first_to_satisfy(&requirements);
-        // The user's own OpenTofu would run bare if it is new enough, so it comes before a download.
+        // From 1.12 OpenTofu ignores these constraints. If the user has such a binary, nothing is downloaded.
         if matches!(reason, Reason::NewestRelease) && requirements.iter().any(Requirement::can_be_waived) {
             let requirements: Vec<Requirement> = requirements.iter().cloned().map(Requirement::waived).collect();
             if let (

@@ -22,8 +22,8 @@ pub fn path_entries(ctx: &Context, flavor: Flavor) -> impl Iterator<Item = PathE
     found.map(|path| PathEntry { nature: Nature::of(&path), path })
 }
 
-/// What a call can be handed to, best first: the entries after our own, and then those before it,
-/// which may well be what called us.
+/// What a call can be handed to, best first: the entries after our own, and then those before it.
+/// Those come last, because one of them may be a wrapper that called us.
 pub(super) fn candidates(ctx: &Context, flavor: Flavor, handoff: &Handoff) -> impl Iterator<Item = Binary> {
     let mut entries = path_entries(ctx, flavor);
     let before: Vec<PathEntry> = entries.by_ref().take_while(|entry| entry.nature != Nature::Ours).collect();

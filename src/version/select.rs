@@ -63,7 +63,8 @@ fn unit_not_found(ctx: &Context) -> Notice {
         )
 }
 
-/// A refusal would also stop the `init` that replaces an outdated module, and Terraform enforces what still holds.
+/// Chooses without the downloaded modules' constraints, when no binary can meet them. Refusing to run would also
+/// stop the `init` that replaces an outdated module, and Terraform checks the constraints anyway.
 fn despite_downloads(resolver: Resolver, error: anyhow::Error) -> Result<(Binary, String)> {
     let resolver = resolver.without_downloaded_modules();
     let choice = resolver.resolve()?.choice;
@@ -83,7 +84,7 @@ pub fn retry_advice(ctx: &Context, binary: &Binary) -> Option<Notice> {
     let is_unmet = |it: &&Requirement| binary.version(ctx).is_some_and(|version| !it.allows(&version));
     let unmet = requirements.iter().filter(|it| it.is_downloaded).find(is_unmet)?;
     let next = explain(ctx, binary.flavor, &drop).ok()?;
-    // Not spelt out, because its options choose the backend and may hold secrets.
+    // The command is not printed, because its options choose the backend and may hold secrets.
     let advice = format!("a downloaded module requires {unmet}; to go by that, run the same command again");
     (next.path.as_ref() != Some(&binary.path)).then(|| Notice::note(advice))
 }

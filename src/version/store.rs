@@ -40,8 +40,8 @@ pub struct Installed {
     pub path: PathBuf,
     /// It belongs to an installation of tfenv or tofuenv.
     pub is_inherited: bool,
-    /// What bears the time of its last use. In a shared store that is a file of our own, because there
-    /// the directory's time says nothing of its use through tfenv.
+    /// Its modification time is the last use. It is the release's directory, but in a shared store a file of our
+    /// own: tfenv does not touch the directory, so a release that only tfenv runs would look unused.
     use_marker: PathBuf,
 }
 

@@ -57,7 +57,7 @@ impl Memo {
         match binary.nature {
             Nature::Real => {}
             Nature::Unknown => key.extend(["\0".as_ref(), ctx.dir.as_os_str()]),
-            // Its answer follows files and variables that only it knows.
+            // A manager's answer depends on files and variables that we do not know, so it is not remembered.
             Nature::Manager | Nature::Ours => return None,
         }
         let it = binary.path.metadata().ok()?;

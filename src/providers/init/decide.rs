@@ -110,7 +110,7 @@ pub fn accepts(request: &Request, entry: &Entry, offer: &Offer) -> bool {
 }
 
 /// Whether the entry looks so complete that a download would add nothing, and a copy on disk can be
-/// taken on its word. Such a package is only ever served to a lock file that names its hash.
+/// stored if it matches the entry. Such a package has no record, so only a lock file with its hash gets it.
 pub fn vouches(request: &Request, entry: &Entry, may_be_signed: bool, knows_a_platform: bool) -> bool {
     let platforms = request.platforms.len();
     let covers_platforms =

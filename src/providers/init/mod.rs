@@ -26,7 +26,8 @@ use decide::Plan;
 use gather::Gatherer;
 use undo::{Original, Traces};
 
-/// From Terraform 1.16. A policy may forbid a download, and the other brings pins of its own.
+/// From Terraform 1.16. With these we download nothing ahead: a policy may forbid a download, and the second flag
+/// names another lock file.
 const FLAGS_THAT_RULE_DOWNLOADS: [&str; 2] = ["policies", "state-provider-lock-file"];
 
 pub(super) fn prepare<'a>(project: Project<'a>, call: &Call) -> (Next, Pending<'a>) {

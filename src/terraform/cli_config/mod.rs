@@ -178,8 +178,8 @@ impl CliConfig {
         self.methods.as_ref().is_none_or(|methods| methods.iter().any(is_direct)) && !self.has_cache_server()
     }
 
-    /// Whether Terragrunt's provider cache server stands in for the registries. It takes any question
-    /// for an order, and fails the whole run over one that it cannot fill.
+    /// Whether Terragrunt's provider cache server stands in for the registries. It downloads whatever
+    /// it is asked about, and fails the whole run if that does not exist.
     pub fn has_cache_server(&self) -> bool {
         self.registries.iter().any(|(host, url)| {
             let request = url.strip_suffix(&format!("/{host}/")).and_then(|rest| rest.rsplit_once('/'));

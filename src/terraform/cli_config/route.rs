@@ -45,7 +45,7 @@ impl Route {
         self.0.contains(&Source::Origin)
     }
 
-    /// Otherwise a lock entry without signed hashes may be all that there is to have.
+    /// If a mirror comes first, even a complete lock entry may have no signed hashes.
     pub fn starts_at_origin(&self) -> bool {
         self.0.first() == Some(&Source::Origin)
     }

@@ -16,7 +16,7 @@ use crate::{fs, ui};
 
 pub const FILE_NAME: &str = ".terraform.lock.hcl";
 
-/// A host name that the `cloud` and `remote` backends make stand for their own, while they are open.
+/// Once a `cloud` or `remote` backend is initialised, this host name stands for that backend's host.
 pub const BACKEND_ALIAS: &str = "localterraform.com";
 
 /// Room for about 700 providers. Nesting is limited by `hcl::parse`.
@@ -206,7 +206,7 @@ impl LockFile {
     }
 }
 
-/// Whether text means itself between quotes in HCL.
+/// Whether text can stand between quotes in HCL without escapes.
 pub fn is_plain(text: &str) -> bool {
     text.bytes().all(|byte| (b' '..=b'~').contains(&byte) && !b"\"\\$%".contains(&byte))
 }

@@ -123,7 +123,7 @@ impl LockFile {
         Some(normal)
     }
 
-    /// They only tell a reader why the version was chosen, so unreadable ones can go.
+    /// A lock file's constraints only explain why the version was chosen, so malformed ones can be dropped.
     fn constraints(&mut self, address: &Address, written: &str) -> Option<String> {
         let name = address.short();
         let Some(constraints) = Constraints::parse(written) else {
@@ -229,6 +229,6 @@ fn sides_of_conflict(text: &str) -> Option<[String; 2]> {
             }
         }
     }
-    // A conflict that never ends has lost its other side. Left in, the marker fails the parse.
+    // Without its closing marker a conflict is incomplete. The opening one is then kept, so that parsing fails.
     Some(if belongs_to == [true, true] { sides } else { [text.to_owned(), String::new()] })
 }

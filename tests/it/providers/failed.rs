@@ -1,8 +1,11 @@
 //! What an `init` that fails leaves behind.
 
 use std::collections::BTreeSet;
+use std::os::unix::process::ExitStatusExt;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
+
+use nix::sys::signal::Signal;
 
 use super::*;
 use crate::support::http::{self, Server};
@@ -73,4 +76,16 @@ fn terragrunt_initialises_again_after_a_kill() {
     job.kill();
     *held.lock().unwrap() = None;
     plan(&world).run().ok().prints("1 to add");
+}
+
+#[test]
+fn an_interrupted_download_leaves_nothing() {
+    let world = World::new(TF_1_15, &[NULL]);
+    world.project("a", &null());
+    world.registry.pause_downloads(true);
+    let mut job = world.start(world.in_dir(world.tf("init"), "a"));
+    wait_until("a download has begun", || !world.downloads().is_empty());
+    job.signal_group(Signal::SIGINT);
+    assert_eq!(job.wait().silent().status.signal(), Some(Signal::SIGINT as i32));
+    assert_eq!(walk(&world.project.join("a")), [world.project.join("a/main.tf")]);
 }

@@ -183,7 +183,7 @@ impl<'a> Mise<'a> {
         }
     }
 
-    /// What the strongest TOML file that says anything of it says.
+    /// The first value that `find` gets out of mise's TOML files, the strongest first.
     fn in_any_file<T>(&self, find: impl Fn(&DeTable) -> Option<T>) -> Option<T> {
         let own = self.dir.ancestors().flat_map(|dir| self.files_in(dir, &Entries::of(dir)));
         own.chain(self.global_files()).find_map(|file| find(DeTable::parse(&read_text(&file).ok()??).ok()?.get_ref()))
