@@ -99,12 +99,12 @@ impl Ledger {
         states.iter().map(|state| self.journal(state, None)).collect()
     }
 
-    /// The newest run in each state's log.
+    /// The newest run in each state's log, with only what says where it ran and how it ended.
     pub fn last_runs(&self) -> Vec<Run> {
         const FILTER: &str = "WHERE seq IN (WITH RECURSIVE states (id) AS (SELECT min(state) FROM runs
             UNION ALL SELECT (SELECT min(state) FROM runs WHERE state > states.id) FROM states WHERE id IS NOT NULL)
             SELECT (SELECT seq FROM runs WHERE state = states.id AND is_in_log ORDER BY seq DESC LIMIT 1) FROM states)";
-        self.read(|db| select_runs(db, FILTER, []))
+        self.read(|db| run::select_outlines(db, FILTER))
     }
 
     /// The states that their last run found gone, empty or replaced.

@@ -110,6 +110,54 @@ pub(super) fn select_runs(db: &Connection, filter: &str, values: impl Params) ->
     select.query_map(values, |row| Ok(Run { seq: row.get(1)?, state_id: row.get(2)?, ..detail(row)? }))?.collect()
 }
 
+/// As `select_runs`, with only these fields. It passes over the lists of addresses, which take most of the time.
+pub(super) fn select_outlines(db: &Connection, filter: &str) -> rusqlite::Result<Vec<Run>> {
+    #[derive(Default, Deserialize)]
+    #[serde(default)]
+    struct Outline {
+        id: String,
+        started: Timestamp,
+        finished: Option<Timestamp>,
+        command: String,
+        dir: String,
+        project: String,
+        state: String,
+        state_file: Option<String>,
+        workspace: String,
+        binary: String,
+        version: Option<String>,
+        exit_code: Option<u8>,
+    }
+    let read = |row: &Row| {
+        let Outline {
+            id,
+            started,
+            finished,
+            command,
+            dir,
+            project,
+            state,
+            state_file,
+            workspace,
+            binary,
+            version,
+            exit_code,
+        } = detail(row)?;
+        let place = Run {
+            seq: row.get(1)?,
+            state_id: row.get(2)?,
+            dir,
+            project,
+            state,
+            state_file,
+            workspace,
+            ..Run::default()
+        };
+        Ok(Run { id, started, finished, command, binary, version, exit_code, ..place })
+    };
+    db.prepare(&format!("SELECT detail, seq, state FROM runs {filter}"))?.query_map([], read)?.collect()
+}
+
 /// The JSON in a row's first column.
 pub(super) fn detail<T: DeserializeOwned>(row: &Row) -> rusqlite::Result<T> {
     serde_json::from_str(row.get_ref(0)?.as_str()?)

@@ -31,7 +31,11 @@ impl Table {
     }
 
     pub fn print(&self) {
-        self.lines(stdout_width()).iter().for_each(|line| print_spans(line));
+        // In one write, since there can be thousands of rows.
+        let lines = self.lines(stdout_width());
+        if !lines.is_empty() {
+            print_spans(&lines.join(&Span::from("\n")));
+        }
     }
 
     fn lines(&self, room: Option<usize>) -> Vec<Vec<Span>> {
