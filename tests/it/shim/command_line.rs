@@ -81,3 +81,17 @@ fn reports_have_colour_and_fit_on_a_terminal_only() {
         assert!(screen.contains(&id) && screen.lines().all(|line| line.len() <= columns.into()), "{screen}");
     }
 }
+
+#[test]
+fn a_slow_doctor_says_what_it_is_doing() {
+    let mut sandbox = Sandbox::empty();
+    sandbox.set("TERM", "xterm");
+    let go = sandbox.project.join("go");
+    sandbox.script("../real/terraform", &format!("until [ -e {go:?} ]; do sleep 0.05; done; echo Terraform v1.9.8"));
+    let mut terminal = Terminal::start(sandbox.tfshim("doctor"));
+    terminal.expect("checking: binary");
+    sandbox.write("go", "");
+    terminal.expect("Terraform 1.9.8");
+    terminal.wait();
+    sandbox.tfshim("doctor").run().never("checking:");
+}
