@@ -9,6 +9,7 @@ pub mod shim;
 pub mod tfenv;
 
 // Features
+pub mod adopt;
 pub mod backup;
 pub mod guard;
 pub mod hooks;

@@ -25,7 +25,7 @@ esac
 
 for_the_tests=(
   terraform-{0.12.31,0.13.7,1.3.9,1.5.7,1.9.8,1.15.5} tofu-1.11.5 terragrunt mise pre-commit
-  provider-null-{3.2.4,3.3.0} provider-random-{3.8.1,3.9.0} provider-local-2.9.0
+  provider-null-{3.2.4,3.3.0} provider-random-{3.8.1,3.9.0} provider-local-2.9.0 provider-tls-4.1.0
   zsh fish age age-keygen zstd make initdb postgres consul moto_server
 )
 if [ "$os" = linux ]; then

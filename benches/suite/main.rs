@@ -1,5 +1,6 @@
 //! Every published figure, each beside its baseline in the same run: `benches/run.sh [GROUP...]`.
 
+mod adoption;
 mod encryption;
 mod measure;
 mod output;
@@ -18,7 +19,7 @@ use measure::Report;
 
 type Group = (&'static str, fn(&mut Report));
 
-const GROUPS: [Group; 9] = [
+const GROUPS: [Group; 10] = [
     ("versions", versions::run),
     ("providers", providers::run),
     ("init", providers::run_warm),
@@ -28,6 +29,7 @@ const GROUPS: [Group; 9] = [
     ("output", output::run),
     ("review", review::run),
     ("recorder", recorder::run),
+    ("adoption", adoption::run),
 ];
 
 fn main() -> ExitCode {

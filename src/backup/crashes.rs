@@ -32,6 +32,8 @@ pub struct Damage {
     /// What the command does, as words that lead up to it.
     pub remedy: &'static str,
     pub command: String,
+    /// The last whole version, which `command` restores.
+    pub snapshot: Option<SnapshotId>,
 }
 
 impl<'a> Crashes<'a> {
@@ -76,7 +78,7 @@ impl<'a> Crashes<'a> {
             advice.push(("to check its lock", tfshim("lock status")));
         }
         if writer.is_some() {
-            advice.push(("resources may exist that the state lacks; to list them", tfshim("recover")));
+            advice.push(("resources may exist that the state lacks; to adopt them", tfshim("recover --adopt")));
         }
         Some(Unfinished { text, advice })
     }
@@ -122,7 +124,8 @@ impl<'a> Crashes<'a> {
         // An older snapshot may be of a project that was deleted since.
         let is_of_this_run =
             |id: &SnapshotId| Some(id) == run.before.as_ref() || id.time().is_some_and(|time| time >= run.started);
-        let (remedy, command) = match self.history().ids().pop().filter(is_of_this_run) {
+        let snapshot = self.history().ids().pop().filter(is_of_this_run);
+        let (remedy, command) = match &snapshot {
             Some(id) => {
                 ("put back the last whole state with", self.state.tfshim(self.ctx, &format!("backup restore {id}")))
             }
@@ -136,12 +139,17 @@ impl<'a> Crashes<'a> {
             ui::inline(&run.command),
             ui::ago(run.started),
         );
-        Some(Damage { text, remedy, command })
+        Some(Damage { text, remedy, command, snapshot })
     }
 
     /// `damage` as one message.
     pub fn damage_report(&self, content: &Content) -> Option<String> {
-        self.damage(content).map(|Damage { text, remedy, command }| format!("{text}\n{remedy}: {command}"))
+        let Damage { text, remedy, command, snapshot } = self.damage(content)?;
+        let adopt = self.state.tfshim(self.ctx, "recover --adopt");
+        Some(match snapshot {
+            Some(_) => format!("{text}\nto mend it and adopt what it lacks, run: {adopt}\nor only {remedy}: {command}"),
+            None => format!("{text}\n{remedy}: {command}"),
+        })
     }
 
     pub fn any(&self) -> bool {

@@ -34,7 +34,7 @@ impl Errored {
         if !self.is_whole() {
             let (problem, fix) = self.damage(backup.ctx, backup.state);
             return notices.push(Notice::warning(problem).with_remedy(format_args!(
-                "The file is of no use; delete it. To see what the state lacks, run: {fix}"
+                "The file is of no use; delete it. To adopt what the state lacks, run: {fix}"
             )));
         }
         let (kept, fix) = match self.archive(backup, notices) {
@@ -92,7 +92,7 @@ impl Errored {
             if self.path.metadata().is_ok_and(|file| file.len() == 0) { "is empty" } else { "is not a whole state" };
         let problem =
             format!("{} {flaw}, so the changes that Terraform could not save are not in it", ui::path(&self.path));
-        (problem, state.tfshim(ctx, "recover"))
+        (problem, state.tfshim(ctx, "recover --adopt"))
     }
 
     pub fn is_at(&self, path: &Path) -> bool {

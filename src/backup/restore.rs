@@ -1,5 +1,7 @@
 //! Puts a snapshot back, as a new version of the state.
 
+mod edit;
+
 use std::collections::BTreeMap;
 use std::io::{Read, Seek};
 use std::os::unix::fs::FileExt;
@@ -10,14 +12,17 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
+pub use edit::Original;
+
 use super::capture::Capture;
 use super::{History, Phase, Snapshot, StateBackup, lineage};
-use crate::driver::{self, BackendAccess, Scratch, helper_limit};
+use crate::driver::{self, BackendAccess, MemoryFile, Scratch, helper_limit};
 use crate::process::helper;
 use crate::project::{Backend, Place};
 use crate::run::{Backup, Notice, Notices, Reading, SnapshotId};
 use crate::terraform::lock_info::LockError;
 use crate::terraform::state::diff::{Diff, Document};
+use crate::terraform::state::edit::State;
 use crate::terraform::state::{Content, Summary, with_serial};
 use crate::terraform::{local_lock, output};
 use crate::{fs, ui};
@@ -26,10 +31,14 @@ use crate::{fs, ui};
 pub struct Restore<'a> {
     backup: StateBackup<'a>,
     current_bytes: Vec<u8>,
+    /// There is no state yet, and this write is to be undone by restoring one that holds nothing.
+    starts_from_blank: bool,
     pub current: Reading,
     pub snapshot: Summary,
     wanted: Vec<u8>,
     replaces_lineage: bool,
+    /// How an error says that the state is as it was.
+    untouched: &'static str,
     /// The state that is replaced is of another lineage, so putting it back is a crossing too.
     pub undo_needs_force: bool,
     /// `None` for a state that OpenTofu encrypted.
@@ -161,7 +170,22 @@ impl<'a> Restore<'a> {
         let replaces_lineage =
             now.is_some_and(|now| lineage::differ(&now.lineage, &old.lineage)) && !is_blank(&current_bytes);
         let undo_needs_force = now.is_some_and(|now| needs_force(now, Some(&old), Origin::ThisState).is_some());
-        Ok(Self { backup, replaces_lineage, undo_needs_force, current_bytes, current, snapshot: old, wanted, diff })
+        Ok(Self {
+            backup,
+            replaces_lineage,
+            undo_needs_force,
+            current_bytes,
+            starts_from_blank: false,
+            untouched: "nothing was restored",
+            current,
+            snapshot: old,
+            wanted,
+            diff,
+        })
+    }
+
+    pub fn command(&self) -> &str {
+        self.backup.command
     }
 
     /// Stores the state that is about to be replaced, and returns that snapshot's ID.
@@ -173,18 +197,28 @@ impl<'a> Restore<'a> {
             notices.push(Notice::note(format!("kept the damaged file as {}", ui::path(&copy))));
         }
         let kept = self.backup.keep(&mut &self.current_bytes[..], Phase::Before, notices);
-        kept.context("the current state could not be backed up, so nothing was restored")
+        kept.with_context(|| format!("the current state could not be backed up, so {}", self.untouched))
     }
 
-    /// Writes the state and reads it back.
-    pub fn carry_out(&self, notices: &mut Notices) -> Result<Backup> {
+    /// Writes the state and reads it back. Also returns the snapshot that stands for there having been none.
+    pub fn carry_out(&self, notices: &mut Notices) -> Result<(Backup, Option<SnapshotId>)> {
         let written = match &self.backup.state.place {
             Place::File(path) => self.rewrite(path)?,
             Place::Remote(backend) => self.push(backend)?,
         };
         let mut capture = self.backup.capture(&mut &written[..])?;
+        if self.backup.why_no_copy().is_some() {
+            return Ok((Backup::NotStored(capture.reading), None));
+        }
+        // Only now, because the first push to a backend can give the state another lineage.
+        let blank = capture.reading.content.summary().filter(|_| self.starts_from_blank).and_then(|written| {
+            let blank = State::blank(&written.lineage, written.terraform_version.as_deref()?);
+            let kept = self.backup.keep(&mut &blank[..], Phase::Before, notices);
+            notices.tolerate("no snapshot of the empty state", kept)?
+        });
         let stored = self.backup.store(&mut capture, Phase::After, notices);
-        Ok(Backup::new(capture.reading, notices.tolerate("no snapshot of the restored state", stored).flatten()))
+        let stored = notices.tolerate("no snapshot of the restored state", stored).flatten();
+        Ok((Backup::new(capture.reading, stored), blank))
     }
 
     /// In place: a Terraform that is waiting for the lock has this very file open, and after a rename
@@ -219,12 +253,11 @@ impl<'a> Restore<'a> {
         // Terraform checks nothing when the destination is empty or `-force` is given.
         ensure!(is_same_version(&self.backup.look()?, &self.current), self.lost_race());
         let scratch = Scratch::new(ctx)?;
-        let file = scratch.path().join("restored.tfstate");
-        fs::write_private(&file, &self.wanted)?;
+        let file = MemoryFile::new(&scratch.path().join("restored"), &self.wanted)?;
         let mut reason = None;
         let pushed = BackendAccess::attempt(ctx, binary, backend, |access| {
             let mut command = access.command(&state.workspace, &["state", "push", "-no-color"]);
-            command.args(self.replaces_lineage.then_some("-force")).arg(&file);
+            command.args(self.replaces_lineage.then_some("-force")).arg(file.path());
             let result = helper::run_uninterruptible(&mut command, helper_limit(ctx))?;
             let errors = String::from_utf8_lossy(&result.stderr);
             ensure!(LockError::parse(&errors).is_none(), self.is_locked());
@@ -241,11 +274,11 @@ impl<'a> Restore<'a> {
 
     fn is_locked(&self) -> String {
         let status = self.backup.state.tfshim(self.backup.ctx, "lock status");
-        format!("{} is locked, so nothing was restored; see who holds it with: {status}", self.backup.state.label)
+        format!("{} is locked, so {}; see who holds it with: {status}", self.backup.state.label, self.untouched)
     }
 
     fn lost_race(&self) -> String {
-        format!("{} changed meanwhile, so nothing was restored; run the command again", self.backup.state.label)
+        format!("{} changed meanwhile, so {}; run the command again", self.backup.state.label, self.untouched)
     }
 
     fn reads_back_wrong(&self) -> String {

@@ -75,8 +75,8 @@ fn break_lock(session: &Session, lock: &Lock, finding: &Finding, yes: bool, id: 
             ui::print(format_args!("The state as it stood is snapshot {id}."));
         }
         if finding.state == Verdict::Stale {
-            let recover = lock.state.tfshim(lock.ctx, "recover");
-            ui::print(format_args!("To see what the dead run created and did not save, run: {recover}"));
+            let recover = lock.state.tfshim(lock.ctx, "recover --adopt");
+            ui::print(format_args!("To adopt what the dead run created and did not save, run: {recover}"));
         } else {
             ui::print("A run that died may have created resources that the state lacks: read the next plan with care.");
         }

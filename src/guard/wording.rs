@@ -41,7 +41,9 @@ impl Wording<'_> {
         match finding {
             Finding::LostState { loss, resources, last_seen } => self.lost_state(*loss, *resources, last_seen),
             Finding::WrongVarFiles { files, destroyed } => self.wrong_var_files(files, destroyed),
-            Finding::Unsaved { addresses } => self.unsaved.warning(addresses, &self.state.tfshim(self.ctx, "recover")),
+            Finding::Unsaved { addresses } => {
+                self.unsaved.warning(addresses, &self.state.tfshim(self.ctx, "recover --adopt"))
+            }
             Finding::Vanished { resources, out_of } => self.vanished(resources, *out_of),
             Finding::Missing { addresses, last_seen } => self.missing(addresses, last_seen),
             Finding::Upgrade { upgrade, replaced } => self.upgrade(upgrade, replaced),

@@ -1,6 +1,6 @@
-//! One run. It holds no ID, no value of a variable or attribute, and of the arguments only the names of variable files.
+//! One run. It holds no ID, no value of a variable or attribute, and of the arguments only the names of variables and their files.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use rusqlite::types::{Assign, FromSql, FromSqlResult, ToSql, Type, ValueRef};
@@ -49,6 +49,9 @@ pub struct Run {
     pub var_files: Vec<String>,
     /// Those that `-var-file` named, in order and relative to the project. For a saved plan, those of its `plan`.
     pub given_var_files: Vec<String>,
+    /// The names of the variables that `-var` or the environment set. For a saved plan, those of its `plan`.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub given_variables: BTreeSet<String>,
     /// As a shell reports it.
     pub exit_code: Option<u8>,
     #[serde(flatten)]

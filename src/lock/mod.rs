@@ -70,7 +70,13 @@ impl Lock<'_> {
 
     /// Who holds a remote lock, by Terraform's error and by what is known here.
     fn explain(&self, backend: &Backend, error: LockError) -> Finding {
-        judge::judge(&evidence::gather(self, backend, error))
+        let mut finding = judge::judge(&evidence::gather(self, backend, error));
+        let is_of_an_apply = || self.journal().dead_runs().iter().any(|open| open.run.command == "apply");
+        if finding.state == Verdict::Stale && is_of_an_apply() {
+            let adopt = self.state.tfshim(self.ctx, "recover --adopt");
+            finding.evidence.push(format!("to clear it and adopt what the dead apply did not save, run: {adopt}"));
+        }
+        finding
     }
 
     fn probe(&self, backend: &Backend) -> Result<Finding> {

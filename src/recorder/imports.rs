@@ -13,6 +13,17 @@ use crate::terraform::{Flavor, hcl, module};
 use crate::{fs, ui};
 
 const FILE_STEM: &str = "tfshim-recover";
+const UNUSED: &str = "unused";
+const BEFORE_LABEL: &str = "# Written by `tfshim recover` for ";
+const AFTER_LABEL: &str = " and no other state.";
+const BEFORE_LINEAGE: &str = "# Its lineage is ";
+
+/// The state that a file of import blocks is for.
+pub struct Owner<'a> {
+    pub label: &'a str,
+    /// `None` if the state was not read, and empty if there is none yet.
+    pub lineage: Option<&'a str>,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Import<'a> {
@@ -32,10 +43,14 @@ pub struct Remedies<'a> {
     pub duplicates: Vec<Import<'a>>,
 }
 
-pub fn decide<'a>(unsaved: &'a Unsaved, state: &Summary) -> Remedies<'a> {
+/// `surely_gone` are the addresses at which the state has the very object that was destroyed.
+pub fn decide<'a>(unsaved: &'a Unsaved, state: &Summary, surely_gone: &[String]) -> Remedies<'a> {
     let mut remedies = Remedies::default();
     for (address, ids) in &unsaved.created {
-        let is_stale = unsaved.destroyed.contains_key(address);
+        let is_stale = surely_gone.contains(address);
+        if !is_stale && unsaved.destroyed.contains_key(address) {
+            continue;
+        }
         let mut is_taken = state.instances.contains_key(address) && !is_stale;
         // What was created last is what other resources refer to.
         for id in ids.iter().rev() {
@@ -71,10 +86,10 @@ pub fn declared(dir: &Path, flavor: Flavor) -> BTreeSet<String> {
 }
 
 /// Makes a new file in `dir`, closed to other users as IDs can be secrets.
-pub fn write(dir: &Path, imports: &[Import], state_label: &str) -> Result<PathBuf> {
+pub fn write(dir: &Path, imports: &[Import], owner: &Owner) -> Result<PathBuf> {
     let write = || -> std::io::Result<PathBuf> {
         let mut staged = tempfile::Builder::new().prefix(fs::STAGED_PREFIX).tempfile_in(dir)?;
-        staged.write_all(render(imports, state_label).as_bytes())?;
+        staged.write_all(render(imports, owner).as_bytes())?;
         staged.as_file().sync_all()?;
         let mut path = dir.join(format!("{FILE_STEM}.tf"));
         for number in 2.. {
@@ -92,24 +107,78 @@ pub fn write(dir: &Path, imports: &[Import], state_label: &str) -> Result<PathBu
 
 /// Once nothing is left to import, names the files that were written for this state.
 pub fn spent_files(dir: &Path, state_label: &str) -> Option<Notice> {
-    let is_ours = |path: &PathBuf| {
-        fs::file_name(path).starts_with(FILE_STEM)
-            && fs::read_text(path, hcl::SIZE_LIMIT)
-                .ok()
-                .flatten()
-                .is_some_and(|text| text.starts_with(&heading(state_label)))
-    };
-    let files: Vec<String> = fs::list(dir).into_iter().filter(is_ours).map(ui::quote).collect();
+    let own = written_files(dir).into_iter().filter(|file| file.label == ui::inline(state_label));
+    let files: Vec<String> = own.map(|file| ui::quote(file.path)).collect();
     let notice = Notice::note("the import blocks from `tfshim recover` are no longer needed");
     (!files.is_empty()).then(|| notice.with_remedy(format_args!("Delete them with: rm {}", files.join(" "))))
 }
 
-fn heading(state_label: &str) -> String {
-    format!("# Written by `tfshim recover` for {} and no other state.\n", ui::inline(state_label))
+/// The files that were written for another state than this one, each with the label of its own.
+pub fn foreign_files(dir: &Path, state: &Owner) -> Vec<(PathBuf, String)> {
+    let is_foreign = |file: &WrittenFile| {
+        let lineages = file.lineage.as_deref().zip(state.lineage);
+        file.label != ui::inline(state.label) || lineages.is_some_and(|(then, now)| then != ui::inline(now))
+    };
+    written_files(dir).into_iter().filter(is_foreign).map(|file| (file.path, file.label)).collect()
 }
 
-fn render(imports: &[Import], state_label: &str) -> String {
-    let mut text = heading(state_label) + "# Delete this file after the apply that imports these. Do not commit it.\n";
+/// This state's files of import blocks, renamed so that Terraform does not read them: one import that fails would
+/// fail every plan. They get their names back when this is dropped.
+pub struct SetAside(Vec<PathBuf>);
+
+impl SetAside {
+    pub fn new(dirs: &[&Path], state_label: &str) -> Result<Self> {
+        let mut aside = Self(Vec::new());
+        for dir in dirs {
+            for file in written_files(dir).into_iter().filter(|file| file.label == ui::inline(state_label)) {
+                fs_err::rename(&file.path, file.path.with_added_extension(UNUSED))?;
+                aside.0.push(file.path);
+            }
+        }
+        Ok(aside)
+    }
+
+    /// They are not deleted, because someone may have put right IDs into them.
+    pub fn for_good(mut self) -> Option<Notice> {
+        let files = std::mem::take(&mut self.0);
+        let file = files.first()?;
+        let note = Notice::note(format_args!("the import blocks in {} are no longer needed", ui::path(file)));
+        Some(note.with_remedy(format_args!("The file now ends in .{UNUSED}, and can be deleted.")))
+    }
+}
+
+impl Drop for SetAside {
+    fn drop(&mut self) {
+        for path in &self.0 {
+            let _ = std::fs::rename(path.with_added_extension(UNUSED), path);
+        }
+    }
+}
+
+struct WrittenFile {
+    path: PathBuf,
+    label: String,
+    lineage: Option<String>,
+}
+
+fn written_files(dir: &Path) -> Vec<WrittenFile> {
+    let read = |path: PathBuf| {
+        let text = fs::read_text(&path, hcl::SIZE_LIMIT).ok()??;
+        let mut lines = text.lines();
+        let label = lines.next()?.strip_prefix(BEFORE_LABEL)?.strip_suffix(AFTER_LABEL)?.to_owned();
+        let lineage = lines.next().and_then(|line| line.strip_prefix(BEFORE_LINEAGE)).map(str::to_owned);
+        Some(WrittenFile { path, label, lineage })
+    };
+    let is_ours = |path: &PathBuf| fs::file_name(path).starts_with(FILE_STEM) && fs::file_name(path).ends_with(".tf");
+    fs::list(dir).into_iter().filter(is_ours).filter_map(read).collect()
+}
+
+fn render(imports: &[Import], owner: &Owner) -> String {
+    let mut text = format!("{BEFORE_LABEL}{}{AFTER_LABEL}\n", ui::inline(owner.label));
+    if let Some(lineage) = owner.lineage.filter(|lineage| !lineage.is_empty()) {
+        text += &format!("{BEFORE_LINEAGE}{}\n", ui::inline(lineage));
+    }
+    text += "# Delete this file after the apply that imports these. Do not commit it.\n";
     for Import { address, id } in imports {
         text += &format!("\nimport {{\n  to = {address}\n  id = {}\n}}\n", address::quote(id));
     }
@@ -145,7 +214,27 @@ mod tests {
             unnamed: vec!["t.n\n}", "t.secret"],
             duplicates: [("t.taken", "4"), ("t.twice", "5")].map(import).into(),
         };
-        assert_eq!(decide(&unsaved, &Summary { instances: held.into(), ..Summary::default() }), expected);
+        assert_eq!(
+            decide(&unsaved, &Summary { instances: held.into(), ..Summary::default() }, &["t.stale".to_owned()]),
+            expected
+        );
+    }
+
+    #[test]
+    fn a_file_is_foreign_to_a_state_with_another_address_or_lineage() {
+        for (written_with, label, lineage, is_foreign) in [
+            ("one", "prod", Some("one"), false),
+            ("one", "prod", None, false),
+            ("", "prod", Some("one"), false),
+            ("one", "staging", Some("one"), true),
+            ("one", "prod", Some("two"), true),
+            ("one", "prod", Some(""), true),
+        ] {
+            let dir = tempfile::tempdir().unwrap();
+            write(dir.path(), &[], &Owner { label: "prod", lineage: Some(written_with) }).unwrap();
+            let foreign = foreign_files(dir.path(), &Owner { label, lineage });
+            assert_eq!(!foreign.is_empty(), is_foreign, "{written_with} {label} {lineage:?}");
+        }
     }
 
     #[test]
@@ -154,7 +243,12 @@ mod tests {
         std::fs::write(dir.path().join("tfshim-recover.tf"), "# mine").unwrap();
         let id = "${file(\"x\")} %{ if } \\\"\n}\nresource \"a\" \"b\" {";
         let address = address::compose("module.m[0]", "t", "n", &id.into());
-        let path = write(dir.path(), &[Import { address: &address, id }], "label\nresource {").unwrap();
+        let path = write(
+            dir.path(),
+            &[Import { address: &address, id }],
+            &Owner { label: "label\nresource {", lineage: Some("\n{") },
+        )
+        .unwrap();
 
         assert_eq!(fs::file_name(&path), "tfshim-recover-2.tf");
         assert_eq!(std::fs::read_to_string(dir.path().join("tfshim-recover.tf")).unwrap(), "# mine");

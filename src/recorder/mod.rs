@@ -7,12 +7,15 @@
 //!
 //! These files hold IDs, which can be secrets, so an entry goes as soon as the state has it.
 
+mod account;
+mod import_check;
 pub mod imports;
-mod ledger;
 mod observer;
 mod record;
+mod saves;
 pub mod scribe;
 mod steps;
+mod tally;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -20,8 +23,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
+pub use import_check::ImportCheck;
 pub use observer::Recorder;
 
+use crate::adopt::{Adoption, Losses};
 use crate::context::Context;
 use crate::fs;
 use crate::ledger::{Changes, Journal, StateId};
@@ -29,7 +34,7 @@ use crate::paths::Paths;
 use crate::project::StateRef;
 use crate::run::{Gap, GapCause, Transcript, Unsaved, effects};
 use crate::terraform::state::Summary;
-use ledger::{Entry, Ledger};
+use tally::{RecordEntry, Tally};
 
 const UNSETTLED: &str = "unsettled.jsonl";
 const LINEAGE: &str = "lineage.json";
@@ -141,19 +146,28 @@ impl Records {
 
     /// What the state does not show; with no state, what it did not show the last time.
     pub fn compare(&self, state: Option<&Summary>) -> Result<Unsaved> {
-        let mut ledger = Ledger::default();
+        Ok(self.tally(state)?.unsaved())
+    }
+
+    /// The same, with what an adoption needs to know.
+    pub fn losses(&self, state: &Summary) -> Result<Losses> {
+        Ok(self.tally(Some(state))?.losses(state))
+    }
+
+    fn tally(&self, state: Option<&Summary>) -> Result<Tally> {
+        let mut tally = Tally::default();
         for path in self.files() {
             // Asked first: a run that ends between the two questions must not fall through both.
             let is_ending = record::is_ending(&path);
             let gap = Gap { run: Some(record::run_of(&path).to_owned()), cause: GapCause::StillStopping };
-            ledger.extend(
-                record::read(&path)?.unwrap_or_else(|| Vec::from_iter(is_ending.then_some(Entry::Unknown(gap)))),
+            tally.extend(
+                record::read(&path)?.unwrap_or_else(|| Vec::from_iter(is_ending.then_some(RecordEntry::Unknown(gap)))),
             );
         }
         if let Some(state) = state {
-            ledger.settle(state);
+            tally.settle(state);
         }
-        Ok(ledger.unsaved())
+        Ok(tally)
     }
 
     /// Drops for good what the state shows, and gives the log what killed runs did.
@@ -161,32 +175,40 @@ impl Records {
         if self.is_empty() {
             return Ok(());
         }
-        self.rewrite(None, |ledger| {
+        self.rewrite(None, |tally| {
             if let Some(state) = state {
-                ledger.settle(state);
+                tally.settle(state);
             }
         })
     }
 
     pub fn forget(&self) -> Result<()> {
-        if self.is_empty() { Ok(()) } else { self.rewrite(None, |ledger| *ledger = Ledger::default()) }
+        if self.is_empty() { Ok(()) } else { self.rewrite(None, |tally| *tally = Tally::default()) }
+    }
+
+    /// As `settle`, for a state that tfshim itself has just written.
+    pub fn note_write(&self, written: &Summary) -> Result<()> {
+        if self.is_empty() { Ok(()) } else { self.note_restore(written, written) }
     }
 
     /// A restore that follows a failure may go back past steps that were saved, and so have left the records.
     pub fn note_restore(&self, replaced: &Summary, restored: &Summary) -> Result<()> {
-        self.rewrite(None, |ledger| {
-            for (address, instance) in &replaced.instances {
-                ledger.add(Entry::Created { address: address.clone(), id: instance.id.clone() });
-            }
-            ledger.adopt(arrivals(replaced, restored));
-            ledger.settle(restored);
+        self.rewrite(None, |tally| {
+            tally.note_dropped(replaced, restored);
+            tally.note_arrivals(arrivals(replaced, restored));
+            tally.add(RecordEntry::Serial { expected: Some(restored.serial) });
+            tally.settle(restored);
         })
     }
 
+    pub fn note_adoption(&self, adoption: &Adoption) -> Result<()> {
+        if self.is_empty() { Ok(()) } else { self.rewrite(None, |tally| tally.note_adoption(adoption)) }
+    }
+
     /// Makes one file of the records whose runs are over. `own` is this run's, whose steps `change` adds.
-    fn rewrite(&self, own: Option<&Path>, change: impl FnOnce(&mut Ledger)) -> Result<()> {
+    fn rewrite(&self, own: Option<&Path>, change: impl FnOnce(&mut Tally)) -> Result<()> {
         let _lock = fs::Lock::wait(&self.dir.join("lock"), crate::process::check_interrupt)?;
-        let (mut ledger, mut spent) = (Ledger::default(), Vec::from_iter(own.map(Path::to_owned)));
+        let (mut tally, mut spent) = (Tally::default(), Vec::from_iter(own.map(Path::to_owned)));
         let (unsettled, mut kept) = (self.dir.join(UNSETTLED), Vec::new());
         for path in self.files().into_iter().filter(|path| Some(path.as_path()) != own) {
             let Some(entries) = record::read(&path)? else { continue };
@@ -196,10 +218,10 @@ impl Records {
                 self.journal.amend(record::run_of(&path), &changes(&entries));
                 spent.push(path);
             }
-            ledger.extend(entries);
+            tally.extend(entries);
         }
-        change(&mut ledger);
-        let left = ledger.entries();
+        change(&mut tally);
+        let left = tally.entries();
         if left.is_empty() {
             fs::remove(&unsettled)?;
         } else if left != kept {
@@ -226,14 +248,16 @@ fn arrivals<'a>(earlier: &'a Summary, later: &'a Summary) -> impl Iterator<Item 
 }
 
 /// What a killed run did, by its record.
-fn changes(entries: &[Entry]) -> Changes {
+fn changes(entries: &[RecordEntry]) -> Changes {
     let mut transcript = Transcript::default();
     for entry in entries {
         match entry {
-            Entry::Creating { address, over: Some(_) } => drop(transcript.refreshed.insert(address.clone(), None)),
-            Entry::Created { address, .. } => drop(transcript.done.created.insert(address.clone())),
-            Entry::Destroyed { address, .. } => drop(transcript.done.destroyed.insert(address.clone())),
-            Entry::Creating { .. } | Entry::Failed { .. } | Entry::Unknown(_) => {}
+            RecordEntry::Creating { address, over: Some(_), .. } => {
+                drop(transcript.refreshed.insert(address.clone(), None))
+            }
+            RecordEntry::Created { address, .. } => drop(transcript.done.created.insert(address.clone())),
+            RecordEntry::Destroyed { address, .. } => drop(transcript.done.destroyed.insert(address.clone())),
+            _ => {}
         }
     }
     effects::changes(&transcript, None)

@@ -5,10 +5,11 @@ use std::fs::File;
 
 use anyhow::Result;
 
-use super::ledger::{Entry, Id, Ledger};
 use super::record::Record;
+use super::saves::Start;
 use super::scribe::Instructions;
 use super::steps::Steps;
+use super::tally::{Id, RecordEntry, Tally};
 use super::{Records, arrivals, imports};
 use crate::fs;
 use crate::ledger::RunEntry;
@@ -17,6 +18,7 @@ use crate::run::{
     Backup, End, Ending, Facts, Gap, GapCause, Notice, Notices, Observer, Stage, Transcript, Unsaved, Wrote,
     first_few_in_a_line,
 };
+use crate::terraform::Flavor;
 use crate::terraform::output::{Event, Totals};
 use crate::terraform::state::Summary;
 
@@ -30,7 +32,7 @@ pub struct Recorder<'a> {
     has_scribe: bool,
     /// The shim reads the same output as the scribe, so it knows these even if the record could not be written.
     steps: Steps,
-    entries: Vec<Entry>,
+    entries: Vec<RecordEntry>,
     may_have_failed_to_save: bool,
 }
 
@@ -41,7 +43,7 @@ impl<'a> Recorder<'a> {
             records: Records::of(facts.ctx, &facts.state),
             record: None,
             has_scribe: false,
-            steps: Steps::new(held(facts)),
+            steps: Steps::new(held(facts), start(facts)),
             entries: Vec::new(),
             may_have_failed_to_save: false,
         }
@@ -72,6 +74,7 @@ impl<'a> Recorder<'a> {
         let instructions = Instructions {
             expected: facts.expected_output(),
             held: held(facts),
+            start: start(facts),
             dir: self.records.dir.clone().into(),
             has_room: fs::room::check(&self.records.dir).is_ok(),
         };
@@ -79,7 +82,7 @@ impl<'a> Recorder<'a> {
     }
 
     /// An entry that does not come from the output.
-    fn note(&mut self, entry: Entry, notices: &mut Notices) {
+    fn note(&mut self, entry: RecordEntry, notices: &mut Notices) {
         if let Some(record) = &self.record {
             notices.tolerate(NOT_RECORDED, record.add(&entry));
         }
@@ -121,7 +124,7 @@ impl<'a> Recorder<'a> {
         let notice = Notice::warning(
             "this apply did not end cleanly and was not recorded, so what the state lacks cannot be known",
         )
-        .with_remedy(format_args!("Before you apply again, run: {recover}"));
+        .with_remedy(format_args!("Before you apply again, run: {recover} --adopt"));
         Some((GapCause::NotRecorded, notice))
     }
 
@@ -130,7 +133,7 @@ impl<'a> Recorder<'a> {
         let mut gaps = self.records.compare(None).ok()?.gaps;
         // Such an apply has completed, and one that is still stopping holds the lock.
         gaps.retain(|gap| !matches!(gap.cause, GapCause::Miscounted | GapCause::StillStopping));
-        let recover = self.facts.state.tfshim(self.facts.ctx, "recover");
+        let recover = self.facts.state.tfshim(self.facts.ctx, "recover --adopt");
         (!gaps.is_empty()).then(|| {
             Notice::warning("it cannot be known whether what this plan creates exists already:")
                 .with_evidence(gaps.iter().map(Gap::to_string))
@@ -139,29 +142,32 @@ impl<'a> Recorder<'a> {
     }
 
     /// Adds this run's steps, and strikes out what is now known to be saved.
-    fn account(&self, ledger: &mut Ledger, ending: &Ending) {
+    fn account(&self, tally: &mut Tally, ending: &Ending) {
         let facts = self.facts;
         // What an import block names is refreshed too, although it is not in the state until the plan is applied.
         let has_applied = facts.call.applies() && !facts.call.only_refreshes() && ending.outcome.succeeded();
         for (address, in_state) in self.steps.found.iter().filter(|(_, in_state)| has_applied || in_state.is_none()) {
-            ledger.confirm(address, in_state.as_ref());
+            tally.confirm(address, in_state.as_ref());
         }
-        ledger.extend(self.entries.iter().cloned());
+        tally.extend(self.entries.iter().cloned());
         let after = readable(ending.after);
         // Where the state was not read, Terraform's own word that it saved has to do.
         let says_saved = ending.outcome.end != End::Killed && !self.may_have_failed_to_save;
         if ending.outcome.succeeded() || (says_saved && after.is_none() && !ending.is_state_damaged(facts)) {
             for (address, in_state) in &self.steps.done {
-                ledger.confirm(address, in_state.as_ref());
+                tally.confirm(address, in_state.as_ref());
             }
         }
+        if facts.writes_state() && ending.outcome.wrote != Wrote::Nothing && (after.is_some() || says_saved) {
+            tally.add(RecordEntry::Serial { expected: after.map(|after| after.serial) });
+        }
         if let Some(after) = after {
-            ledger.settle(after);
+            tally.settle(after);
         }
         if let Some((before, after)) = ending.summaries() {
             let is_new =
                 |address: &str| self.steps.done.contains_key(address) && !self.steps.imported.contains(address);
-            ledger.adopt(arrivals(before, after).filter(|(address, _)| !is_new(address)));
+            tally.note_arrivals(arrivals(before, after).filter(|(address, _)| !is_new(address)));
         }
     }
 
@@ -171,7 +177,7 @@ impl<'a> Recorder<'a> {
         let warning =
             Notice::warning(format_args!("the state lacks part of what this run did ({}):", unsaved.counts()));
         if is_on_record {
-            let recover = self.facts.state.tfshim(self.facts.ctx, "recover");
+            let recover = self.facts.state.tfshim(self.facts.ctx, "recover --adopt");
             warning
                 .with_evidence(unsaved.describe(&addresses))
                 .with_remedy(format_args!("Before you apply again, run: {recover}"))
@@ -210,20 +216,22 @@ impl Observer for Recorder<'_> {
     fn verdict(&mut self, ending: &Ending, _: &mut RunEntry, notices: &mut Notices) {
         let facts = self.facts;
         let mut refused = Vec::new();
-        if ending.outcome.end != End::Killed && ending.exit.interrupts == 0 && !ending.transcript.has_crashed() {
+        let was_cut_short = ending.outcome.end == End::Killed || ending.exit.interrupts > 0;
+        // A creation that fails may leave a tainted object, which is lost if the state is not saved.
+        if !was_cut_short && !ending.transcript.has_crashed() && !self.may_have_failed_to_save {
             for address in std::mem::take(&mut self.steps.creating) {
-                self.note(Entry::Failed { address: address.clone() }, notices);
+                self.note(RecordEntry::Failed { address: address.clone() }, notices);
                 refused.push(address);
             }
         }
         if let Some((cause, notice)) = self.gap(ending) {
-            self.note(Entry::Unknown(Gap { run: Some(facts.id.clone()), cause }), notices);
+            self.note(RecordEntry::Unknown(Gap { run: Some(facts.id.clone()), cause }), notices);
             notices.push(notice);
         }
         let mut is_on_record = true;
         if !self.entries.is_empty() || !self.records.is_empty() {
             let own = self.record.as_ref().map(Record::path);
-            let rewritten = self.records.rewrite(own, |ledger| self.account(ledger, ending));
+            let rewritten = self.records.rewrite(own, |tally| self.account(tally, ending));
             is_on_record = rewritten.is_ok() || self.record.as_ref().is_some_and(|record| record.holds(&self.entries));
             notices.tolerate(NOT_SETTLED, rewritten);
         }
@@ -235,7 +243,7 @@ impl Observer for Recorder<'_> {
             }
             return;
         }
-        let mut own = Ledger::default();
+        let mut own = Tally::default();
         self.account(&mut own, ending);
         let unsaved = Unsaved { gaps: Default::default(), ..own.unsaved() };
         if !unsaved.is_empty() {
@@ -257,6 +265,14 @@ fn name_refused(addresses: &[String]) -> Notice {
 fn held(facts: &Facts) -> BTreeMap<String, Id> {
     let instances = readable(&facts.before).filter(|_| facts.call.applies()).into_iter().flat_map(|it| &it.instances);
     instances.map(|(address, instance)| (address.clone(), instance.id.clone())).collect()
+}
+
+fn start(facts: &Facts) -> Start {
+    Start {
+        // A run that waits for the lock starts from another state than was read.
+        serial: facts.before.summary_or_nothing().filter(|it| !it.is_encrypted && !facts.is_shared).map(|it| it.serial),
+        saves_every_step: facts.state.path().is_some() && facts.binary.flavor == Flavor::Terraform,
+    }
 }
 
 /// Its resources, unless it is damaged, encrypted or unread.

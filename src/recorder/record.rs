@@ -12,7 +12,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use super::ledger::Entry;
+use super::tally::RecordEntry;
 use crate::process::identity::ProcessId;
 use crate::run::{Gap, GapCause};
 use crate::{fs, ui};
@@ -58,12 +58,12 @@ impl Record {
     }
 
     /// Adds what only the shim can tell, once the scribe has ended.
-    pub fn add(&self, entry: &Entry) -> Result<()> {
+    pub fn add(&self, entry: &RecordEntry) -> Result<()> {
         (&self.file).write_all(&to_line(entry)?).with_context(|| format!("cannot write {}", ui::path(&self.path)))
     }
 
     /// Whether the file has just these entries.
-    pub fn holds(&self, entries: &[Entry]) -> bool {
+    pub fn holds(&self, entries: &[RecordEntry]) -> bool {
         std::fs::read(&self.path).is_ok_and(|bytes| parse(&self.path, &bytes) == entries)
     }
 
@@ -98,7 +98,7 @@ impl Writer {
         }
     }
 
-    pub fn append(&mut self, entries: &[Entry]) {
+    pub fn append(&mut self, entries: &[RecordEntry]) {
         for line in entries.iter().flat_map(to_line) {
             self.checksum.update(&line);
             self.waiting.extend(line);
@@ -174,7 +174,7 @@ fn is_locked(file: &File) -> bool {
 }
 
 /// `None` while its run is alive.
-pub fn read(path: &Path) -> Result<Option<Vec<Entry>>> {
+pub fn read(path: &Path) -> Result<Option<Vec<RecordEntry>>> {
     let mut file = match fs_err::File::open(path) {
         Err(error) if fs::is_absent(&error) => return Ok(Some(Vec::new())),
         opened => opened?,
@@ -188,7 +188,7 @@ pub fn read(path: &Path) -> Result<Option<Vec<Entry>>> {
 }
 
 /// A damaged line hides no other. If anything may be missing, the last entry says so.
-fn parse(path: &Path, bytes: &[u8]) -> Vec<Entry> {
+fn parse(path: &Path, bytes: &[u8]) -> Vec<RecordEntry> {
     // The room that was reserved reads as zeros.
     let bytes = &bytes[..bytes.iter().rposition(|byte| *byte != 0).map_or(0, |last| last + 1)];
     let needs_seal = fs::file_name(path).ends_with(SEALED_SUFFIX);
@@ -213,7 +213,7 @@ fn parse(path: &Path, bytes: &[u8]) -> Vec<Entry> {
         _ => (is_damaged || (needs_seal && !is_sealed)).then_some(GapCause::Damaged),
     };
     let run = (!is_unsettled).then(|| run_of(path).to_owned());
-    entries.extend(cause.map(|cause| Entry::Unknown(Gap { run, cause })));
+    entries.extend(cause.map(|cause| RecordEntry::Unknown(Gap { run, cause })));
     entries
 }
 
@@ -223,14 +223,19 @@ mod tests {
 
     use super::*;
 
-    fn gap(cause: GapCause) -> Entry {
-        Entry::Unknown(Gap { run: Some("run".to_owned()), cause })
+    fn gap(cause: GapCause) -> RecordEntry {
+        RecordEntry::Unknown(Gap { run: Some("run".to_owned()), cause })
     }
 
     #[test]
     fn a_record_is_private_and_any_cut_or_changed_byte_shows() {
         let dir = tempfile::tempdir().unwrap();
-        let entries = ["1", "\"\n2"].map(|id| Entry::Created { address: "t.a".to_owned(), id: Some(id.to_owned()) });
+        let entries = ["1", "\"\n2"].map(|id| RecordEntry::Created {
+            address: "t.a".to_owned(),
+            id: Some(id.to_owned()),
+            over: None,
+            has_twin: false,
+        });
         let record = Record::create(dir.path(), "run", |_| ()).unwrap();
         let path = record.path();
         let mut writer = Writer::new(record.file.try_clone().unwrap(), dir.path().to_owned(), true).unwrap();
@@ -259,7 +264,8 @@ mod tests {
     #[test]
     fn the_record_of_an_earlier_release_needs_no_seal() {
         let line = b"{\"step\":\"created\",\"address\":\"t.a\",\"id\":\"1\"}\n\0\0\0";
-        let created = Entry::Created { address: "t.a".to_owned(), id: Some("1".to_owned()) };
+        let created =
+            RecordEntry::Created { address: "t.a".to_owned(), id: Some("1".to_owned()), over: None, has_twin: false };
         assert_eq!(parse(Path::new("run.jsonl"), line), [created]);
         assert_eq!(parse(Path::new("run.jsonl"), &[0; 8]), []);
         assert_eq!(parse(Path::new("run.jsonl"), &line[..20]), [gap(GapCause::Damaged)]);

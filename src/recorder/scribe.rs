@@ -7,9 +7,10 @@ use std::process::ExitCode;
 
 use serde::{Deserialize, Serialize};
 
-use super::ledger::Id;
 use super::record::Writer;
+use super::saves::Start;
 use super::steps::Steps;
+use super::tally::Id;
 use crate::process::scribe::{self, Reader, Shim};
 use crate::terraform::output::{Event, Expectations, ExpectedPlan, Parser};
 
@@ -19,6 +20,7 @@ pub struct Instructions {
     pub expected: Expectations,
     /// The IDs in the state before the run.
     pub held: BTreeMap<String, Id>,
+    pub start: Start,
     /// The record's directory, as bytes, because a path need not be UTF-8.
     pub dir: OsString,
     /// If not, the state needs the disk, and the steps wait in memory until Terraform has ended.
@@ -34,11 +36,11 @@ struct Recording {
 /// The whole life of a scribe. It has no stderr: the shim tells of one that does not start.
 pub fn main(arguments: &[OsString]) -> ExitCode {
     let served = scribe::serve(arguments, |instructions, record| {
-        let Instructions { expected, held, dir, has_room } = serde_json::from_slice(instructions)?;
+        let Instructions { expected, held, start, dir, has_room } = serde_json::from_slice(instructions)?;
         let writer = Writer::new(record, PathBuf::from(dir), has_room)?;
         writer.reserve(if let ExpectedPlan::Saved(changes) = &expected.plan { changes.len() } else { 0 });
         let parser = Parser::for_run(expected);
-        Ok(Recording { parser, steps: Steps::new(held), writer })
+        Ok(Recording { parser, steps: Steps::new(held, start), writer })
     });
     if served.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }

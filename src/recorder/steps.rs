@@ -1,8 +1,11 @@
 //! Turns an apply's events into the entries of its record.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Instant;
 
-use super::ledger::{Entry, Id, Object};
+use super::account::Progress;
+use super::saves::{Saves, Start};
+use super::tally::{Id, Object, RecordEntry};
 use crate::terraform::output::{Event, Operation, Step, Totals};
 use crate::terraform::plan::Action;
 
@@ -23,20 +26,35 @@ pub struct Steps {
     deposed: usize,
     /// Terraform's own closing totals.
     reported: Option<Totals>,
+    saves: Saves,
+    has_begun: bool,
 }
 
 impl Steps {
-    pub fn new(held: BTreeMap<String, Id>) -> Self {
-        Self { held, ..Self::default() }
+    pub fn new(held: BTreeMap<String, Id>, start: Start) -> Self {
+        Self { held, saves: Saves::new(start), ..Self::default() }
     }
 
-    pub fn observe(&mut self, event: &Event) -> Option<Entry> {
+    pub fn observe(&mut self, event: &Event) -> Vec<RecordEntry> {
+        let is_serial_news = match event {
+            Event::Began(_) => !std::mem::replace(&mut self.has_begun, true),
+            Event::Done(_) => self.saves.note_step_ended(Instant::now()),
+            _ => false,
+        };
+        let serial = is_serial_news.then(|| RecordEntry::Serial { expected: self.saves.expected_serial() });
+        serial.into_iter().chain(self.entry(event)).collect()
+    }
+
+    fn entry(&mut self, event: &Event) -> Option<RecordEntry> {
         match event {
             Event::Refreshed { address, id } => drop(self.found.insert(address.clone(), Some(id.clone()))),
             Event::Planned(change) if change.action == Action::Create => {
                 self.found.entry(change.address.clone()).or_insert(None);
             }
             Event::Began(step) => return self.began(step),
+            Event::Provisioning { address } if self.creating.contains(address) => {
+                return Some(RecordEntry::Provisioning { address: address.clone() });
+            }
             Event::Done(step) => return self.finished(step),
             Event::Completed(totals) => self.reported = Some(*totals),
             _ => {}
@@ -55,7 +73,7 @@ impl Steps {
         (!agrees).then_some((reported, seen))
     }
 
-    fn began(&mut self, Step { address, operation, id, is_deposed }: &Step) -> Option<Entry> {
+    fn began(&mut self, Step { address, operation, id, is_deposed }: &Step) -> Option<RecordEntry> {
         // One that this run deposes goes after its successor is made, and so meets no other step.
         self.deposed += usize::from(*is_deposed && !matches!(self.done.get(address), Some(Some(_))));
         match operation {
@@ -63,7 +81,7 @@ impl Steps {
                 let old = self.held.get(address).cloned().or_else(|| self.found.get(address)?.clone());
                 let over = old.or_else(|| self.destroying.get(address).cloned()).map(|id| Object { id });
                 self.creating.insert(address.clone());
-                return Some(Entry::Creating { address: address.clone(), over });
+                return Some(RecordEntry::Creating { address: address.clone(), over, progress: Progress::Begun });
             }
             Operation::Destroy => drop(self.destroying.insert(address.clone(), id.clone())),
             Operation::Update | Operation::Import => {}
@@ -71,13 +89,13 @@ impl Steps {
         None
     }
 
-    fn finished(&mut self, Step { address, operation, id, is_deposed }: &Step) -> Option<Entry> {
+    fn finished(&mut self, Step { address, operation, id, is_deposed }: &Step) -> Option<RecordEntry> {
         match operation {
             Operation::Create => {
                 self.seen.add += 1;
                 self.creating.remove(address);
                 self.done.insert(address.clone(), Some(id.clone()));
-                Some(Entry::Created { address: address.clone(), id: id.clone() })
+                Some(RecordEntry::Created { address: address.clone(), id: id.clone(), over: None, has_twin: false })
             }
             Operation::Destroy => {
                 self.seen.destroy += 1;
@@ -88,7 +106,11 @@ impl Steps {
                 if successor.is_none() && !is_deposed {
                     self.done.insert(address.clone(), None);
                 }
-                (!is_mistakable).then(|| Entry::Destroyed { address: address.clone(), id })
+                (!is_mistakable).then(|| RecordEntry::Destroyed {
+                    address: address.clone(),
+                    id,
+                    serial: self.saves.start.serial,
+                })
             }
             Operation::Import => {
                 self.imported.insert(address.clone());

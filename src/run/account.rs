@@ -43,6 +43,7 @@ impl<'a> Account<'a> {
             // A saved plan has its values in it.
             var_files: if facts.saved_plan.is_some() { Vec::new() } else { var_files::read_by(ctx, call) },
             given_var_files: facts.given_var_files.clone(),
+            given_variables: var_files::given_variables(facts),
             before: facts.before.id().cloned(),
             found_state: facts.before.summary().is_some(),
             writes_state: facts.writes_state(),

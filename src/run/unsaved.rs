@@ -16,6 +16,10 @@ pub struct Unsaved {
     pub created: BTreeMap<String, Vec<Option<String>>>,
     /// Their creation began, and nobody knows how it ended. Each has the ID of what it was to replace.
     pub in_flight: BTreeMap<String, Option<String>>,
+    /// Those of `in_flight` that a later run has created, so that each may have a duplicate.
+    pub created_again: BTreeSet<String>,
+    /// Those of `in_flight` that the state has as if they were finished, although a provisioner was cut short.
+    pub half_provisioned: BTreeSet<String>,
     /// They are gone, and still in the state.
     pub destroyed: BTreeMap<String, Option<String>>,
     /// While there is one, the lists above may lack anything.
@@ -81,6 +85,13 @@ impl Unsaved {
             || self.destroyed.get(address).is_some_and(|id| id_in_state.is_some() && id.as_deref() == id_in_state)
     }
 
+    /// Those in flight for which the state has nothing.
+    pub fn still_in_flight(&self) -> impl Iterator<Item = &String> {
+        let is_held =
+            |address: &String| self.created_again.contains(address) || self.half_provisioned.contains(address);
+        self.in_flight.keys().filter(move |address| !is_held(address))
+    }
+
     /// The address and ID of each object that was created.
     pub fn objects(&self) -> impl Iterator<Item = (&str, Option<&str>)> {
         self.created.iter().flat_map(|(address, ids)| ids.iter().map(move |id| (address.as_str(), id.as_deref())))
@@ -109,6 +120,7 @@ impl Unsaved {
         let describe = |address: &str| match self.created.get(address).and_then(|ids| ids.last()) {
             Some(Some(id)) => format!("{address}  (created as {id})"),
             Some(None) => format!("{address}  (created)"),
+            None if self.half_provisioned.contains(address) => format!("{address}  (its provisioner did not finish)"),
             None if self.in_flight.contains_key(address) => format!("{address}  (was in flight, and may exist)"),
             None if self.destroyed.contains_key(address) => format!("{address}  (destroyed)"),
             None => format!("{address}  (settled since)"),
@@ -122,7 +134,12 @@ impl Unsaved {
         let unknown = if self.gaps.len() == 1 { "apply not known in full" } else { "applies not known in full" };
         let counts = [
             (created, "created"),
-            (self.in_flight.len(), "in flight"),
+            (self.still_in_flight().count(), "in flight"),
+            (
+                self.created_again.len(),
+                if self.created_again.len() == 1 { "possible duplicate" } else { "possible duplicates" },
+            ),
+            (self.half_provisioned.len(), "half provisioned"),
             (self.destroyed.len(), "destroyed"),
             (self.gaps.len(), unknown),
         ];

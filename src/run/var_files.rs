@@ -1,7 +1,9 @@
 //! The names of a run's variable files. Their contents are never read.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
+use super::Facts;
 use crate::context::Context;
 use crate::fs;
 use crate::ledger::{Journal, Milestone};
@@ -17,6 +19,21 @@ pub fn given(ctx: &Context, call: &Call) -> Vec<String> {
 pub fn of_saved_plan(journal: &Journal, sha256: Option<&str>) -> Vec<String> {
     let planned = sha256.and_then(|sha256| journal.last(&Milestone::SavedPlan(sha256.to_owned())));
     planned.map(|run| run.given_var_files).unwrap_or_default()
+}
+
+/// The names of the variables that `-var` or the environment gave to a plan, which a recovery must be given again.
+pub fn given_variables(facts: &Facts) -> BTreeSet<String> {
+    let Facts { ctx, call, saved_plan, .. } = facts;
+    if let Some(saved) = saved_plan {
+        let planned = saved.sha256.clone().and_then(|sha256| facts.journal().last(&Milestone::SavedPlan(sha256)));
+        return planned.map(|run| run.given_variables).unwrap_or_default();
+    }
+    let typed = call.values("var").filter_map(|pair| Some(pair.to_string_lossy().split_once('=')?.0.to_owned()));
+    let inherited = ctx.env.names().filter_map(|name| name.to_str()?.strip_prefix("TF_VAR_")).map(str::to_owned);
+    // What is no name may be part of a value.
+    let is_name = |name: &String| name.chars().all(|c| c.is_alphanumeric() || c == '_' || c == '-');
+    let plans = call.applies() || call.command == Subcommand::Plan;
+    typed.chain(inherited).filter(|name| plans && is_name(name)).collect()
 }
 
 /// Those that Terraform finds by itself, and then those that are named, as they were typed.

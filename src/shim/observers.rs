@@ -16,7 +16,7 @@ use crate::guard::Guard;
 use crate::ledger::Note;
 use crate::lock::LockWatch;
 use crate::process::{self, Coverage, Exit, Protection, Relays, Report, Stream};
-use crate::recorder::Recorder;
+use crate::recorder::{ImportCheck, Recorder};
 use crate::run::{Account, Ending, Facts, Notice, Notices, Observer, SnapshotId, Stage, Transcript};
 use crate::terraform::args::Kind;
 use crate::terraform::output::Event;
@@ -47,6 +47,7 @@ fn list<'a>(facts: &'a Facts<'a>) -> Vec<Box<dyn Observer + 'a>> {
         Box::new(LockWatch::new(facts)),
         Box::new(DamageCheck::new(facts)),
         Box::new(UnsavedState::new(facts)),
+        Box::new(ImportCheck(facts)),
         Box::new(Guard::new(facts)),
     ]
 }

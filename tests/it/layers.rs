@@ -7,7 +7,7 @@ use regex_lite::Regex;
 
 const LAYERS: [&[&str]; 10] = [
     &["shim", "cli", "tfenv"],
-    &["version", "install", "providers", "backup", "lock", "guard", "recorder", "hooks", "shell", "importer"],
+    &["version", "install", "providers", "backup", "lock", "guard", "recorder", "hooks", "shell", "importer", "adopt"],
     &["run"],
     &["driver"],
     &["project"],

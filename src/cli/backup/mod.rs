@@ -14,6 +14,8 @@ use std::rc::Rc;
 use anyhow::{Result, bail, ensure};
 use serde_json::json;
 
+pub(super) use restore_log::RestoreLog;
+
 use super::{Session, Status};
 use crate::backup::keys::Identities;
 use crate::backup::retention::{self, Pruned};

@@ -61,6 +61,9 @@ pub fn run(session: &Session, options: &Options) -> Result<()> {
     let undo = Notices::printing(|notices| restore.keep_current(notices))?;
     let mut notices = Notices::default();
     let restored = log.carry_out(undo.as_ref(), &mut notices);
+    if let Some(written) = restored.as_ref().ok().and_then(|it| it.summary()).filter(|it| !it.is_encrypted) {
+        log.update_records(&id, written, &mut notices);
+    }
     notices.print();
     if restored.is_err() && process::check_interrupt().is_err() {
         let diff = state.tfshim(ctx, &format!("backup diff {id}"));

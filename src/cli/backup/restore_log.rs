@@ -7,6 +7,7 @@ use jiff::Timestamp;
 
 use crate::backup::Crashes;
 use crate::backup::restore::Restore;
+use crate::cli::recover::ADOPT_COMMAND;
 use crate::context::Context;
 use crate::git::StatusCheck;
 use crate::ledger::{Journal, LeftState, Note, Run, RunEntry, StateWrite};
@@ -47,7 +48,7 @@ impl<'a> RestoreLog<'a> {
     pub fn carry_out(&self, undo: Option<&SnapshotId>, notices: &mut Notices) -> Result<Backup> {
         let Self { ctx, state, journal, .. } = self;
         let mut start = RunEntry::new(Run {
-            command: "backup restore".to_owned(),
+            command: self.restore.command().to_owned(),
             binary: "tfshim".to_owned(),
             lineage: self.snapshot.lineage.clone(),
             changed_elsewhere: self.current.as_ref().and_then(|current| journal.changed_elsewhere(current)),
@@ -68,29 +69,34 @@ impl<'a> RestoreLog<'a> {
         let restored = self.restore.carry_out(notices);
         let exit_code = Some(u8::from(restored.is_err()));
         let mut end = RunEntry::new(Run { finished: Some(Timestamp::now()), exit_code, is_clean: true, ..start.run });
-        if let Ok(restored) = &restored {
+        if let Ok((restored, blank)) = &restored {
+            let previous = blank.clone().or(previous);
+            end.run.before = blank.clone().or(end.run.before);
+            end.run.lineage = restored.summary().unwrap_or(self.snapshot).lineage.clone();
             end.run.after = restored.id().cloned();
             end.note(Note::Left(restored.summary().map(LeftState::of)));
             end.note(Note::Wrote(StateWrite { previous, result: restored.id().cloned() }));
             if !self.snapshot.is_encrypted {
                 end.run.changes = effects::between(self.current.as_ref().unwrap_or(&Summary::default()), self.snapshot);
-                self.update_records(notices);
             }
         }
         if let Some(lease) = lease {
             ctx.ledger.end(&end, &lease);
         }
-        restored
+        Ok(restored?.0)
     }
 
-    fn update_records(&self, notices: &mut Notices) {
+    /// `written` is snapshot `id` with its new serial.
+    pub fn update_records(&self, id: &SnapshotId, written: &Summary, notices: &mut Notices) {
         let records = Records::of(self.ctx, self.state);
-        let follows_failure = !records.is_empty() || Crashes::of(self.ctx, self.state).any();
+        let undoes_adoption =
+            self.journal.runs().iter().any(|run| run.command == ADOPT_COMMAND && run.before.as_ref() == Some(id));
+        let follows_failure = undoes_adoption || !records.is_empty() || Crashes::of(self.ctx, self.state).any();
         let is_later =
             |current: &&Summary| current.lineage == self.snapshot.lineage && current.serial > self.snapshot.serial;
         let updated = match self.current.as_ref().filter(is_later) {
-            Some(current) if follows_failure => records.note_restore(current, self.snapshot),
-            _ => records.settle(Some(self.snapshot)),
+            Some(current) if follows_failure => records.note_restore(current, written),
+            _ => records.note_write(written),
         };
         notices.tolerate("the record for `tfshim recover` was not updated", updated);
         let unsaved = recorder::unsaved(self.ctx, self.state);
@@ -99,12 +105,10 @@ impl<'a> RestoreLog<'a> {
                 "the restored state lacks part of what was applied ({})",
                 unsaved.counts()
             ));
-            notices.push(
-                warning.with_remedy(format_args!(
-                    "Before you apply again, run: {}",
-                    self.state.tfshim(self.ctx, "recover")
-                )),
-            );
+            notices.push(warning.with_remedy(format_args!(
+                "Before you apply again, run: {}",
+                self.state.tfshim(self.ctx, ADOPT_COMMAND)
+            )));
         }
     }
 }

@@ -62,7 +62,7 @@ pub fn runs(session: &Session, report: &mut Report) {
         Ok(unsaved) if unsaved.is_empty() => {}
         Ok(unsaved) => {
             let message = format!("an apply did work that is not known to be in the state: {}", unsaved.counts());
-            report.add(Level::Problem, message, state.tfshim(ctx, "recover"));
+            report.add(Level::Problem, message, state.tfshim(ctx, "recover --adopt"));
         }
         Err(error) => report.add(Level::Problem, format!("{error:#}"), state.tfshim(ctx, "recover --forget")),
     }

@@ -5,6 +5,7 @@ mod declared;
 mod header;
 mod json;
 mod providers;
+mod variables;
 
 use std::path::{Path, PathBuf};
 
@@ -12,6 +13,7 @@ pub use backend::{BackendBlock, Extract, backend_block, backend_context, may_hid
 pub use declared::{Declared, Instances, declared, encrypts_state};
 pub use header::{Header, Source};
 pub use providers::ProviderUse;
+pub use variables::variable_names;
 
 use super::Flavor;
 use crate::fs;

@@ -15,7 +15,7 @@ use crate::terraform::address::{self, Quoting};
 use crate::terraform::state::Summary;
 
 /// Unchanged from Terraform 0.12 to 1.15, and in OpenTofu.
-const FORMAT: u64 = 3;
+pub(super) const FORMAT: u64 = 3;
 const DEPTH_LIMIT: usize = 128;
 
 const DESTROY_MODE: u64 = 1;
@@ -65,12 +65,7 @@ impl Plan {
     }
 
     fn add(&mut self, stored: wire::InstanceChange, quoting: Quoting) -> Result<()> {
-        let mut address = quoting.normalize(&stored.address).into_owned();
-        if address.is_empty() {
-            ensure!(!stored.kind.is_empty(), "a change has no address");
-            let key = stored.key.map_or(stored.index.into(), Value::from);
-            address = address::compose(&quoting.normalize(&stored.module), &stored.kind, &stored.name, &key);
-        }
+        let address = stored.full_address(quoting)?;
         if stored.is_data || address::is_data(&address) {
             return Ok(());
         }
@@ -106,6 +101,17 @@ impl Plan {
         read_values(&mut change, &values);
         self.changes.push(change);
         Ok(())
+    }
+}
+
+impl wire::InstanceChange {
+    pub(super) fn full_address(&self, quoting: Quoting) -> Result<String> {
+        if !self.address.is_empty() {
+            return Ok(quoting.normalize(&self.address).into_owned());
+        }
+        ensure!(!self.kind.is_empty(), "a change has no address");
+        let key = self.key.as_deref().map_or(self.index.into(), Value::from);
+        Ok(address::compose(&quoting.normalize(&self.module), &self.kind, &self.name, &key))
     }
 }
 

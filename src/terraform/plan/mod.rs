@@ -3,6 +3,7 @@
 mod archive;
 mod fingerprint;
 mod json;
+pub mod objects;
 mod wire;
 
 use std::collections::BTreeSet;

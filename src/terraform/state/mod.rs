@@ -1,6 +1,7 @@
 //! The state file.
 
 pub mod diff;
+pub mod edit;
 mod flaw;
 mod legacy;
 mod summary;

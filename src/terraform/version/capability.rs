@@ -5,6 +5,8 @@ use crate::terraform::Flavor;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Capability {
+    /// Names a provider by its source address, in plans, states and schemas.
+    ProviderSources,
     /// Keeps `.terraform.lock.hcl`, and installs providers under `.terraform/providers`.
     LockFile,
     /// Takes another directory through `-chdir` only. Earlier, `plan` and others took one as an argument.
@@ -52,6 +54,7 @@ impl Capability {
     fn since(self, flavor: Flavor) -> Since {
         use Since::{Always, Never, Release};
         let (terraform, tofu) = match self {
+            Self::ProviderSources => (Release(0, 13), Always),
             Self::LockFile => (Release(0, 14), Always),
             Self::ChdirOnly => (Release(0, 15), Always),
             Self::ExplicitMigration => (Release(0, 15), Always),

@@ -1,3 +1,4 @@
+mod adopt;
 mod backends;
 mod contact;
 mod crashes;

@@ -15,7 +15,7 @@ use crate::support::terminal::Terminal;
 use crate::support::{Real, Run, Sandbox, wait_until};
 
 /// The last resource of an apply, which waits for a file named `go`.
-fn slow_after(address: &str) -> String {
+pub fn slow_after(address: &str) -> String {
     format!(
         r#"resource "null_resource" "slow" {{
           depends_on = [{address}]
@@ -26,21 +26,21 @@ fn slow_after(address: &str) -> String {
 }
 
 /// It has an ID that Terraform can import.
-const MADE: &str = "resource \"random_id\" \"made\" { byte_length = 12 }\n";
+pub const MADE: &str = "resource \"random_id\" \"made\" { byte_length = 12 }\n";
 
-fn start_until_slow(sandbox: &Sandbox, line: &str) -> Job {
+pub fn start_until_slow(sandbox: &Sandbox, line: &str) -> Job {
     let job = sandbox.start(sandbox.bash(line));
     wait_until("the slow resource is in flight", || job.output().contains("null_resource.slow: Provisioning"));
     job
 }
 
-fn printed_id(output: &str, address: &str) -> String {
+pub fn printed_id(output: &str, address: &str) -> String {
     let line = output.split_once(&format!("{address}: Creation complete")).unwrap().1;
     line.split_once("[id=").unwrap().1.split_once(']').unwrap().0.to_owned()
 }
 
 /// Returns the ID of `random_id.made`, which is in no state.
-fn killed_on_http(real: Real, options: &str) -> (Sandbox, Http, String) {
+pub fn killed_on_http(real: Real, options: &str) -> (Sandbox, Http, String) {
     let (sandbox, http) = on_http(real, &(MADE.to_owned() + &slow_after("random_id.made")));
     let mut job = start_until_slow(&sandbox, &format!("{} apply -auto-approve {options}", real.name));
     job.kill();
@@ -51,7 +51,7 @@ fn killed_on_http(real: Real, options: &str) -> (Sandbox, Http, String) {
 }
 
 #[track_caller]
-fn list(sandbox: &Sandbox) -> Value {
+pub fn list(sandbox: &Sandbox) -> Value {
     sandbox.tfshim("recover --json").run().exits(3).json()
 }
 
@@ -94,13 +94,12 @@ fn the_next_apply_warns_above_its_prompt_and_adopts_what_was_written() {
     terminal.send("no\n");
     terminal.wait();
     assert_shows("recovery.md", &sandbox.tf("plan").run().ok().says("null_resource.slow  (was in flight").stderr);
-    assert_shows("recovery.md", &sandbox.tfshim("recover").run().exits(3).stdout);
+    sandbox.tfshim("recover").run().exits(3).prints(&format!("random_id.made  {id}")).prints("tfshim recover --adopt");
     sandbox.tfshim("doctor").run().exits(3).prints("1 created, 1 in flight").prints("fix: tfshim recover");
 
     sandbox.write("tfshim-recover.tf", "# mine\n");
     let said = sandbox.tfshim("recover --write").run().exits(3).prints("tfshim-recover-2.tf");
-    let said = said.prints("Delete the file after that apply").prints("cannot be imported by their printed ID");
-    assert_shows("recovery.md", &said.stdout[said.stdout.find("Wrote").unwrap()..]);
+    said.prints("Delete the file after that apply").prints("cannot be imported by their printed ID");
     sandbox.tfshim("recover --write").run().exits(3).prints("Wrote nothing");
     assert_eq!(sandbox.read("tfshim-recover.tf"), "# mine\n");
     // A plan refreshes what it would import, which does not put that in the state.
@@ -108,12 +107,20 @@ fn the_next_apply_warns_above_its_prompt_and_adopts_what_was_written() {
     assert_eq!(list(&sandbox)["created"][0]["id"], id);
 
     let said = sandbox.tf(APPLY).run().ok().prints("1 imported, 1 added").stderr;
-    assert!(http.state().contains(&id) && records(&sandbox).is_empty());
-    assert_shows("recovery.md", &said[said.find("tfshim: the import blocks").unwrap()..]);
+    assert!(http.state().contains(&id));
+    assert!(said.contains("the import blocks from `tfshim recover` are no longer needed"), "{said}");
     sandbox.bash(said.split_once("Delete them with: ").unwrap().1.lines().next().unwrap()).run().ok();
     assert!(sandbox.exists("tfshim-recover.tf") && !sandbox.exists("tfshim-recover-2.tf"));
     sandbox.tf("plan -detailed-exitcode").run().ok().silent();
-    sandbox.tfshim("recover").run().ok();
+    sandbox
+        .tfshim("recover")
+        .run()
+        .exits(3)
+        .prints("look for a duplicate")
+        .prints("null_resource.slow")
+        .never("random_id");
+    sandbox.tfshim("recover --forget").run().ok().prints("1 possible duplicate");
+    assert!(records(&sandbox).is_empty());
 }
 
 #[test]
@@ -134,7 +141,7 @@ fn what_was_created_twice_stays_on_the_list_even_without_copies_of_the_state() {
     sandbox.tf("plan").run().ok().silent();
     assert_eq!(
         list(&sandbox),
-        json!({ "created": [{ "address": "random_id.made", "id": id }], "in_flight": [], "destroyed": [] })
+        json!({ "created": [{ "address": "random_id.made", "id": id }], "in_flight": ["null_resource.slow"], "destroyed": [] })
     );
     sandbox.tfshim("recover --write").run().exits(3).prints("The state has another object at each of these addresses");
     assert!(!sandbox.exists("tfshim-recover.tf"));
@@ -243,7 +250,7 @@ fn a_replacement_and_a_deletion_that_were_not_saved_are_mended_by_the_printed_co
     sandbox.bash(said.lines().find(|line| line.contains("terraform state rm")).unwrap()).run().ok();
     sandbox.tf(APPLY).run().ok().prints("1 imported, 1 added, 0 changed, 0 destroyed");
     assert!(http.state().contains(&printed_id(&job.output(), "random_id.made")));
-    sandbox.tfshim("recover").run().ok();
+    assert_eq!(list(&sandbox), json!({ "created": [], "in_flight": ["null_resource.slow"], "destroyed": [] }));
 }
 
 #[test]
@@ -385,5 +392,5 @@ fn under_terragrunt_the_list_and_the_import_blocks_outlive_the_cache() {
     assert!(sandbox.exists("tfshim-recover.tf"));
     sandbox.bash(&format!("rm -r .terragrunt-cache && {terragrunt} apply -auto-approve")).run().ok();
     assert!(http.state().contains(&printed_id(&job.output(), "random_id.made")));
-    sandbox.tfshim("recover").run().ok();
+    assert_eq!(list(&sandbox), json!({ "created": [], "in_flight": ["null_resource.slow"], "destroyed": [] }));
 }

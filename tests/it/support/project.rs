@@ -29,6 +29,29 @@ resource "null_resource" "slow" {
 }
 "#;
 
+/// So many resources in three layers, each made from a value of the layer before. Then a last one makes a file named
+/// `started`, and waits until that is gone.
+pub fn layers(resources: usize) -> String {
+    let size = resources / 3;
+    let first = resources - 2 * size;
+    format!(
+        r#"resource "terraform_data" "a" {{ count = {first} }}
+        resource "terraform_data" "b" {{
+          count = {size}
+          input = terraform_data.a[count.index].id
+        }}
+        resource "terraform_data" "c" {{
+          count            = {size}
+          triggers_replace = [terraform_data.b[count.index].id, terraform_data.b[count.index].output]
+        }}
+        resource "terraform_data" "last" {{
+          depends_on = [terraform_data.a, terraform_data.c]
+          provisioner "local-exec" {{ command = "touch started; while [ -e started ]; do sleep 0.1; done" }}
+        }}
+        "#
+    )
+}
+
 impl Sandbox {
     /// With the null, random and local providers on offer.
     pub fn with_providers(real: Real) -> Self {

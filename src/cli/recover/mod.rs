@@ -1,30 +1,47 @@
 //! `tfshim recover`.
 
+mod adopt;
+mod killed_run;
+mod preview;
+mod report;
+
+use std::ffi::OsString;
 use std::path::PathBuf;
 
 use anyhow::{Context as _, Result, bail};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{Session, Status};
 use crate::backup::errored::Errored;
 use crate::backup::{Crashes, StateBackup};
 use crate::driver::{Capability, helper_limit};
 use crate::process::helper;
-use crate::project::{StateRef, advice};
+use crate::project::StateRef;
 use crate::recorder::Records;
-use crate::recorder::imports::{self, Import, Remedies};
-use crate::run::{Gap, Notice, Notices, Unsaved};
-use crate::terraform::state::{Content, Summary, is_real_id};
+use crate::recorder::imports::{self, Import, Owner, Remedies};
+use crate::run::{Notice, Notices, Unsaved};
+use crate::terraform::state::{Content, Summary};
 use crate::ui;
+pub(super) use adopt::COMMAND as ADOPT_COMMAND;
+use report::{Commands, listing, lists, to_json, with_id};
 
 #[derive(Debug, clap::Args)]
 pub struct Options {
+    /// Put what was created back into the state, after clearing the dead run's lock and mending a torn state
+    #[arg(long, conflicts_with_all = ["write", "forget"])]
+    adopt: bool,
+    /// With --adopt, do not ask
+    #[arg(long, short, requires = "adopt")]
+    yes: bool,
     /// Put import blocks for what was created into a new file
     #[arg(long, conflicts_with = "forget")]
     write: bool,
     /// Dismiss the list
     #[arg(long)]
     forget: bool,
+    /// With --adopt, the variables that the killed apply had besides its files, such as -var NAME=VALUE
+    #[arg(last = true, requires = "adopt")]
+    plan_args: Vec<OsString>,
 }
 
 /// The records, compared with the state as it is now.
@@ -33,6 +50,8 @@ struct Comparison<'a> {
     state: &'a StateRef,
     held: Summary,
     unsaved: Unsaved,
+    /// The addresses at which the state has the very object that was destroyed. Any other may be alive.
+    surely_gone: Vec<String>,
     /// An apply is under way.
     is_running: bool,
 }
@@ -51,8 +70,11 @@ pub fn run(session: &Session, options: &Options) -> Result<Status> {
     if options.forget {
         return forget(session, &state, &records);
     }
+    if options.adopt {
+        return adopt::run(session, &state, &records, options);
+    }
     let comparison = Notices::printing(|notices| Comparison::make(session, &state, &records, read, notices))?;
-    let remedies = imports::decide(&comparison.unsaved, &comparison.held);
+    let remedies = imports::decide(&comparison.unsaved, &comparison.held, &comparison.surely_gone);
     let written = if options.write { Some(comparison.write(&remedies)?) } else { None };
     if session.json {
         let mut json = to_json(&comparison.unsaved);
@@ -63,10 +85,7 @@ pub fn run(session: &Session, options: &Options) -> Result<Status> {
     } else if comparison.unsaved.is_empty() && comparison.is_running {
         ui::print("The applies that have ended left nothing to recover. Run this again when the present one has.");
     } else if comparison.unsaved.is_empty() {
-        ui::print(format_args!(
-            "Nothing to recover: {} has all that the applies on this machine reported.",
-            state.label
-        ));
+        ui::print(report::nothing_to_recover(&state));
     } else {
         ui::print(comparison.report(&remedies, written.as_ref()).join("\n\n"));
     }
@@ -106,16 +125,6 @@ fn forget(session: &Session, state: &StateRef, records: &Records) -> Result<Stat
     Ok(Status::Fine)
 }
 
-fn to_json(unsaved: &Unsaved) -> Value {
-    let created: Vec<Value> = unsaved.objects().map(|(address, id)| json!({ "address": address, "id": id })).collect();
-    let [in_flight, destroyed] = [&unsaved.in_flight, &unsaved.destroyed].map(|list| Vec::from_iter(list.keys()));
-    let mut json = json!({ "created": created, "in_flight": in_flight, "destroyed": destroyed });
-    if !unsaved.gaps.is_empty() {
-        json["unknown"] = json!(unsaved.gaps);
-    }
-    json
-}
-
 impl<'a> Comparison<'a> {
     /// `read` is the outcome, if the state has been read already.
     fn make(
@@ -127,8 +136,14 @@ impl<'a> Comparison<'a> {
     ) -> Result<Self> {
         let ctx = &session.ctx;
         let is_running = records.has_live_run();
-        let mut comparison =
-            Self { session, state, held: Summary::default(), unsaved: records.compare(None)?, is_running };
+        let mut comparison = Self {
+            session,
+            state,
+            held: Summary::default(),
+            unsaved: records.compare(None)?,
+            surely_gone: Vec::new(),
+            is_running,
+        };
         if is_running {
             notices.push(Notice::note("an apply is running on this state; what it does is left out until it ends"));
         }
@@ -144,6 +159,8 @@ impl<'a> Comparison<'a> {
                 Ok(Content::Whole(held)) => {
                     comparison.unsaved = records.compare(Some(&held))?;
                     notices.tolerate("the record was not tidied", records.settle(Some(&held)));
+                    let destroyed = records.losses(&held)?.destroyed.into_iter();
+                    comparison.surely_gone = destroyed.filter(|old| old.is_certain).map(|old| old.address).collect();
                     comparison.held = held;
                 }
                 Ok(content) => {
@@ -181,10 +198,8 @@ impl<'a> Comparison<'a> {
         // Terragrunt copies a unit's files into its working copy, but a file put in the copy may be deleted.
         let lacks_unit = ctx.working_copy.is_some() && ctx.unit().is_none();
         if !binary.can(ctx, Capability::ImportBlocks) || lacks_unit {
-            let options = self.import_options();
-            let command = |Import { address, id }: &Import| {
-                self.terraform("import", &format!("{options}{} {}", ui::quote(address), ui::quote(id)))
-            };
+            let commands = Commands::new(self.session, self.state);
+            let command = |Import { address, id }: &Import| commands.import(address, Some(id));
             return Ok(Written { file: None, commands: remedies.imports.iter().map(command).collect() });
         }
         let declared = imports::declared(ctx.project_dir(), binary.flavor);
@@ -194,60 +209,45 @@ impl<'a> Comparison<'a> {
             return Ok(Written::default());
         }
         Ok(Written {
-            file: Some(imports::write(ctx.project_dir(), &missing, &self.state.label)?),
+            file: Some(imports::write(
+                ctx.project_dir(),
+                &missing,
+                &Owner { label: &self.state.label, lineage: Some(&self.held.lineage) },
+            )?),
             commands: Vec::new(),
         })
     }
 
-    /// An import evaluates the configuration, so it needs the variables that the apply had.
-    fn import_options(&self) -> String {
-        let ctx = &self.session.ctx;
-        let runs = self.state.journal(ctx).runs();
-        let last = runs
-            .into_iter()
-            .rfind(|run| ["apply", "plan"].contains(&run.command.as_str()) && !run.var_files.is_empty());
-        let files = last.into_iter().flat_map(|run| run.var_files).filter(|file| ctx.dir.join(file).is_file());
-        files.map(|file| format!("-var-file={} ", ui::quote(file))).collect()
-    }
-
-    fn terraform(&self, command: &str, arguments: &str) -> String {
-        let file =
-            self.session.state_file.as_ref().map(|file| format!("-state={} ", ui::quote(file))).unwrap_or_default();
-        advice::terraform(&self.session.ctx, self.session.state_flavor(), &format!("{command} {file}{arguments}"))
-    }
-
     /// Paragraphs: the lists, and then what to do.
     fn report(&self, remedies: &Remedies, written: Option<&Written>) -> Vec<String> {
-        let recover = |option: &str| self.state.tfshim(&self.session.ctx, &format!("recover {option}"));
-        let Unsaved { in_flight, destroyed, .. } = &self.unsaved;
-        let mut paragraphs = lists(&self.unsaved);
-        if !destroyed.is_empty() {
-            let first = if remedies.remove_first.is_empty() { "Take" } else { "Before any import, take" };
-            let removal = self.terraform("state rm", &destroyed.keys().map(ui::quote).collect::<Vec<_>>().join(" "));
-            paragraphs.extend(listing(&format!("{first} what was destroyed out of the state:"), [removal]));
+        let (commands, unsaved) = (Commands::new(self.session, self.state), &self.unsaved);
+        let mut paragraphs = lists(unsaved);
+        let adopt = |heading| listing(heading, [commands.recover("--adopt")]);
+        if let Some(written) = written {
+            if !self.surely_gone.is_empty() {
+                let first = if remedies.remove_first.is_empty() { "Take" } else { "Before any import, take" };
+                let removal =
+                    commands.terraform("state rm", &Vec::from_iter(self.surely_gone.iter().map(ui::quote)).join(" "));
+                paragraphs.extend(listing(&format!("{first} what was destroyed out of the state:"), [removal]));
+            }
+            paragraphs.extend(written.instructions().into_iter().filter(|_| !remedies.imports.is_empty()));
+            if self.surely_gone.len() < unsaved.destroyed.len() || !unsaved.half_provisioned.is_empty() {
+                paragraphs.extend(adopt("No import mends what the state has wrong. To check that, and mend it:"));
+            }
+        } else if unsaved.addresses().len() > unsaved.created_again.len() {
+            paragraphs.extend(adopt("To bring the state up to date, so that nothing is created twice:"));
         }
-        match written {
-            _ if remedies.imports.is_empty() => {}
-            None => paragraphs
-                .extend(listing("To adopt what was created, instead of creating it twice:", [recover("--write")])),
-            Some(written) => paragraphs.extend(written.instructions()),
-        }
+        let duplicates = remedies.duplicates.iter().map(|import| with_id(import.address, Some(import.id)));
         paragraphs.extend(listing(
             "The state has another object at each of these addresses. Delete the one that you do not need:",
-            remedies.duplicates.iter().map(|import| with_id(import.address, Some(import.id))),
+            duplicates,
         ));
-        if !in_flight.is_empty() || !remedies.unnamed.is_empty() {
+        if unsaved.still_in_flight().next().is_some() || !remedies.unnamed.is_empty() {
             let heading = "Look for each one that has no ID above. If it exists, delete it, or import it:";
-            paragraphs.extend(listing(heading, [self.terraform("import", "ADDRESS ID")]));
+            paragraphs.extend(listing(heading, [commands.import("ADDRESS", None)]));
         }
-        if !self.unsaved.gaps.is_empty() {
-            let heading = "Look for each resource that a new plan would create. If it exists, delete it, or import it:";
-            paragraphs.extend(listing(heading, [self.terraform("import", "ADDRESS ID")]));
-        }
-        paragraphs.extend(listing(
-            "An item leaves this list when the state agrees with it. To dismiss the rest:",
-            [recover("--forget")],
-        ));
+        paragraphs.extend(commands.for_gaps(unsaved));
+        paragraphs.extend(commands.to_dismiss(unsaved));
         paragraphs
     }
 }
@@ -266,29 +266,9 @@ impl Written {
             (None, None) => blocks("Wrote nothing: a file in this project has those import blocks already.".to_owned()),
         };
         let caveat = "Some types cannot be imported by their printed ID, and some cannot be imported at all.\n\
-                      If an import fails, find the right ID in the provider's documentation, or leave that resource out.";
+                      If an import fails, find the right ID in the provider's documentation, or use --adopt, which needs none.";
         [what_to_do, caveat.to_owned()]
     }
-}
-
-fn lists(unsaved: &Unsaved) -> Vec<String> {
-    let lists = [
-        listing("It cannot be known all that the state lacks:", unsaved.gaps.iter().map(Gap::to_string)),
-        listing("Created, but not in the state:", unsaved.objects().map(|(address, id)| with_id(address, id))),
-        listing("In flight when the apply stopped, so they may exist:", unsaved.in_flight.keys()),
-        listing("Destroyed, but still in the state:", unsaved.destroyed.keys()),
-    ];
-    lists.into_iter().flatten().collect()
-}
-
-fn with_id(address: &str, id: Option<&str>) -> String {
-    format!("{address}  {}", id.filter(|id| is_real_id(id)).unwrap_or("(no ID was printed)"))
-}
-
-/// `None` if there is no item.
-fn listing(heading: &str, items: impl IntoIterator<Item = impl AsRef<str>>) -> Option<String> {
-    let lines: String = items.into_iter().map(|item| format!("\n  {}", ui::inline(item.as_ref()))).collect();
-    (!lines.is_empty()).then(|| format!("{heading}{lines}"))
 }
 
 /// Stores no copy, so it works whatever the settings for backups say.

@@ -1,0 +1,98 @@
+//! What `recover --adopt` says of an adoption.
+
+use super::report::{self, Commands, listing, with_id};
+use crate::adopt::{Adopted, Adoption, Left, Reason};
+use crate::run::Unsaved;
+use crate::terraform::plan::Action;
+use crate::terraform::state::is_real_id;
+use crate::ui;
+
+/// Of the next plan's changes, more than this are only counted. What it destroys is always named.
+const CHANGES_SHOWN: usize = 10;
+
+/// The line of progress for one plan.
+pub fn round(number: usize, on_trial: usize, adopted: usize) -> String {
+    match (number, on_trial) {
+        (1, _) => "plan 1: finding what the state lacks".to_owned(),
+        (_, 0) => format!("plan {number}: checking the result ({adopted} adopted so far)"),
+        _ => format!("plan {number}: reading back {} ({adopted} adopted so far)", ui::count(on_trial, "resource")),
+    }
+}
+
+/// Paragraphs, for before the question.
+pub fn changes(adoption: &Adoption) -> Vec<String> {
+    let adopted = |Adopted { address, id, unread_secrets }: &Adopted| {
+        let line = id.as_ref().map_or_else(|| address.clone(), |id| format!("{address}  {id}"));
+        match &unread_secrets[..] {
+            [] => line,
+            names => format!("{line}  (its provider cannot read back: {})", names.join(", ")),
+        }
+    };
+    let left = |left: &Left| format!("{}: {}", name(left), left.reason);
+    let paragraphs = [
+        listing("Adopted in a private copy of the state:", adoption.adopted.iter().map(adopted)),
+        listing("Tainted, because their provisioners did not finish:", &adoption.tainted),
+        listing("Replaced already, so the old object is kept for the next apply to destroy:", &adoption.deposed),
+        listing("Destroyed, and taken out of the state:", &adoption.removed),
+        listing("Destroyed once, but left in the state, because an object there may be alive:", &adoption.kept),
+        listing("Not adopted:", adoption.left.iter().map(left)),
+        Some(next_plan(&adoption.next_plan)),
+    ];
+    paragraphs.into_iter().flatten().collect()
+}
+
+fn next_plan(changes: &[(Action, String)]) -> String {
+    let count = |actions: &[Action]| changes.iter().filter(|(action, _)| actions.contains(action)).count();
+    let heading = format!(
+        "The next plan has {} to add, {} to change, {} to destroy:",
+        count(&[Action::Create, Action::Replace]),
+        count(&[Action::Update]),
+        count(&[Action::Delete, Action::Replace]),
+    );
+    let (losses, others): (Vec<_>, Vec<_>) =
+        changes.iter().partition(|(action, _)| matches!(action, Action::Delete | Action::Replace));
+    let shown = losses.iter().chain(others.iter().take(CHANGES_SHOWN));
+    let more = (others.len() > CHANGES_SHOWN).then(|| format!("and {} more", others.len() - CHANGES_SHOWN));
+    let lines = shown.map(|(action, address)| format!("{:7}  {address}", action.verb())).chain(more);
+    listing(&heading, lines).unwrap_or_else(|| "The next plan changes no resource.".to_owned())
+}
+
+/// Paragraphs on what is left.
+pub fn next_steps(left: &[Left], unsaved: &Unsaved, commands: &Commands) -> Vec<String> {
+    let (safe, open): (Vec<&Left>, Vec<&Left>) = left.iter().partition(|left| left.is_safe_to_repeat);
+    let with = |reasons: fn(&Reason) -> bool| open.iter().copied().filter(move |left| reasons(&left.reason));
+    let import = |Left { address, id, reason, .. }: &Left| match reason {
+        // With any other reason, the printed ID has been tried.
+        Reason::Replaced(_) => commands.import(address, id.as_deref()),
+        Reason::Provisioning => {
+            format!("{} && {}", commands.import(address, None), commands.terraform("taint", &ui::quote(address)))
+        }
+        _ => commands.import(address, None),
+    };
+    let paragraphs = [
+        listing("Safe to create again, which the next apply does:", safe.iter().map(|left| &left.address)),
+        listing(
+            "Look for each of these. If it exists, delete it, or import it by the ID that its provider's manual asks for:",
+            with(|reason| !reason.is_duplicate() && *reason != Reason::NoBlock).map(import),
+        ),
+        listing(
+            "Each of these may be a duplicate of what the state has. Delete the one that you do not need:",
+            with(Reason::is_duplicate).map(name),
+        ),
+        listing(
+            "These have no block any more. Delete them, or put their blocks back and run this again:",
+            with(|reason| *reason == Reason::NoBlock).map(name),
+        ),
+        report::gaps(unsaved),
+        commands.for_gaps(unsaved),
+        commands.to_dismiss(unsaved),
+    ];
+    paragraphs.into_iter().flatten().collect()
+}
+
+fn name(left: &Left) -> String {
+    match left.id.as_deref().filter(|id| is_real_id(id)) {
+        Some(id) => with_id(&left.address, Some(id)),
+        None => left.address.clone(),
+    }
+}
