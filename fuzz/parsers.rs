@@ -105,7 +105,9 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         b'p' => drop((Plan::from_message(bytes.to_vec()), Plan::from_archive(std::io::Cursor::new(bytes)))),
         b'r' => {
             drop((Address::parse(&text), address::covers(&text, "module.a[0].t.n")));
-            assert!(Address::parse(&address::compose("", "t", "n", &text.into())).is_some());
+            drop(address::Quoting::Go.normalize(&text));
+            let composed = address::compose("", "t", "n", &text.into());
+            assert!(Address::parse(&composed).is_some() && address::normalize(&composed) == composed);
         }
         b's' => {
             drop((Content::read(bytes), with_serial(bytes, 1)));

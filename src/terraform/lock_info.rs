@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::plain_text;
 use crate::fs;
 
-/// No honest field is longer; the rest of one is dropped.
+/// Terraform's own fields are shorter. The rest of a longer one is dropped.
 const FIELD_LIMIT: usize = 200;
 
 /// A command that takes the lock, changes nothing and releases it.
@@ -86,7 +86,8 @@ impl LockError {
         if !is_taken && (is_other_failure || printed.is_none()) {
             return None;
         }
-        // Whoever won a race for the lease has yet to write the metadata, so that lease is not bare.
+        // "LeaseAlreadyPresent" does not count here: that run lost a race, and the winner has yet to write the
+        // metadata.
         let is_bare_lease = text.contains("state blob is already locked")
             && text.contains(r#"blob metadata "terraformlockid" was empty"#);
         let named = text.split_once("already locked: ID=").and_then(|(_, rest)| rest.split(' ').next());
@@ -95,7 +96,7 @@ impl LockError {
             (printed, Some(id)) if printed.as_ref().is_none_or(|info| info.id.as_deref() != Some(id)) => {
                 LockInfo { id: field(id).filter(|id| id != "Lock"), ..LockInfo::default() }
             }
-            // pg and an http server that names no holder do the same, without an ID.
+            // pg, and an http server that names no holder, print only the caller's own information.
             _ if ["Workspace is already locked", "Cannot lock workspace", "failed to unmarshal body"]
                 .iter()
                 .any(|sign| text.contains(sign)) =>

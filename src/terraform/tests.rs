@@ -55,6 +55,7 @@ proptest! {
         prop_assert_eq!(value.as_str(), Some(text.as_str()));
         let composed = address::compose("module.m", "t", "n", &json!(text));
         prop_assert!(Address::parse(&composed).is_some() && !composed.contains(ui::is_unsafe));
+        prop_assert_eq!(address::normalize(&composed), composed.as_str());
         prop_assert_eq!(shlex::split(&ui::quote(&text)), Some(vec![ui::inline(&text).into_owned()]));
         prop_assert!(!ui::inline(&text).contains(ui::is_unsafe));
     }

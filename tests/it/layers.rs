@@ -105,6 +105,22 @@ fn the_process_code_has_no_circle_and_all_of_the_unsafe_code() {
 }
 
 #[test]
+fn the_readers_of_output_have_no_circle() {
+    let mut by_file = Imports::new();
+    for Source { name, code, .. } in sources() {
+        let file = name.strip_prefix("terraform/output/").filter(|it| *it != "mod.rs" && !it.starts_with("tests/"));
+        by_file.extend(file.map(|file| (file.replace(".rs", ""), imports(&code, "super"))));
+        // It is read by `diagnostic.rs`.
+        assert!(name != "terraform/lock_info.rs" || !imports(&code, "super").contains("output"));
+    }
+    assert!(by_file["parser"].contains("text"));
+    for used in by_file.values().flatten() {
+        assert!(by_file.contains_key(used), "import `{used}` from its own file: through mod.rs, a circle is hidden");
+    }
+    assert_no_circle(by_file);
+}
+
+#[test]
 fn terraform_s_formats_start_no_process() {
     for Source { name, code, .. } in sources().into_iter().filter(|source| source.module == "terraform") {
         assert!(!imports(&code, "crate").contains("process"), "{name} imports process");

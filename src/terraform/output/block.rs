@@ -12,6 +12,7 @@ const FORCING_NOTES: [&str; 2] = [" # forces replacement", " # whitespace change
 pub(super) struct Block {
     pub start: u64,
     pub change: Change,
+    takes_rewrites: bool,
     /// The resource's own attribute that the lines are in.
     attribute: String,
     /// The column of the `EOT` that will end the multi-line string which is being read.
@@ -20,7 +21,7 @@ pub(super) struct Block {
 
 impl Block {
     pub fn new(start: u64, change: Change) -> Self {
-        Self { start, change, attribute: String::new(), heredoc: None }
+        Self { start, takes_rewrites: change.takes_rewrites(), change, attribute: String::new(), heredoc: None }
     }
 
     /// Reads a line between the one with `resource` and the closing brace.
@@ -55,7 +56,10 @@ impl Block {
                 change.fingerprint.begin(&self.attribute, key.is_empty());
             }
             change.note_attribute(&self.attribute);
-            if let Some(values) = old_and_new(value).filter(|_| !line.is_cut && change.takes_rewrites()) {
+            if self.takes_rewrites
+                && !line.is_cut
+                && let Some(values) = old_and_new(value)
+            {
                 change.note_rewrite(key, values, |fingerprint, value| {
                     if !is_hidden(value) && !Fingerprint::is_blank(value) {
                         fingerprint.add((key, value));

@@ -6,7 +6,7 @@
 
 use super::diagnostic::ErrorText;
 use super::event::{Crash, Event};
-use super::line::{Found, Line};
+use super::line::{Line, PlacedEvents};
 
 const BOX_TOP: &str = "╷";
 const STACK_TRACE: &str = "Stack trace from the ";
@@ -17,7 +17,7 @@ const HELD_LIMIT: usize = 1000;
 #[derive(Default)]
 pub(super) struct ErrorReader {
     within: Within,
-    held: Found,
+    held: PlacedEvents,
     /// How many lines before this one were blank.
     blank_lines: usize,
 }
@@ -37,7 +37,7 @@ enum Within {
 }
 
 impl ErrorReader {
-    pub fn read(&mut self, line: &Line, found: &mut Found) {
+    pub fn read(&mut self, line: &Line, found: &mut PlacedEvents) {
         if !self.continues(line) {
             self.close(found);
             if line.is_at_left_edge() {
@@ -48,12 +48,12 @@ impl ErrorReader {
     }
 
     /// Terraform has planned, asked or done something, so what was held was not its own.
-    pub fn run_goes_on(&mut self, found: &mut Found) {
+    pub fn run_goes_on(&mut self, found: &mut PlacedEvents) {
         self.close(found);
         self.held.clear();
     }
 
-    pub fn begin_outputs(&mut self, found: &mut Found) {
+    pub fn begin_outputs(&mut self, found: &mut PlacedEvents) {
         self.close(found);
         self.within = Within::Outputs;
     }
@@ -67,7 +67,7 @@ impl ErrorReader {
         matches!(&self.within, Within::UnboxedError(error) if error.is_quoting_command())
     }
 
-    pub fn close(&mut self, found: &mut Found) {
+    pub fn close(&mut self, found: &mut PlacedEvents) {
         match std::mem::take(&mut self.within) {
             Within::BoxedError(error) => found.extend(error.events()),
             Within::UnboxedError(error) => self.held.extend(error.events()),
@@ -78,7 +78,7 @@ impl ErrorReader {
         }
     }
 
-    pub fn finish(&mut self, found: &mut Found) {
+    pub fn finish(&mut self, found: &mut PlacedEvents) {
         self.close(found);
         found.append(&mut self.held);
     }

@@ -4,7 +4,7 @@ use serde::Deserialize;
 
 use super::diagnostic::Error;
 use super::event::{Event, Operation, Step};
-use super::line::{Found, Line};
+use super::line::{Line, PlacedEvents};
 use super::totals::Totals;
 use crate::terraform::plan::{Action, Change};
 
@@ -67,7 +67,7 @@ pub(super) struct JsonReader {
 }
 
 impl JsonReader {
-    pub fn read(&mut self, line: &Line, found: &mut Found) {
+    pub fn read(&mut self, line: &Line, found: &mut PlacedEvents) {
         let events = match serde_json::from_str(line.text) {
             Ok(message) => events(message, line),
             Err(_) if line.is_cut && line.text.starts_with(r#"{"@level":"error""#) => {
@@ -96,7 +96,7 @@ impl JsonReader {
         }
     }
 
-    pub fn finish(&mut self, place: u64, found: &mut Found) {
+    pub fn finish(&mut self, place: u64, found: &mut PlacedEvents) {
         found.extend(self.replacements.drain(..).map(|change| (place, Event::Planned(change))));
     }
 

@@ -21,7 +21,7 @@ pub(super) struct Line<'a> {
 }
 
 /// Events, each with its place in the stream.
-pub(super) type Found = Vec<(u64, Event)>;
+pub(super) type PlacedEvents = Vec<(u64, Event)>;
 
 impl<'a> Line<'a> {
     pub fn is_at_left_edge(&self) -> bool {
@@ -39,9 +39,9 @@ impl<'a> Line<'a> {
     /// Terraform's own part of a line that another program left unfinished, as a sign-in program does with
     /// `MFA code: `. Only the colours show where that part starts.
     pub fn after_foreign_text(&self) -> Option<&'a str> {
-        let (before, _) = self.raw.split_once(RESET_AND_BOLD)?;
-        let is_foreign = !before.is_empty() && !self.text.starts_with('│');
-        self.raw.get(before.len()..).filter(|_| is_foreign)
+        let mut escapes = memchr::memchr_iter(0x1b, self.raw.as_bytes()).filter_map(|at| self.raw.get(at..));
+        let own = escapes.find(|rest| rest.starts_with(RESET_AND_BOLD))?;
+        (own.len() < self.raw.len() && !self.text.starts_with('│')).then_some(own)
     }
 
     /// An address that was printed in this line, under its one name.

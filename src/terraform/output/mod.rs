@@ -14,7 +14,7 @@ mod plan_reader;
 mod printed_address;
 mod progress;
 pub mod providers;
-mod steps;
+mod step_history;
 #[cfg(test)]
 mod tests;
 mod text;

@@ -3,7 +3,7 @@
 use super::event::{Cursor, Event};
 use super::expectations::{Expectations, ExpectedPlan, Format};
 use super::json::JsonReader;
-use super::line::{Found, Line};
+use super::line::{Line, PlacedEvents};
 use super::text::{PlanSource, TextReader};
 use crate::terraform::address::Quoting;
 use crate::terraform::plain_text::without_colors;
@@ -63,7 +63,7 @@ impl Parser {
         }
     }
 
-    /// Tells what the saved plan that is applied will do, since Terraform prints no plan then. Steps in text count
+    /// Tells what the saved plan that is applied will do, since Terraform prints no plan then. StepHistory in text count
     /// only for these addresses, unless they import or are about a deposed object.
     pub fn expect(&mut self, changes: impl IntoIterator<Item = (String, Action)>) {
         self.text.source = PlanSource::Saved;
@@ -87,7 +87,7 @@ impl Parser {
     /// The events that this chunk completes, each with the offset in it at which a notice about the event
     /// belongs: 0 if that place has passed. The offsets never decrease.
     pub fn feed(&mut self, chunk: &[u8]) -> Vec<(usize, Event)> {
-        let (mut found, mut from) = (Found::new(), 0);
+        let (mut found, mut from) = (PlacedEvents::new(), 0);
         for end in memchr::memchr_iter(b'\n', chunk) {
             let piece = &chunk[from..end];
             if self.unfinished.is_empty() && piece.len() <= HEAD_LIMIT {
@@ -113,7 +113,7 @@ impl Parser {
 
     /// The events that only the end of the stream completes.
     pub fn finish(&mut self) -> Vec<Event> {
-        let mut found = Found::new();
+        let mut found = PlacedEvents::new();
         if !self.unfinished.is_empty() {
             self.read_unfinished(&mut found);
         }
@@ -137,14 +137,14 @@ impl Parser {
         }
     }
 
-    fn read_unfinished(&mut self, found: &mut Found) {
+    fn read_unfinished(&mut self, found: &mut PlacedEvents) {
         let mut bytes = std::mem::take(&mut self.unfinished);
         self.read(&bytes, found);
         bytes.clear();
         self.unfinished = bytes;
     }
 
-    fn read(&mut self, bytes: &[u8], found: &mut Found) {
+    fn read(&mut self, bytes: &[u8], found: &mut PlacedEvents) {
         let raw = String::from_utf8_lossy(bytes.strip_suffix(b"\r").unwrap_or(bytes));
         let line = Line {
             text: &without_colors(&raw),
@@ -168,7 +168,7 @@ impl Parser {
         }
     }
 
-    fn read_json(&mut self, line: &Line, found: &mut Found) {
+    fn read_json(&mut self, line: &Line, found: &mut PlacedEvents) {
         // Another program may have left its own line unfinished.
         let start = if line.text.starts_with("{\"") { Some(0) } else { line.text.find(JSON_START) };
         let Some(text) = start.and_then(|start| line.text.get(start..)) else {

@@ -7,8 +7,8 @@
 use super::block::Block;
 use super::event::{Cursor, Event};
 use super::heading::{Heading, Opening};
-use super::line::{Found, Line};
-use super::steps::Steps;
+use super::line::{Line, PlacedEvents};
+use super::step_history::StepHistory;
 use super::totals::Totals;
 
 const QUESTIONS: [&str; 3] =
@@ -56,7 +56,7 @@ enum End {
 
 /// How well the plan is known, which decides what a step is checked against.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Reading {
+pub(super) enum Completeness {
     /// No end of a plan has been seen.
     Pending,
     /// The plan has no step that was not read, or seems to have no steps at all.
@@ -66,7 +66,7 @@ pub(super) enum Reading {
 }
 
 impl PlanReader {
-    pub fn read(&mut self, line: &Line, steps: &mut Steps, found: &mut Found) {
+    pub fn read(&mut self, line: &Line, steps: &mut StepHistory, found: &mut PlacedEvents) {
         if line.text.starts_with(ATTRIBUTE_INDENT) {
             if let Some(block) = &mut self.block {
                 block.read(line);
@@ -89,20 +89,20 @@ impl PlanReader {
         self.is_confirmed && !self.has_plain_heading
     }
 
-    pub fn reading(&self) -> Reading {
+    pub fn completeness(&self) -> Completeness {
         match self.end {
-            _ if self.is_confirmed => Reading::Whole,
-            End::NotSeen if self.has_asked => Reading::Partial,
+            _ if self.is_confirmed => Completeness::Whole,
+            End::NotSeen if self.has_asked => Completeness::Partial,
             End::Unconfirmed(Some(totals)) | End::Reported(Some(totals)) if !totals.matches(self.counted) => {
-                Reading::Partial
+                Completeness::Partial
             }
-            End::NotSeen => Reading::Pending,
-            _ => Reading::Whole,
+            End::NotSeen => Completeness::Pending,
+            _ => Completeness::Whole,
         }
     }
 
     /// A step or an action has begun at this line.
-    pub fn begin_apply(&mut self, line: &Line, found: &mut Found) {
+    pub fn begin_apply(&mut self, line: &Line, found: &mut PlacedEvents) {
         // "No changes" was not Terraform's word, if a step follows.
         if self.end == End::Unconfirmed(None) {
             self.end = End::NotSeen;
@@ -111,12 +111,12 @@ impl PlanReader {
         self.is_closed |= self.is_confirmed;
     }
 
-    pub fn finish(&mut self, found: &mut Found) {
+    pub fn finish(&mut self, found: &mut PlacedEvents) {
         self.close_block(found);
         self.report_end(0, None, found);
     }
 
-    fn read_outline(&mut self, line: &Line, steps: &mut Steps, found: &mut Found) {
+    fn read_outline(&mut self, line: &Line, steps: &mut StepHistory, found: &mut PlacedEvents) {
         let text = line.text;
         if let Some(comment) = text.strip_prefix("  # ").or_else(|| text.strip_prefix(" # ")) {
             self.read_comment(comment, line);
@@ -149,7 +149,7 @@ impl PlanReader {
         self.headings.push(heading);
     }
 
-    fn open(&mut self, opening: &Opening, steps: &mut Steps, found: &mut Found) {
+    fn open(&mut self, opening: &Opening, steps: &mut StepHistory, found: &mut PlacedEvents) {
         let Some(at) = self.headings.iter().rposition(|it| it.is_about(opening.kind, opening.name)) else { return };
         let heading = self.headings.swap_remove(at);
         self.headings.clear();
@@ -175,11 +175,11 @@ impl PlanReader {
         }
     }
 
-    fn close_block(&mut self, found: &mut Found) {
+    fn close_block(&mut self, found: &mut PlacedEvents) {
         found.extend(self.block.take().map(|block| (block.start, Event::Planned(block.change))));
     }
 
-    fn read_totals(&mut self, totals: Totals, found: &mut Found) {
+    fn read_totals(&mut self, totals: Totals, found: &mut PlacedEvents) {
         if matches!(self.end, End::Confirmed(_)) || (self.is_confirmed && matches!(self.end, End::Reported(_))) {
             return;
         }
@@ -196,7 +196,7 @@ impl PlanReader {
         matches!(self.end, End::Unconfirmed(Some(it)) | End::Reported(Some(it)) if it.matches(self.counted))
     }
 
-    fn report_end(&mut self, place: u64, cursor: Option<Cursor>, found: &mut Found) {
+    fn report_end(&mut self, place: u64, cursor: Option<Cursor>, found: &mut PlacedEvents) {
         let totals = match self.end {
             End::NotSeen | End::Reported(_) => return,
             End::Unconfirmed(totals) => totals,
@@ -208,7 +208,7 @@ impl PlanReader {
         found.push((place, Event::PlanEnded(totals)));
     }
 
-    fn read_question(&mut self, line: &Line, found: &mut Found) {
+    fn read_question(&mut self, line: &Line, found: &mut PlacedEvents) {
         if QUESTIONS.iter().any(|question| line.text.starts_with(question)) {
             self.question = Some((self.gap_above(line), line.cursor));
         } else if let Some((place, cursor)) = self.question.take_if(|_| line.text.contains(INSTRUCTIONS)) {

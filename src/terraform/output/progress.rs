@@ -11,10 +11,10 @@ const ID_LIMIT: usize = 8 * 1024;
 const ID_LINE_LIMIT: usize = 100;
 
 /// A progress line about a managed resource. It goes on for as many lines as its ID has.
-pub(super) struct Progress {
+pub(super) struct ProgressLine {
     pub start: u64,
     pub address: String,
-    pub kind: Kind,
+    pub kind: ProgressKind,
     pub is_deposed: bool,
     pub is_bold: bool,
     /// What follows the opening bracket.
@@ -24,27 +24,27 @@ pub(super) struct Progress {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Kind {
+pub(super) enum ProgressKind {
     Refreshing,
     Began(Operation),
     Provisioning,
     Done(Operation),
 }
 
-const PHRASES: [(&str, Kind); 10] = [
-    ("Refreshing state...", Kind::Refreshing),
-    ("Creating...", Kind::Began(Operation::Create)),
-    ("Modifying...", Kind::Began(Operation::Update)),
-    ("Destroying...", Kind::Began(Operation::Destroy)),
-    ("Importing...", Kind::Began(Operation::Import)),
-    ("Provisioning with ", Kind::Provisioning),
-    ("Creation complete", Kind::Done(Operation::Create)),
-    ("Modifications complete", Kind::Done(Operation::Update)),
-    ("Destruction complete", Kind::Done(Operation::Destroy)),
-    ("Import complete", Kind::Done(Operation::Import)),
+const PHRASES: [(&str, ProgressKind); 10] = [
+    ("Refreshing state...", ProgressKind::Refreshing),
+    ("Creating...", ProgressKind::Began(Operation::Create)),
+    ("Modifying...", ProgressKind::Began(Operation::Update)),
+    ("Destroying...", ProgressKind::Began(Operation::Destroy)),
+    ("Importing...", ProgressKind::Began(Operation::Import)),
+    ("Provisioning with ", ProgressKind::Provisioning),
+    ("Creation complete", ProgressKind::Done(Operation::Create)),
+    ("Modifications complete", ProgressKind::Done(Operation::Update)),
+    ("Destruction complete", ProgressKind::Done(Operation::Destroy)),
+    ("Import complete", ProgressKind::Done(Operation::Import)),
 ];
 
-impl Progress {
+impl ProgressLine {
     pub fn parse(line: &Line) -> Option<Self> {
         let own_part = line.after_foreign_text();
         own_part
@@ -93,10 +93,10 @@ impl Progress {
     pub fn into_event(self) -> Option<Event> {
         let (id, address, is_deposed) = (self.id(), self.address, self.is_deposed);
         match self.kind {
-            Kind::Refreshing => (!is_deposed).then_some(Event::Refreshed { address, id }),
-            Kind::Began(operation) => Some(Event::Began(Step { address, operation, id, is_deposed })),
-            Kind::Provisioning => Some(Event::Provisioning { address }),
-            Kind::Done(operation) => Some(Event::Done(Step { address, operation, id, is_deposed })),
+            ProgressKind::Refreshing => (!is_deposed).then_some(Event::Refreshed { address, id }),
+            ProgressKind::Began(operation) => Some(Event::Began(Step { address, operation, id, is_deposed })),
+            ProgressKind::Provisioning => Some(Event::Provisioning { address }),
+            ProgressKind::Done(operation) => Some(Event::Done(Step { address, operation, id, is_deposed })),
         }
     }
 

@@ -1,16 +1,16 @@
 //! Terraform's output for people, in which other programs write too: sign-in programs, actions, and the authors of
 //! messages and values.
 //!
-//! So no line decides how later lines are read. The readers of the plan, of steps and of errors each see every
-//! line, and an imitation is told by what it disagrees with: a step by the plan, a plan by its totals, and an error
+//! So no such line may decide how later lines are read. The plan, the steps and the errors are read independently,
+//! and an imitation is told by what it disagrees with: a step by the plan, a plan by its totals, and an error
 //! by the run going on.
 
 use super::error_reader::ErrorReader;
 use super::event::{Event, Operation};
-use super::line::{Found, Line};
-use super::plan_reader::{PlanReader, Reading};
-use super::progress::{Kind, Progress};
-use super::steps::Steps;
+use super::line::{Line, PlacedEvents};
+use super::plan_reader::{Completeness, PlanReader};
+use super::progress::{ProgressKind, ProgressLine};
+use super::step_history::StepHistory;
 use super::totals::Totals;
 
 /// Which kind of `ExpectedPlan` the run has.
@@ -25,11 +25,11 @@ pub(super) enum PlanSource {
 #[derive(Default)]
 pub(super) struct TextReader {
     pub source: PlanSource,
-    pub steps: Steps,
+    pub steps: StepHistory,
     pub errors: ErrorReader,
     plan: PlanReader,
     /// A progress line whose ID goes on in the next line.
-    unfinished: Option<Progress>,
+    unfinished: Option<ProgressLine>,
     /// "Apply complete!", if no step has followed it.
     completed: Option<Totals>,
     has_begun: bool,
@@ -39,11 +39,11 @@ pub(super) struct TextReader {
 }
 
 impl TextReader {
-    pub fn read(&mut self, line: &Line, found: &mut Found) {
+    pub fn read(&mut self, line: &Line, found: &mut PlacedEvents) {
         if self.unfinished.is_none() && is_log(line.text) {
             return;
         }
-        let progress = line.is_at_left_edge().then(|| Progress::parse(line)).flatten();
+        let progress = line.is_at_left_edge().then(|| ProgressLine::parse(line)).flatten();
         if let Some(progress) = progress.filter(|progress| self.is_terraforms(progress)) {
             self.begin_progress(progress, line, found);
             return;
@@ -64,25 +64,25 @@ impl TextReader {
     }
 
     /// For stderr, and for the text between the lines of `-json`.
-    pub fn read_errors_only(&mut self, line: &Line, found: &mut Found) {
+    pub fn read_errors_only(&mut self, line: &Line, found: &mut PlacedEvents) {
         if !is_log(line.text) {
             self.errors.read(line, found);
         }
     }
 
-    pub fn finish(&mut self, found: &mut Found) {
+    pub fn finish(&mut self, found: &mut PlacedEvents) {
         self.close_progress(found);
         self.plan.finish(found);
         found.extend(self.completed.take().map(|totals| (0, Event::Completed(totals))));
         self.errors.finish(found);
     }
 
-    fn is_terraforms(&self, progress: &Progress) -> bool {
+    fn is_terraforms(&self, progress: &ProgressLine) -> bool {
         let has_plan = self.source == PlanSource::Saved || self.plan.is_confirmed();
-        if progress.kind == Kind::Refreshing {
+        if progress.kind == ProgressKind::Refreshing {
             return self.source != PlanSource::Saved && !(has_plan && self.has_begun) && !self.is_quoting();
         }
-        let is_creation = progress.kind == Kind::Done(Operation::Create);
+        let is_creation = progress.kind == ProgressKind::Done(Operation::Create);
         if (self.plan.is_colored() && !progress.is_bold)
             || (is_creation && self.steps.is_repeated_by_action(&progress.address))
         {
@@ -92,15 +92,15 @@ impl TextReader {
             return true;
         }
         let is_plausible = !self.is_quoting() && (progress.is_bold || self.unfinished.is_none());
-        match (self.source, self.plan.reading()) {
+        match (self.source, self.plan.completeness()) {
             // A saved plan's list of changes need not have these.
             (PlanSource::Saved, _) => progress.is_deposed || is_import(progress.kind),
             _ if has_plan => false,
             // To drop a real step is worse than to believe a false one.
-            (PlanSource::Unknown, _) | (PlanSource::Printed, Reading::Partial) => is_plausible,
+            (PlanSource::Unknown, _) | (PlanSource::Printed, Completeness::Partial) => is_plausible,
             // The plan may be in words that this version of tfshim does not know.
-            (PlanSource::Printed, Reading::Pending) => is_plausible && progress.is_bold,
-            (PlanSource::Printed, Reading::Whole) => false,
+            (PlanSource::Printed, Completeness::Pending) => is_plausible && progress.is_bold,
+            (PlanSource::Printed, Completeness::Whole) => false,
         }
     }
 
@@ -110,14 +110,14 @@ impl TextReader {
         (is_complete && self.errors.is_in_outputs()) || (self.has_run_provisioner && self.errors.is_quoting_command())
     }
 
-    fn begin_progress(&mut self, progress: Progress, line: &Line, found: &mut Found) {
+    fn begin_progress(&mut self, progress: ProgressLine, line: &Line, found: &mut PlacedEvents) {
         self.close_progress(found);
         self.errors.run_goes_on(found);
-        self.may_print_outputs = progress.kind == Kind::Refreshing;
-        if progress.kind != Kind::Refreshing {
+        self.may_print_outputs = progress.kind == ProgressKind::Refreshing;
+        if progress.kind != ProgressKind::Refreshing {
             self.plan.begin_apply(line, found);
             (self.has_begun, self.completed) = (true, None);
-            self.has_run_provisioner |= progress.kind == Kind::Provisioning;
+            self.has_run_provisioner |= progress.kind == ProgressKind::Provisioning;
         }
         let is_complete = !progress.wants_more();
         self.unfinished = Some(progress);
@@ -126,7 +126,7 @@ impl TextReader {
         }
     }
 
-    fn close_progress(&mut self, found: &mut Found) {
+    fn close_progress(&mut self, found: &mut PlacedEvents) {
         let Some(progress) = self.unfinished.take() else { return };
         let start = progress.start;
         if let Some(mut event) = progress.into_event() {
@@ -135,7 +135,7 @@ impl TextReader {
         }
     }
 
-    fn read_plan(&mut self, line: &Line, found: &mut Found) {
+    fn read_plan(&mut self, line: &Line, found: &mut PlacedEvents) {
         let known = found.len();
         self.plan.read(line, &mut self.steps, found);
         if found.len() > known {
@@ -144,7 +144,7 @@ impl TextReader {
         }
     }
 
-    fn read_message(&mut self, line: &Line, found: &mut Found) {
+    fn read_message(&mut self, line: &Line, found: &mut PlacedEvents) {
         let text = line.text;
         if let Some(totals) = Totals::of_apply(text) {
             // An action before it, or an output after it, may print the same words with other numbers.
@@ -169,8 +169,8 @@ impl TextReader {
     }
 }
 
-fn is_import(kind: Kind) -> bool {
-    matches!(kind, Kind::Began(Operation::Import) | Kind::Done(Operation::Import))
+fn is_import(kind: ProgressKind) -> bool {
+    matches!(kind, ProgressKind::Began(Operation::Import) | ProgressKind::Done(Operation::Import))
 }
 
 /// A line of `TF_LOG`, which starts with the date.

@@ -196,3 +196,31 @@ fn text<'a>(value: &'a ValueRef) -> &'a str {
         _ => "",
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn targets_kept_objects_and_deposed_ones_are_read() {
+        let change = |address: &str, action, deposed_key: &str| wire::InstanceChange {
+            address: address.to_owned(),
+            deposed_key: deposed_key.to_owned(),
+            change: Some(wire::Change { action, values: Vec::new() }),
+            ..Default::default()
+        };
+        let changes = vec![
+            change("t.a", wire::CREATE_THEN_FORGET, ""),
+            change("t.b", wire::FORGET_THEN_CREATE, ""),
+            change("t.c", wire::DELETE, "1a2b3c4d"),
+        ];
+        let (targets, terraform_version) = (vec![r#"t.d["${x}"]"#.to_owned()], "1.2.9".to_owned());
+        let stored = wire::Plan { format: FORMAT, changes, targets, terraform_version, ..Default::default() };
+        let plan = Plan::from_message(stored.encode_to_vec()).unwrap();
+
+        assert_eq!(plan.targets, [r#"t.d["$${x}"]"#]);
+        let facts: Vec<_> = plan.changes.iter().map(|it| (it.action, it.keeps_old, it.creates_first)).collect();
+        assert_eq!(facts, [(Action::Replace, true, true), (Action::Replace, true, false)]);
+        assert_eq!(plan.steps().map(|(address, _)| address).collect::<Vec<_>>(), ["t.a", "t.b", "t.c"]);
+    }
+}

@@ -4,6 +4,7 @@ use nix::sys::signal::Signal;
 use serde_json::Value;
 
 use super::on_http;
+use crate::support::aws::{self, Aws};
 use crate::support::parts::{TF_0_13, TF_1_15};
 use crate::support::project::{APPLY, Job};
 use crate::support::terminal::Terminal;
@@ -174,4 +175,24 @@ fn a_saved_resource_with_an_odd_key_is_not_listed_as_unsaved() {
         sandbox.tf(APPLY).run().exits(1).prints(r#"odd["a\u200db"]: Creation complete"#).never("the state lacks");
         sandbox.tfshim("recover").run().ok().prints("Nothing to recover");
     }
+}
+
+#[test]
+#[ignore = "needs the aws provider, and takes a minute"]
+fn a_planned_import_by_identity_is_not_taken_to_be_in_the_state() {
+    let mut sandbox = Sandbox::with_providers(TF_1_15);
+    let _aws = Aws::start(&mut sandbox);
+    let bucket = r#"resource "aws_s3_bucket" "states" {
+          bucket = "states"
+          tags   = { owner = "us" }
+        }
+        "#;
+    let import = "import {\n to = aws_s3_bucket.states\n identity = { bucket = \"states\" }\n}\n";
+    sandbox.write("main.tf", [aws::PROVIDER, MADE, bucket, import].concat());
+    sandbox.bare("init").run().ok();
+    sandbox.apply(MADE);
+    sandbox.write("main.tf", [aws::PROVIDER, MADE, bucket, import].concat());
+    sandbox.tf("plan -no-color").run().ok().prints("(will be imported first)").silent();
+    sandbox.write("main.tf", [aws::PROVIDER, MADE, bucket].concat());
+    sandbox.tf("plan -no-color").run().ok().prints("aws_s3_bucket.states will be created").silent();
 }

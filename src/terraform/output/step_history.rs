@@ -12,7 +12,7 @@ const CREATED_LIMIT: usize = 400_000;
 
 /// Addresses are kept as hashes, so that memory does not grow with their length.
 #[derive(Default)]
-pub(super) struct Steps {
+pub(super) struct StepHistory {
     planned: HashSet<u64>,
     /// Their next destruction is that of a deposed object.
     superseded: HashSet<u64>,
@@ -23,7 +23,7 @@ pub(super) struct Steps {
     pub done: Totals,
 }
 
-impl Steps {
+impl StepHistory {
     pub fn allow(&mut self, address: &str) {
         self.planned.insert(self.hash(address));
     }
