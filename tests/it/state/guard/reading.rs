@@ -46,7 +46,8 @@ fn the_plan_file_and_show_json_agree_on_every_version() {
         // Their JSON gives no cause for a replacement.
         for change in direct.changes.iter_mut().filter(|_| is_old) {
             assert_eq!(change.is_requested, change.address == "null_resource.tainted");
-            (change.forced_by, change.is_requested) = Default::default();
+            assert_eq!(change.is_tainted, change.is_requested);
+            (change.forced_by, change.is_requested, change.is_tainted) = Default::default();
         }
         // Fingerprints compare only within one reading of a plan.
         for plan in [&mut direct, &mut shown] {
