@@ -165,7 +165,7 @@ fn find_git(env: &Env) -> Option<PathBuf> {
     (!is_stub).then_some(git)
 }
 
-fn top_of(dir: &Path) -> Option<&Path> {
+pub fn top_of(dir: &Path) -> Option<&Path> {
     dir.ancestors().find(|dir| dir.join(".git").exists())
 }
 

@@ -6,13 +6,12 @@ use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
 use super::{Session, Status};
-use crate::guard::review::{Finding, Subject};
+use crate::guard::review::{Finding, Kind, Request, Subject};
 use crate::guard::reviewer::{self, Reviewer};
-use crate::guard::var_files::VarFiles;
 use crate::guard::versions::Versions;
-use crate::guard::wording::{self, Wording};
-use crate::guard::{strict, with_id};
-use crate::run::{Notices, var_files};
+use crate::guard::wording::{self, Wording, with_id};
+use crate::guard::{stored, strict};
+use crate::run::Notices;
 use crate::terraform::state::Content;
 use crate::{driver, fs, recorder, ui};
 
@@ -24,13 +23,20 @@ pub enum Command {
         plan: PathBuf,
     },
     /// Show what was found in the last plan, with no list cut short
-    Show,
+    Show {
+        /// Print only the `moved` and `import` blocks to paste
+        #[arg(long)]
+        hcl: bool,
+        /// Print the review as a comment for a pull request
+        #[arg(long, conflicts_with = "hcl")]
+        markdown: bool,
+    },
 }
 
 pub fn run(session: &Session, command: Command) -> Result<Status> {
     match command {
         Command::Accept { plan } => accept(session, &session.file(&plan)),
-        Command::Show => show(session),
+        Command::Show { hcl, markdown } => show(session, hcl, markdown),
     }
 }
 
@@ -42,12 +48,13 @@ fn accept(session: &Session, path: &Path) -> Result<Status> {
         ui::path(path),
         binary.flavor.command()
     );
-    let given = var_files::of_saved_plan(&state.journal(ctx), fs::sha256_of_file(path).ok().as_deref());
+    let given = reviewer::var_files_of_saved_plan(&state.journal(ctx), fs::sha256_of_file(path).ok());
     let content = state.path().and_then(|file| Content::of_file(file).ok());
-    let (versions, var_files) = (Versions::in_use(ctx, &binary), VarFiles::named(&given));
-    let reviewer = Reviewer::gather(ctx, &binary, &state, content.as_ref(), &versions, &var_files);
+    let reviewer = Reviewer::gather(ctx, &binary, &state, content.as_ref(), &Versions::in_use(ctx, &binary), given);
     let plan = Notices::printing(|it| it.tolerate("the plan was not checked", driver::plan::read(ctx, &binary, path)));
-    let findings = plan.map(|plan| reviewer.review_saved(path, Subject::unseen(&plan, content.as_ref())));
+    let request = Request { applies_saved_plan: true, ..Request::default() };
+    let findings =
+        plan.map(|plan| reviewer.review_saved(path, Subject::unseen(&plan, &request, content.as_ref())).findings);
     strict::accept(ctx, path)?;
 
     let wording = Wording { is_in_full: true, ..reviewer.wording() };
@@ -61,13 +68,21 @@ fn accept(session: &Session, path: &Path) -> Result<Status> {
     Ok(Status::Fine)
 }
 
-fn show(session: &Session) -> Result<Status> {
+fn show(session: &Session, hcl: bool, markdown: bool) -> Result<Status> {
+    ensure!(!(session.json && (hcl || markdown)), "--json cannot be used with --hcl or --markdown");
     let (ctx, binary, state) = (&session.ctx, session.binary()?, session.state()?);
-    let findings = reviewer::last_findings(&state.journal(ctx));
     let unsaved = recorder::unsaved(ctx, &state);
+    let findings = stored::last_findings(&state.journal(ctx), &unsaved);
     let wording = Wording { ctx, binary: &binary, state: &state, unsaved: &unsaved, is_in_full: true };
     if session.json {
         ui::print_json(&json!({ "findings": describe(wording, &findings) }))?;
+    } else if hcl {
+        // Exit 0, so that a script can append it to a file and go on.
+        findings.iter().flat_map(|finding| wording.blocks(finding)).for_each(ui::print);
+        return Ok(Status::Fine);
+    } else if markdown {
+        let notices: Vec<_> = findings.iter().map(|finding| (wording.notice(finding), finding.stops())).collect();
+        ui::print(wording::markdown(&notices).trim_end());
     } else if findings.is_empty() {
         ui::print("No findings from the last plan");
     } else {
@@ -79,7 +94,7 @@ fn show(session: &Session) -> Result<Status> {
 fn describe(wording: Wording, findings: &[Finding]) -> Vec<Value> {
     let describe = |finding: &Finding| {
         let message = wording.notice(finding).to_string();
-        json!({ "kind": json!(finding)["kind"], "addresses": finding.addresses(), "message": message })
+        json!({ "kind": finding.kind.name(), "addresses": finding.addresses(), "message": message, "stops": finding.stops() })
     };
     findings.iter().map(describe).collect()
 }
@@ -87,13 +102,13 @@ fn describe(wording: Wording, findings: &[Finding]) -> Vec<Value> {
 /// Two kinds of finding, in the form that came before `findings`.
 fn risks(findings: &[Finding]) -> Value {
     let (mut vanished, mut forced) = (Vec::new(), Vec::new());
-    for finding in findings {
-        match finding {
-            Finding::Vanished { resources, .. } => {
-                vanished.extend(resources.iter().map(|lost| with_id(&lost.address, lost.id.as_deref())));
+    for Finding { kind, losses, .. } in findings {
+        match kind {
+            Kind::Vanished { .. } => {
+                vanished.extend(losses.iter().map(|loss| with_id(&loss.address, loss.old_id.as_deref())))
             }
-            Finding::Upgrade { replaced, .. } => {
-                forced.extend(replaced.iter().map(|it| wording::with_cause(&it.address, &it.forced_by)));
+            Kind::Upgrade { .. } => {
+                forced.extend(losses.iter().map(|it| wording::with_cause(&it.address, &it.forced_by)))
             }
             _ => {}
         }

@@ -106,6 +106,7 @@ pub fn run(session: &Session, options: &Options) -> Result<Status> {
     after.errors.extend(refusal_by_terragrunt(ctx, &candidate));
 
     let upgrades = Versions::in_use(rehearsal.ctx(), &candidate).changes_since(&baseline.versions(ctx, &old));
+    let upgrades: Vec<String> = upgrades.into_iter().map(|change| change.text).collect();
     let difference = Difference::between(&before, &after);
     // If the earlier versions needed `-reconfigure` too, the project has taken that step already.
     let reconfigures = after.preparation.reconfigures && !before.preparation.reconfigures;

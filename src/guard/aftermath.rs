@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::time::SystemTime;
 
 use super::failure;
+use super::reviewer::Reviewer;
 use super::vanished::Transition;
 use crate::backup::History;
 use crate::run::{Backup, Ending, Facts, Notices};
@@ -24,7 +25,7 @@ impl<'a> Aftermath<'a> {
     }
 
     /// Returns the addresses that left the state without being asked to, in order.
-    pub fn report(&self, ending: &Ending, notices: &mut Notices) -> Vec<String> {
+    pub fn report(&self, ending: &Ending, reviewer: &Reviewer, notices: &mut Notices) -> Vec<String> {
         let (facts, transcript) = (self.facts, ending.transcript);
         let has_failed = !ending.outcome.succeeded();
         if has_failed {
@@ -53,8 +54,9 @@ impl<'a> Aftermath<'a> {
             let updated = || if has_changed { self.updated(ending) } else { Some(BTreeSet::new()) };
             transition.report_failure(if has_changed { Some(true) } else { rewrote }, updated, notices);
         }
+        notices.extend(transition.report_forgotten(&reviewer.worth_naming(transition.forgotten(), before)));
         let vanished = transition.vanished();
-        notices.extend(transition.report_vanished(&vanished));
+        notices.extend(transition.report_vanished(&reviewer.worth_naming(vanished.clone(), before)));
         vanished
     }
 

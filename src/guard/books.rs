@@ -5,8 +5,10 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 
 use super::abandoned::abandoned;
+use super::checkout::Memory;
+use super::configuration::Configuration;
 use super::inventory_update::{InventoryUpdate, StateSeen};
-use super::review::Finding;
+use super::review::{Finding, Kind, LossAction, is_local_file};
 use super::versions::Versions;
 use crate::backup::History;
 use crate::fs;
@@ -43,19 +45,25 @@ pub fn note_removals(facts: &Facts, transcript: &Transcript, known: &Inventory) 
 }
 
 impl Books<'_> {
-    /// `inventory` is as it stood before the run.
-    pub fn enter(&self, inventory: Inventory, entry: &mut RunEntry) {
+    /// `inventory` and `memory` are as they stood before the run.
+    pub fn enter(&self, inventory: Inventory, memory: &Memory, entry: &mut RunEntry) {
         let outcome = self.ending.outcome;
         if outcome.succeeded() {
-            self.milestones(entry).into_iter().for_each(|milestone| entry.note(Note::Reached(milestone)));
+            let milestones = self.milestones(entry);
+            if milestones.contains(&Milestone::Applied) && !milestones.contains(&Milestone::Destroyed) {
+                entry.run.prevent_destroy =
+                    Configuration::load(self.facts.ctx, self.facts.binary.flavor).prevent_destroy();
+            }
+            milestones.into_iter().for_each(|milestone| entry.note(Note::Reached(milestone)));
             // A state that is out of use would pass for another environment of its project.
             for state in abandoned(self.facts, self.ending) {
                 entry.note_on(&state.id, Note::Withdrawn(Milestone::AppliedVarFiles));
             }
         }
         if let Some(findings) = self.findings {
-            entry.note(super::reviewer::review_note(findings));
+            entry.note(super::stored::note(findings));
         }
+        self.enter_memory(memory, entry);
         if outcome.had_the_last_word() {
             self.enter_movements(&inventory, entry);
             self.enter_inventory(inventory, entry);
@@ -85,7 +93,9 @@ impl Books<'_> {
         {
             reached.push(Milestone::Agreed);
         }
-        if let Some(out) = facts.plan_saved_to().filter(|_| !facts.given_var_files.is_empty()) {
+        let lacks_var_files =
+            self.findings.into_iter().flatten().any(|it| matches!(it.kind, Kind::WrongVarFiles { .. }));
+        if let Some(out) = facts.plan_saved_to().filter(|_| !facts.given_var_files.is_empty() || lacks_var_files) {
             reached.extend(fs::sha256_of_file(&out).ok().map(Milestone::SavedPlan));
         }
         reached
@@ -95,6 +105,48 @@ impl Books<'_> {
         let transcript @ Transcript { plan, has_plan, refreshed, .. } = self.ending.transcript;
         let is_whole = self.facts.refreshes_all() && !plan.is_destroy && !plan.is_refresh_only && !refreshed.is_empty();
         *has_plan && is_whole && plan.changes.is_empty() && transcript.adds_up()
+    }
+
+    fn enter_memory(&self, known: &Memory, entry: &mut RunEntry) {
+        let (facts, transcript) = (self.facts, self.ending.transcript);
+        let plan = facts.plan().unwrap_or(&transcript.plan);
+        let has_applied = facts.call.applies() && self.ending.outcome.succeeded();
+        let creations = plan.changes.iter().filter(|it| matches!(it.action, Action::Create | Action::Replace));
+        let made = creations.clone().map(|change| &change.address).filter(|_| has_applied);
+        let mut memory = known.clone();
+        for address in made.chain(&transcript.done.created).filter(|address| is_local_file(address)) {
+            let after = self.ending.after.summary().and_then(|after| after.instances.get(address));
+            memory.note_file(address, after.and_then(|file| file.id.as_deref()));
+        }
+
+        let is_partial = facts.call.is_targeted() || plan.is_targeted || plan.is_destroy || plan.is_refresh_only;
+        let is_complete =
+            facts.plan().is_some() || (transcript.adds_up() && (!transcript.has_error || transcript.has_begun()));
+        // A plan for the wrong target says nothing of what this checkout has.
+        let is_misdirected = |it: &Finding| {
+            matches!(it.kind, Kind::LostState { .. } | Kind::WrongState { .. } | Kind::WrongVarFiles { .. })
+        };
+        if let Some(findings) = self.findings.filter(|it| !is_partial && is_complete && !it.iter().any(is_misdirected))
+        {
+            let stale = findings.iter().filter(|finding| matches!(finding.kind, Kind::StaleCheckout { .. }));
+            let foreign = stale.flat_map(|finding| &finding.losses).filter(|loss| loss.action == LossAction::Destroy);
+            let losses = findings.iter().flat_map(|finding| &finding.losses);
+            let warned: BTreeSet<&String> = losses.map(|loss| &loss.address).collect();
+            let coming =
+                creations.filter(|it| it.action == Action::Create).map(|it| &it.address).chain(&transcript.arriving);
+            let awaited =
+                coming.filter(|it| !has_applied && !warned.contains(it) && !transcript.done.created.contains(*it));
+            memory = Memory {
+                run: Some(entry.run.seq),
+                commit: entry.run.git_commit.clone(),
+                awaited: awaited.cloned().collect(),
+                foreign: foreign.filter(|_| !has_applied).map(|loss| loss.address.clone()).collect(),
+                ..memory
+            };
+        }
+        if memory != *known {
+            entry.note(Note::Checkout(serde_json::to_value(memory).unwrap_or_default()));
+        }
     }
 
     /// What the state had at the start that this machine did not put there, and what it lacked.

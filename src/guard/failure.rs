@@ -4,11 +4,10 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::time::SystemTime;
 
-use super::listed;
 use super::vanished::Transition;
 use crate::process::Exit;
 use crate::project::advice;
-use crate::run::{Notice, Notices, first_few_in_a_line};
+use crate::run::{Notice, Notices, first_few, first_few_in_a_line};
 use crate::terraform::Flavor;
 use crate::terraform::output::{CRASH_LOG, is_panic};
 use crate::terraform::plan::{Action, Change, Plan};
@@ -60,7 +59,7 @@ impl Transition<'_> {
         if self.provider_crashed() && !pending.is_empty() {
             notice.problem += "\nthe plan still had to:";
             let plan = advice::terraform(self.ctx, self.flavor, "plan");
-            notice = notice.with_evidence(listed(pending.into_iter(), &plan));
+            notice = notice.with_evidence(first_few(pending.into_iter(), Some(&plan)));
         } else if !pending.is_empty() {
             notice = notice.with_remedy(format_args!("the plan still had to {}", first_few_in_a_line(&pending)));
         }

@@ -3,7 +3,7 @@
 
 use jiff::Timestamp;
 
-use super::review::Finding;
+use super::review::{Finding, Kind};
 use crate::ledger::{Inventory, Loss, SnapshotId};
 use crate::run::Transcript;
 use crate::terraform::plan::{Action, Plan};
@@ -53,7 +53,7 @@ impl InventoryUpdate<'_> {
             return;
         }
         inventory.loss = None;
-        if starts_over || loss == Some(Loss::OtherLineage) {
+        if starts_over || matches!(loss, Some(Loss::OtherLineage | Loss::Emptied)) {
             *inventory = Inventory::default();
         }
         if !starts_over {
@@ -65,8 +65,10 @@ impl InventoryUpdate<'_> {
     }
 
     fn loss(&self, inventory: &Inventory) -> Option<Loss> {
+        let mut findings = self.reviewed.into_iter().flat_map(|(_, findings)| findings);
+        let found = findings.find_map(|it| if let Kind::LostState { loss, .. } = it.kind { Some(loss) } else { None });
         match (self.reviewed, self.before.content) {
-            (Some((_, [Finding::LostState { loss, .. }, ..])), _) => Some(*loss),
+            _ if found.is_some() => found,
             (Some(_), _) if !self.destroys() && !self.is_targeted() && self.succeeded => None,
             (_, Some(content)) => inventory.loss_in(content),
             (_, None) => inventory.loss,
@@ -141,7 +143,7 @@ impl InventoryUpdate<'_> {
             inventory.resources.retain(|address, sighting| sighting.time == self.now || is_planned(address));
         }
         // Such a plan is often applied elsewhere, unless it was a mistake.
-        if !self.call.applies() && findings.iter().all(|finding| matches!(finding, Finding::Recap { .. })) {
+        if !self.call.applies() && !findings.iter().any(Finding::is_sign_of_an_accident) {
             inventory.allow_removals(plan, &[Action::Delete, Action::Forget]);
         }
     }

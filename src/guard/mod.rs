@@ -4,28 +4,22 @@
 mod abandoned;
 mod aftermath;
 mod books;
+pub mod checkout;
+mod configuration;
 mod failure;
 pub mod inventory;
 mod inventory_update;
+mod migration;
 mod observer;
 pub mod rehearsal;
 pub mod review;
 pub mod reviewer;
+pub mod stored;
 pub mod strict;
+mod target;
 mod vanished;
 pub mod var_files;
 pub mod versions;
 pub mod wording;
 
-pub use observer::Guard;
-
-/// More items than this are counted, not listed.
-const LIST_LIMIT: usize = 10;
-
-fn listed(items: impl ExactSizeIterator<Item = String>, command: &str) -> Vec<String> {
-    crate::run::first_few(items, Some(command))
-}
-
-pub fn with_id(address: &str, id: Option<&str>) -> String {
-    id.map_or_else(|| address.to_owned(), |id| format!("{address} (old ID {id})"))
-}
+pub use observer::{Guard, has_stakes};

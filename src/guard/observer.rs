@@ -6,19 +6,19 @@ use anyhow::Result;
 
 use super::aftermath::Aftermath;
 use super::books::{self, Books};
-use super::review::{self, Finding, Subject};
+use super::review::{self, Finding, Kind, Request, Review, Subject};
 use super::reviewer::{self, Reviewer};
-use super::var_files::VarFiles;
-use super::versions::{Since, Versions};
-use super::{strict, wording};
+use super::versions::{Upgrade, Versions};
+use super::{migration, stored, strict};
 use crate::config::GuardMode;
 use crate::driver;
-use crate::ledger::RunEntry;
+use crate::ledger::{Milestone, RunEntry};
+use crate::project::modules;
 use crate::run::{End, Ending, Facts, Notice, Notices, Observer, Transcript};
-use crate::terraform::Subcommand;
 use crate::terraform::output::Event;
 use crate::terraform::plan::{Action, Plan};
 use crate::terraform::state::Content;
+use crate::terraform::{Subcommand, address};
 
 /// The blank line above our block, the question with its explanation, and the line for the answer.
 const PROMPT_ROWS: usize = 6;
@@ -28,6 +28,7 @@ const CLOSING_ROWS: usize = 2;
 pub struct Guard<'a> {
     facts: &'a Facts<'a>,
     versions: Versions,
+    request: Request,
     /// A local state that no backup has read, as before a `plan`.
     file: Option<Content>,
     reviewer: Reviewer<'a>,
@@ -38,19 +39,46 @@ pub struct Guard<'a> {
 
 impl<'a> Guard<'a> {
     pub fn new(facts: &'a Facts<'a>) -> Self {
-        let Facts { ctx, binary, state, .. } = facts;
+        let Facts { ctx, call, binary, state, .. } = facts;
         let versions = Versions {
             product: binary.flavor.product().to_owned(),
             version: binary.version(ctx).map(|version| version.to_string()),
             providers: facts.provider_versions.clone(),
+            modules: modules::versions(ctx),
         };
-        let var_files = VarFiles::named(&facts.given_var_files);
+        let var_files = match &facts.saved_plan {
+            Some(saved) => reviewer::var_files_of_saved_plan(&facts.journal(), saved.sha256.clone()),
+            None => Some(facts.given_var_files.clone()),
+        };
+        let addresses =
+            |flag| call.values(flag).map(|it| address::normalize(&it.to_string_lossy()).into_owned()).collect();
+        let request = Request {
+            replacing: addresses("replace"),
+            targets: addresses("target"),
+            is_targeted: call.is_targeted(),
+            applies_saved_plan: facts.saved_plan.is_some(),
+            is_unattended: call.is_on("auto-approve"),
+        };
         let file = match state.path() {
             Some(path) if facts.before.content().is_none() && plans(facts) => Content::of_file(path).ok(),
             _ => None,
         };
-        let reviewer = Reviewer::gather(ctx, binary, state, content(facts, &file), &versions, &var_files);
-        Self { facts, reviewer, aftermath: Aftermath::new(facts), versions, file, findings: None }
+        let reviewer = Reviewer::gather(ctx, binary, state, content(facts, &file), &versions, var_files);
+        Self { facts, reviewer, aftermath: Aftermath::new(facts), versions, request, file, findings: None }
+    }
+
+    /// `None` until the plan has been reviewed, and for a plan that could not be read.
+    pub fn findings(&self) -> Option<&[Finding]> {
+        self.findings.as_deref()
+    }
+
+    /// For a run whose arguments do not show that nobody will be asked. Call it before the plan is reviewed.
+    pub fn set_unattended(&mut self) {
+        self.request.is_unattended = true;
+    }
+
+    pub fn has_stakes(&self) -> bool {
+        has_stakes(self.facts)
     }
 
     fn review_printed(
@@ -61,25 +89,22 @@ impl<'a> Guard<'a> {
         notices: &mut Notices,
     ) {
         let call = self.facts.call;
-        let replacing: Vec<String> = call.values("replace").map(|it| it.to_string_lossy().into_owned()).collect();
         let subject = Subject {
             plan: saved.as_ref().map_or(&transcript.plan, |(_, plan)| plan),
+            request: &self.request,
             refreshed: (transcript.has_plan && !call.is_on("concise")).then_some(&transcript.refreshed),
             refreshes_all: self.facts.refreshes_all(),
             state: content(self.facts, &self.file),
-            replacing: &replacing,
         };
-        let mut findings = match &saved {
+        let Review { mut findings, minor } = match &saved {
             Some((path, _)) => self.reviewer.review_saved(path, subject),
-            None => review::review(subject, &self.reviewer.known),
+            None => self.reviewer.review(subject),
         };
         let mut block = self.block(&findings);
         block.extend(unchecked(transcript, subject, saved.is_some()));
-        if !subject.plan.is_destroy
-            && let Some(cursor) = transcript.cursor
-        {
+        if let Some(cursor) = transcript.cursor {
             let own_rows: usize = block.iter().map(|notice| notice.to_string().lines().count()).sum();
-            let recap = review::recap(&transcript.plan.changes, &findings, cursor, rows_to_come + own_rows);
+            let recap = review::recap(&minor, &transcript.plan, cursor, rows_to_come + own_rows);
             block.extend(recap.iter().map(|recap| self.reviewer.wording().notice(recap)));
             findings.extend(recap);
         }
@@ -88,20 +113,17 @@ impl<'a> Guard<'a> {
 
     fn block(&self, findings: &[Finding]) -> Vec<Notice> {
         let mut block: Vec<Notice> = findings.iter().map(|finding| self.reviewer.wording().notice(finding)).collect();
-        let is_named = findings.iter().any(|finding| matches!(finding, Finding::Upgrade { .. }));
-        if let Some(upgrade) = &self.reviewer.known.upgrade
-            && !(is_named || upgrade.since == Since::StateWritten || self.facts.call.destroys())
-        {
-            block.push(Notice::note(upgrade));
-        }
+        let is_named = findings.iter().any(|finding| matches!(finding.kind, Kind::Upgrade { .. }));
+        let upgrade = self.reviewer.known.upgrade.as_ref().filter(|_| !is_named && !self.facts.call.destroys());
+        block.extend(upgrade.and_then(Upgrade::of_programs).map(Notice::note));
         block
     }
 
     fn announce(&mut self, findings: Vec<Finding>, block: Vec<Notice>, notices: &mut Notices) {
         if self.facts.is_guarded() {
-            // The user may look the rest up while Terraform waits for an answer. Otherwise the write can wait.
-            if block.iter().any(wording::is_cut) {
-                self.facts.journal().note(reviewer::review_note(&findings));
+            // The user may run `tfshim guard show` while Terraform waits for an answer.
+            if !findings.is_empty() {
+                self.facts.journal().note(stored::note(&findings));
             }
             notices.extend(block);
         }
@@ -147,6 +169,7 @@ impl Observer for Guard<'_> {
         if facts.writes_state() && facts.surely_uses_state() {
             notices.extend(self.versions.first_write(facts));
         }
+        notices.extend(migration::warnings(facts));
         let Some(saved) = &facts.saved_plan else {
             notices.extend(
                 self.reviewer
@@ -158,7 +181,8 @@ impl Observer for Guard<'_> {
             return Ok(());
         };
         if let Some(plan) = &saved.plan {
-            let findings = self.reviewer.review_saved(&saved.path, Subject::unseen(plan, content(facts, &self.file)));
+            let subject = Subject::unseen(plan, &self.request, content(facts, &self.file));
+            let findings = self.reviewer.review_saved(&saved.path, subject).findings;
             let block = self.block(&findings);
             self.announce(findings, block, notices);
         }
@@ -195,7 +219,8 @@ impl Observer for Guard<'_> {
             self.review_at_the_end(ending, notices);
         }
         let mut said = Notices::default();
-        let lost = self.aftermath.report(ending, &mut said);
+        let lost = self.aftermath.report(ending, &self.reviewer, &mut said);
+        said.extend(migration::ways_back(facts, ending));
         if facts.is_guarded() {
             notices.extend(said);
         }
@@ -206,7 +231,8 @@ impl Observer for Guard<'_> {
             findings: self.findings.as_deref(),
             lost: &lost,
         };
-        books.enter(std::mem::take(&mut self.reviewer.known.inventory), entry);
+        entry.run.modules.clone_from(&self.versions.modules);
+        books.enter(std::mem::take(&mut self.reviewer.known.inventory), &self.reviewer.memory, entry);
     }
 }
 
@@ -220,6 +246,20 @@ fn unchecked(transcript: &Transcript, subject: Subject, is_saved: bool) -> Optio
         Some(Notice::note("this plan was not checked for resources that no longer exist: -concise hides the refresh"))
     } else {
         None
+    }
+}
+
+/// Whether any plan for this state could stop an unattended run. True if the state has not been read.
+pub fn has_stakes(facts: &Facts) -> bool {
+    let Facts { ctx, state, .. } = facts;
+    match content(facts, &None) {
+        _ if !facts.is_guarded() => false,
+        Some(Content::Absent | Content::Empty) => false,
+        Some(Content::Whole(summary)) if !summary.is_encrypted => {
+            let rules = reviewer::rules(ctx, state, facts.journal().last(&Milestone::Applied).as_ref());
+            summary.instances.iter().any(|(address, it)| rules.is_at_stake(address, it.has_data_attribute))
+        }
+        _ => true,
     }
 }
 

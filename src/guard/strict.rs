@@ -76,7 +76,7 @@ pub fn spell((name, value): &(String, Option<OsString>)) -> String {
 
 /// `findings` is `None` for a plan that could not be read.
 pub fn ensure_accepted(ctx: &Context, plan: &Path, findings: Option<&[Finding]>) -> Result<()> {
-    if findings.is_some_and(<[Finding]>::is_empty) || record(ctx, plan)?.exists() {
+    if findings.is_some_and(|findings| !findings.iter().any(Finding::is_warning)) || record(ctx, plan)?.exists() {
         return Ok(());
     }
     bail!(

@@ -1,15 +1,12 @@
 //! Finds the resources that left the state although nobody asked for that.
 
-use std::collections::{BTreeMap, BTreeSet};
-
-use super::wording::{BLOCK_LIMIT, import_block, import_id, set_in};
-use super::{listed, with_id};
+use super::configuration::Configuration;
+use super::review::is_local_file;
+use super::wording::{BLOCK_LIMIT, import_block, import_id, set_in, with_id};
 use crate::context::Context;
 use crate::process::Exit;
-use crate::project::{StateRef, modules};
-use crate::run::{Notice, SnapshotId, Transcript};
-use crate::terraform::address::{self, Address};
-use crate::terraform::module::{self, Declared};
+use crate::project::StateRef;
+use crate::run::{LINE_LIMIT, Notice, SnapshotId, Transcript, at_most, first_few};
 use crate::terraform::plan::{Action, Plan};
 use crate::terraform::state::Summary;
 use crate::terraform::{Call, Flavor, Subcommand};
@@ -36,14 +33,11 @@ impl Transition<'_> {
         if vanished.is_empty() {
             return None;
         }
-        let log =
-            self.state.tfshim(self.ctx, &self.snapshot.map_or("log".to_owned(), |id| format!("backup diff {id}")));
         if self.call.command == Subcommand::StatePush {
             let kept = self.snapshot.map(|id| format!("; the old one is snapshot {id}")).unwrap_or_default();
             let notice = Notice::note(format!("the pushed state lacks what is still configured{kept}:"));
-            return Some(notice.with_evidence(listed(vanished.iter().cloned(), &log)));
+            return Some(notice.with_evidence(first_few(vanished.iter().cloned(), Some(&self.see_all()))));
         }
-        let id = |address: &str| self.before.instances.get(address)?.id.as_deref();
         // Without a plan or the output, a replacement that stopped half-way looks just the same.
         let is_unsure = self.plan.is_none() && self.could_destroy_unseen();
         let mut notice = Notice::warning(format!(
@@ -51,22 +45,56 @@ impl Transition<'_> {
             ui::count(vanished.len(), "resource"),
             if is_unsure { " (unless the output above shows them being destroyed)" } else { "" },
         ))
-        .with_evidence(listed(vanished.iter().map(|address| with_id(address, id(address))), &log));
-        // A suggestion is pasted into HCL, so it is made only of what cannot be anything but text.
-        let safe = vanished.iter().filter(|address| Address::parse(address).is_some());
-        let imports: Vec<String> = safe
-            .filter_map(|address| Some(import_block(address, import_id(self.before.instances.get(address)?)?)))
-            .take(BLOCK_LIMIT)
-            .collect();
+        .with_evidence(self.list_with_ids(vanished));
+        let imports =
+            vanished.iter().filter_map(|address| Some(import_block(address, import_id(self.before, address)?)));
+        let imports: Vec<String> = imports.take(BLOCK_LIMIT).collect();
         if !imports.is_empty() {
             notice = notice.with_remedy("If they still exist, add these blocks, and check the plan:");
             notice = notice.with_remedy(set_in(&imports.join("\n")));
         }
-        if let Some(snapshot) = self.snapshot {
-            let restore = self.state.tfshim(self.ctx, &format!("backup restore {snapshot}"));
-            notice = notice.with_remedy(format_args!("To put the state from before back, run: {restore}"));
+        Some(self.with_way_back(notice))
+    }
+
+    /// What a `destroy` took out of the state without destroying it, because the provider did not find it.
+    pub fn forgotten(&self) -> Vec<String> {
+        let is_destroy = self.call.destroys() || self.plan.is_some_and(|plan| plan.is_destroy);
+        let Some(plan) = self.plan.filter(|_| is_destroy && self.transcript.adds_up()) else { return Vec::new() };
+        let is_unasked =
+            |address: &&String| plan.change(address).is_none() && !self.transcript.destroying.contains(*address);
+        let mut gone: Vec<String> = self.before.missing_from(self.after).filter(is_unasked).cloned().collect();
+        // A destroy does not show the moves that it makes first.
+        if !gone.is_empty() && plan.changes.iter().any(|change| !self.before.instances.contains_key(&change.address)) {
+            let configuration = Configuration::load(self.ctx, self.flavor);
+            gone.retain(|address| configuration.still_wants(address));
         }
-        Some(notice)
+        gone
+    }
+
+    pub fn report_forgotten(&self, forgotten: &[String]) -> Option<Notice> {
+        let (count, them) = (ui::count(forgotten.len(), "resource"), if forgotten.len() == 1 { "it" } else { "them" });
+        let place = if forgotten.iter().all(|it| is_local_file(it)) { "directory" } else { "account or region" };
+        let notice = Notice::warning(format!("this destroy forgot {count} without destroying {them}:"))
+            .with_evidence(self.list_with_ids(forgotten))
+            .with_remedy(format_args!(
+                "The provider did not find {them}. If the {place} was wrong, nothing tracks {them} now."
+            ));
+        (!forgotten.is_empty()).then(|| self.with_way_back(notice))
+    }
+
+    fn list_with_ids(&self, addresses: &[String]) -> Vec<String> {
+        let id = |address: &str| self.before.instances.get(address)?.id.as_deref();
+        at_most(LINE_LIMIT, addresses.iter().map(|address| with_id(address, id(address))), || Some(self.see_all()))
+    }
+
+    fn see_all(&self) -> String {
+        self.state.tfshim(self.ctx, &self.snapshot.map_or("log".to_owned(), |id| format!("backup diff {id}")))
+    }
+
+    fn with_way_back(&self, notice: Notice) -> Notice {
+        let Some(snapshot) = self.snapshot else { return notice };
+        let restore = self.state.tfshim(self.ctx, &format!("backup restore {snapshot}"));
+        notice.with_remedy(format_args!("To put the state from before back, run: {restore}"))
     }
 
     pub fn vanished(&self) -> Vec<String> {
@@ -101,47 +129,5 @@ impl Transition<'_> {
 
     fn could_destroy_unseen(&self) -> bool {
         self.could_destroy() && (!self.exit.is_watched || self.call.is_on("concise"))
-    }
-}
-
-/// What each module declares, by its key. `None` for one that does not parse.
-struct Configuration(BTreeMap<String, Option<Declared>>);
-
-impl Configuration {
-    fn load(ctx: &Context, flavor: Flavor) -> Self {
-        Self(
-            modules::tree(ctx, flavor)
-                .into_iter()
-                .map(|(key, dir)| (key, module::declared(&dir, flavor).ok()))
-                .collect(),
-        )
-    }
-
-    /// Whether nothing in the configuration moves, removes or omits this instance.
-    fn still_wants(&self, text: &str) -> bool {
-        let Some(address) = Address::parse(text) else { return true };
-        let (mut key, mut relative) = (String::new(), text);
-        for depth in 0..=address.modules.len() {
-            let Some(Some(declared)) = self.0.get(&key) else { return true };
-            let is_moved = declared.moved.iter().any(|(from, to)| address::moves(from, to, relative));
-            if is_moved || declared.removed.iter().any(|source| address::covers(source, relative)) {
-                return false;
-            }
-            let (names, name, block, step): (&BTreeSet<String>, _, _, _) = match address.modules.get(depth) {
-                Some(step) => (&declared.modules, step.name.to_owned(), format!("module.{}", step.name), *step),
-                None => {
-                    let name = format!("{}.{}", address.kind, address.resource.name);
-                    (&declared.resources, name.clone(), name, address.resource)
-                }
-            };
-            // Adding or dropping `count` moves an instance without a block that says so.
-            let has_key = declared.repeated.get(&block).map_or(step.key.is_empty(), |keys| keys.may_contain(step.key));
-            if !names.contains(&name) || !has_key {
-                return false;
-            }
-            key = if key.is_empty() { name } else { format!("{key}.{name}") };
-            relative = relative.get(block.len() + step.key.len() + 1..).unwrap_or_default();
-        }
-        true
     }
 }

@@ -42,6 +42,7 @@ pub struct VarFiles(BTreeSet<String>);
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Mismatch {
+    /// Empty if the run only lacks `expected`.
     pub given: String,
     /// The file that goes with this state, where that is known.
     pub expected: Option<String>,
@@ -49,6 +50,12 @@ pub struct Mismatch {
     pub is_from_history: bool,
     /// Another state of the project, which was last applied with `given`.
     pub owner: Option<String>,
+}
+
+impl Mismatch {
+    pub fn is_forgotten(&self) -> bool {
+        self.given.is_empty()
+    }
 }
 
 /// A state, and what it was last applied with on this machine.
@@ -79,6 +86,16 @@ impl VarFiles {
             files.retain(|file| own.is_named_in(file));
         }
         files
+    }
+
+    /// A file of the last apply that this run lacks, with no other in its place.
+    pub fn forgotten(&self, ctx: &Context, last_apply: &Run) -> Option<Mismatch> {
+        let last = Self::named(&last_apply.given_var_files);
+        let exists = |file: &str| ctx.dir.join(file).is_file() || ctx.project_dir().join(file).is_file();
+        let mut dropped = last.0.difference(&self.0).filter(|file| !is_loaded_unasked(file) && exists(file));
+        let expected = dropped.clone().find(|file| is_telling(file)).or_else(|| dropped.next())?.clone();
+        let mismatch = Mismatch { given: String::new(), expected: Some(expected), is_from_history: true, owner: None };
+        self.0.is_subset(&last.0).then_some(mismatch)
     }
 
     pub fn mismatch(&self, ctx: &Context, state: &StateRef, has_resources: bool) -> Option<Mismatch> {

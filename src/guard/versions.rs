@@ -5,9 +5,11 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::review::Versioned;
 use crate::context::Context;
 use crate::driver::Binary;
 use crate::ledger::{Journal, Milestone, Run};
+use crate::project::modules;
 use crate::run::{Facts, Notice};
 use crate::terraform::state::Summary;
 use crate::terraform::{Flavor, Version, lockfile};
@@ -19,14 +21,33 @@ pub struct Versions {
     pub product: String,
     pub version: Option<String>,
     pub providers: BTreeMap<String, String>,
+    #[serde(default)]
+    pub modules: BTreeMap<String, String>,
 }
 
 /// How the versions in use differ from those that a state knows.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Upgrade {
-    /// Each as "Terraform 1.5.7 -> 1.9.8".
-    pub changes: Vec<String>,
+    pub changes: Vec<VersionChange>,
     pub since: Since,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct VersionChange {
+    /// As "Terraform 1.5.7 -> 1.9.8".
+    pub text: String,
+    #[serde(skip)]
+    pub of: Versioned,
+}
+
+impl Upgrade {
+    /// What is worth a note even where it replaces nothing. A module's version is part of the configuration.
+    pub fn of_programs(&self) -> Option<Self> {
+        let changes: Vec<_> =
+            self.changes.iter().filter(|it| !matches!(it.of, Versioned::Module(_))).cloned().collect();
+        (!changes.is_empty() && self.since != Since::StateWritten).then_some(Self { changes, since: self.since })
+    }
 }
 
 /// Where the old versions are known from.
@@ -45,7 +66,8 @@ impl fmt::Display for Upgrade {
             Since::Apply => "the last apply on this machine",
             Since::EmptyPlan => "the last plan without changes on this machine",
         };
-        write!(f, "versions changed since {since}: {}", self.changes.join(", "))
+        let changes: Vec<&str> = self.changes.iter().map(|change| change.text.as_str()).collect();
+        write!(f, "versions changed since {since}: {}", changes.join(", "))
     }
 }
 
@@ -55,6 +77,7 @@ impl Versions {
             product: binary.flavor.product().to_owned(),
             version: binary.version(ctx).map(|version| version.to_string()),
             providers: lockfile::provider_versions(&ctx.dir).unwrap_or_default(),
+            modules: modules::versions(ctx),
         }
     }
 
@@ -67,7 +90,8 @@ impl Versions {
             }
             None => {
                 let (old, new) = (file?.terraform_version.as_ref()?, self.version.as_ref()?);
-                let change = (old != new).then(|| format!("{} -> {} {new}", ui::inline(old), self.product));
+                let text = format!("{} -> {} {new}", ui::inline(old), self.product);
+                let change = (old != new).then_some(VersionChange { text, of: Versioned::Terraform });
                 (Vec::from_iter(change), Since::StateWritten)
             }
         };
@@ -76,7 +100,12 @@ impl Versions {
 
     pub fn of_run(run: &Run) -> Self {
         let flavor = if run.binary == Flavor::Tofu.command() { Flavor::Tofu } else { Flavor::Terraform };
-        Self { product: flavor.product().to_owned(), version: run.version.clone(), providers: run.providers.clone() }
+        Self {
+            product: flavor.product().to_owned(),
+            version: run.version.clone(),
+            providers: run.providers.clone(),
+            modules: run.modules.clone(),
+        }
     }
 
     /// Those that the resources are known to agree with.
@@ -84,14 +113,15 @@ impl Versions {
         journal.last(&Milestone::Agreed).as_ref().map(Self::of_run)
     }
 
-    /// Each as "Terraform 1.5.7 -> 1.9.8". A provider that came or went is no change of version.
-    pub fn changes_since(&self, last: &Self) -> Vec<String> {
+    /// A provider or a module that came or went is no change of version.
+    pub fn changes_since(&self, last: &Self) -> Vec<VersionChange> {
         let mut changes = Vec::new();
+        let mut add = |of, text: String| changes.push(VersionChange { text: ui::inline(&text).into_owned(), of });
         if let (Some(old), Some(new)) = (&last.version, &self.version) {
             if last.product != self.product {
-                changes.push(format!("{} {old} -> {} {new}", last.product, self.product));
+                add(Versioned::Terraform, format!("{} {old} -> {} {new}", last.product, self.product));
             } else if old != new {
-                changes.push(format!("{} {old} -> {new}", self.product));
+                add(Versioned::Terraform, format!("{} {old} -> {new}", self.product));
             }
         }
         // Without the host, which differs between Terraform and OpenTofu.
@@ -99,9 +129,18 @@ impl Versions {
         for (address, new) in &self.providers {
             let same_name = || last.providers.iter().find(|(old, _)| short(old) == short(address)).map(|(_, old)| old);
             let old = last.providers.get(address).or_else(same_name).filter(|old| *old != new);
-            changes.extend(old.map(|old| format!("{} {old} -> {new}", short(address))));
+            if let Some(old) = old {
+                let name = address.rsplit('/').next().unwrap_or_default().to_owned();
+                add(Versioned::Provider(name), format!("{} {old} -> {new}", short(address)));
+            }
         }
-        changes.iter().map(|change| ui::inline(change).into_owned()).collect()
+        for (key, new) in &self.modules {
+            if let Some(old) = last.modules.get(key).filter(|old| *old != new) {
+                let call = format!("module.{}", key.replace('.', ".module."));
+                add(Versioned::Module(call.clone()), format!("{call} {old} -> {new}"));
+            }
+        }
+        changes
     }
 
     /// For a newer version that is about to write this state for the first time.

@@ -27,6 +27,8 @@ pub enum Note {
     Lock(Option<LockSighting>),
     /// What the guard found in a plan.
     Review(serde_json::Value),
+    /// What the guard remembers of the run's project directory, on this state.
+    Checkout(serde_json::Value),
     Wrote(StateWrite),
     /// A run that died no longer matters: the lock has been shown to be free, and the state whole.
     Settled(Box<Run>),
@@ -75,6 +77,10 @@ pub(super) mod kind {
     pub const LEFT_STATE: &str = "left";
     pub const LOCK: &str = "lock";
     pub const REVIEW: &str = "review";
+
+    pub fn checkout(project: &str) -> String {
+        format!("checkout {project}")
+    }
 }
 
 impl RunEntry {

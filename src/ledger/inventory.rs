@@ -39,6 +39,8 @@ pub struct Sighting {
 pub enum Loss {
     Gone,
     Empty,
+    /// It is the same state still, with nothing left in it, as after a `destroy`.
+    Emptied,
     /// All that a plan's output can tell.
     GoneOrEmpty,
     OtherLineage,
@@ -83,7 +85,11 @@ impl Inventory {
             _ if !self.expects_any() => None,
             Content::Absent => Some(Loss::Gone),
             Content::Empty => Some(Loss::Empty),
-            Content::Whole(now) if !now.is_encrypted && now.instances.is_empty() => Some(Loss::Empty),
+            Content::Whole(now) if !now.is_encrypted && now.instances.is_empty() => {
+                // A backend that puts an empty state in the place of a lost one has written it only once.
+                let is_the_same = if self.lineage.is_empty() { now.serial > 1 } else { now.lineage == self.lineage };
+                Some(if is_the_same { Loss::Emptied } else { Loss::Empty })
+            }
             Content::Whole(now) => {
                 let are_known = !now.lineage.is_empty() && !self.lineage.is_empty();
                 (are_known && now.lineage != self.lineage).then_some(Loss::OtherLineage)

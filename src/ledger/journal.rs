@@ -112,6 +112,11 @@ impl Journal {
         serde_json::from_value(self.sighting(kind::REVIEW)?).ok()
     }
 
+    /// What the guard remembers of one project directory.
+    pub fn checkout<T: DeserializeOwned>(&self, project: &str) -> Option<T> {
+        serde_json::from_value(self.sighting(&kind::checkout(project))?).ok()
+    }
+
     pub fn last_write(&self) -> Option<StateWrite> {
         self.ledger.read(|db| last_write(db, &self.state))
     }

@@ -42,6 +42,12 @@ pub struct Run {
     pub binary: String,
     pub version: Option<String>,
     pub providers: BTreeMap<String, String>,
+    /// The version or git reference of each downloaded module, by key.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub modules: BTreeMap<String, String>,
+    /// For a whole apply, the resources that had `prevent_destroy`, as addresses without keys.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub prevent_destroy: BTreeSet<String>,
     pub git_commit: Option<String>,
     pub git_branch: Option<String>,
     pub git_dirty: Option<bool>,

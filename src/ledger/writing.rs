@@ -242,6 +242,7 @@ fn write_note(db: &Connection, run: &Run, state: &StateId, note: &Note) -> Resul
             execute(db, "DELETE FROM sightings WHERE state = ? AND kind = ?", params![state, kind::LOCK])
         }
         Note::Review(review) => keep_sighting(db, state, kind::REVIEW, "", review),
+        Note::Checkout(memory) => keep_sighting(db, state, &kind::checkout(&run.project), "", memory),
         Note::Wrote(write) => {
             let ids = [&write.previous, &write.result].map(|id| id.as_ref().map(SnapshotId::as_str));
             execute(db, "INSERT INTO writes (state, previous, result) VALUES (?, ?, ?)", params![state, ids[0], ids[1]])

@@ -1,15 +1,29 @@
 //! Cuts a long list short for a message.
 
 /// More lines than this are counted, not listed.
-const LINE_LIMIT: usize = 10;
+pub const LINE_LIMIT: usize = 10;
 /// The same for names within one line.
 const NAME_LIMIT: usize = 3;
 
 /// The first few lines, and then how many more there are. `command` lists them all.
 pub fn first_few(lines: impl ExactSizeIterator<Item = String>, command: Option<&str>) -> Vec<String> {
-    let rest = lines.len().saturating_sub(LINE_LIMIT);
-    let hint = command.map(|command| format!("; to see all, run: {command}")).unwrap_or_default();
-    lines.take(LINE_LIMIT).chain((rest > 0).then(|| format!("and {rest} more{hint}"))).collect()
+    at_most(LINE_LIMIT, lines, || command.map(str::to_owned))
+}
+
+/// As `first_few`, for items that take more or less room.
+pub fn at_most(
+    limit: usize,
+    items: impl IntoIterator<Item = String>,
+    command: impl FnOnce() -> Option<String>,
+) -> Vec<String> {
+    let mut items = items.into_iter();
+    let mut shown: Vec<String> = items.by_ref().take(limit).collect();
+    let rest = items.count();
+    if rest > 0 {
+        let hint = command().map(|command| format!("; to see all, run: {command}")).unwrap_or_default();
+        shown.push(format!("and {rest} more{hint}"));
+    }
+    shown
 }
 
 /// Such as "a, b, c and 2 more".

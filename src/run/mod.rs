@@ -18,7 +18,7 @@ pub use account::{Account, learn_from_git, starting_now};
 pub use background::{Background, Pace};
 pub use backup::{Backup, Reading};
 pub use facts::{Ending, Facts, SavedPlan};
-pub use listing::{first_few, first_few_in_a_line};
+pub use listing::{LINE_LIMIT, at_most, first_few, first_few_in_a_line};
 pub use notice::{Level, Notice, Notices};
 pub use observer::{Observer, Stage};
 pub use outcome::{Authors, End, Outcome, Wrote};

@@ -1,251 +1,155 @@
 //! Decides what is worth a word in a plan. It reads nothing and prints nothing.
+//!
+//! Of each change that loses something it asks what is at stake (`losses`) and why (`causes`). One table (`verdict`)
+//! turns the two answers into nothing, a note, a warning or a stop. The losses with one cause make one finding.
 
+mod blocks;
+mod causes;
+mod evidence;
+mod finding;
+pub mod levels;
+mod losses;
 mod recap;
 mod rename;
+mod shift;
+mod stake;
+mod subject;
 #[cfg(test)]
 mod tests;
+mod verdict;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
-
+pub use evidence::{Evidence, Knowledge, Versioned};
+pub use finding::{Finding, Kind, Loss, LossAction, WrongState, stopping, warned};
+use foldhash::HashSet;
+pub use losses::{is_local_file, vanishes_by_design};
 pub use recap::recap;
-pub use rename::Rename;
+pub use rename::Move;
+pub use stake::{Rules, Stake, listed_types};
+pub use subject::{Request, Subject};
+pub use verdict::Verdict;
 
-use super::var_files::Mismatch;
+use self::causes::{Causes, is_most, lost_state};
+use self::losses::Weigher;
+use self::verdict::{Cause, verdict};
 use super::versions::Upgrade;
-use crate::ledger::{Inventory, Loss, Sighting};
-use crate::run::Unsaved;
-use crate::terraform::address::Address;
-use crate::terraform::plan::{Action, Change, Plan};
-use crate::terraform::state::{Content, Instance};
+use crate::ledger::Loss as StateLoss;
+use crate::terraform::plan::{Action, Change};
 
-/// Fewer resources than this vanishing together is no sign of the wrong account.
-const MANY: usize = 3;
-/// It reports itself gone whenever its time is up.
-const VANISHES_BY_DESIGN: &str = "time_rotating";
-
-/// What is known apart from the plan.
 #[derive(Debug, Default)]
-pub struct Knowledge {
-    pub inventory: Inventory,
-    pub unsaved: Unsaved,
-    pub wrong_var_files: Option<Mismatch>,
-    pub upgrade: Option<Upgrade>,
+pub struct Review {
+    /// Those that name data come first.
+    pub findings: Vec<Finding>,
+    /// The losses that are worth a note if they have scrolled away; see `recap`.
+    pub minor: Vec<Loss>,
 }
 
-/// A plan, and what could be seen of the state that it started from.
-#[derive(Clone, Copy)]
-pub struct Subject<'a> {
-    pub plan: &'a Plan,
-    /// `None` where Terraform does not print what it refreshes.
-    pub refreshed: Option<&'a BTreeMap<String, Option<String>>>,
-    /// Everything in the state was to be refreshed, so no refresh means no resources.
-    pub refreshes_all: bool,
-    pub state: Option<&'a Content>,
-    /// The values of `-replace`.
-    pub replacing: &'a [String],
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(tag = "kind", rename_all = "snake_case")]
-pub enum Finding {
-    LostState {
-        loss: Loss,
-        resources: usize,
-        last_seen: Sighting,
-    },
-    WrongVarFiles {
-        files: Mismatch,
-        destroyed: Vec<String>,
-    },
-    /// `tfshim recover` lists them.
-    Unsaved {
-        addresses: Vec<String>,
-    },
-    /// `out_of` is the size of the state, if most of it has vanished.
-    Vanished {
-        resources: Vec<Lost>,
-        out_of: Option<usize>,
-    },
-    /// In the state when this machine last looked, and no longer.
-    Missing {
-        addresses: Vec<String>,
-        last_seen: Sighting,
-    },
-    Upgrade {
-        upgrade: Upgrade,
-        replaced: Vec<Forced>,
-    },
-    Renamed {
-        renames: Vec<Rename>,
-    },
-    Recap {
-        destroyed: Vec<String>,
-        replaced: Vec<String>,
-    },
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Lost {
-    pub address: String,
-    /// IDs can be secrets, so they are never stored.
-    #[serde(skip)]
-    pub id: Option<String>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Forced {
-    pub address: String,
-    pub forced_by: BTreeSet<String>,
-}
-
-/// The findings, gravest first, but for the recap, which depends on how much room these take. Each change is
-/// put down to one cause.
-pub fn review(subject: Subject, known: &Knowledge) -> Vec<Finding> {
-    let plan = subject.plan;
-    let wrong_var_files = known.wrong_var_files.clone().map(|files| {
-        let destroyed = plan.changes.iter().filter(|change| !plan.is_destroy && destroys_unasked(change));
-        Finding::WrongVarFiles { files, destroyed: addresses(destroyed) }
-    });
-    if plan.is_destroy {
-        return Vec::from_iter(wrong_var_files);
-    }
-
-    let (unsaved, changes): (Vec<&Change>, Vec<&Change>) = plan.changes.iter().partition(|change| {
+pub fn review(subject: Subject, known: &Knowledge, evidence: &Evidence) -> Review {
+    let weigher = Weigher { subject, known, evidence };
+    let state_loss = subject.state_loss(known).filter(|loss| *loss != StateLoss::OtherLineage);
+    let is_unsaved = |change: &Change| {
         matches!(change.action, Action::Create | Action::Replace)
+            && !known.unsaved.is_empty()
             && known.unsaved.explains(&change.address, subject.old_id(change).as_deref())
+    };
+    let mut unsaved = Vec::new();
+    let mut losses = Vec::new();
+    for change in &subject.plan.changes {
+        let mut loss = weigher.loss(change).filter(|_| state_loss.is_none());
+        if is_unsaved(change) {
+            unsaved.push(change.address.clone());
+            // That explains it, but data that the dead run had not destroyed yet would still go.
+            let is_still_there =
+                change.action == Action::Replace && !known.unsaved.destroyed.contains_key(&change.address);
+            loss = loss.filter(|loss| loss.is_at_stake() && is_still_there);
+        }
+        losses.extend(loss.map(|loss| (change, loss)));
+    }
+
+    let causes = Causes::find(subject, known, evidence, &losses);
+    let mut review = Review::default();
+    let mut by_cause: BTreeMap<Cause, Vec<Loss>> = BTreeMap::new();
+    for (change, mut loss) in losses {
+        let cause = causes.of(change, &loss);
+        loss.verdict = verdict(loss.stake, loss.action, cause, subject.request);
+        match loss.verdict {
+            Verdict::Nothing => {}
+            Verdict::Note => review.minor.push(loss),
+            Verdict::Warning | Verdict::Stop => by_cause.entry(cause).or_default().push(loss),
+        }
+    }
+
+    let mut found: Vec<(Kind, Vec<Loss>)> = Vec::new();
+    // Where the resources are known to be in another state, this one is not lost.
+    let is_held_elsewhere = matches!(evidence.wrong_state, Some(WrongState::HeldElsewhere { .. }));
+    found.extend(state_loss.filter(|_| !is_held_elsewhere).map(|loss| (lost_state(loss, known), Vec::new())));
+    found.extend(
+        causes.wrong_target.clone().map(|kind| (kind, by_cause.remove(&Cause::WrongTarget).unwrap_or_default())),
+    );
+    found.extend((!unsaved.is_empty()).then(|| (Kind::Unsaved { addresses: unsaved }, Vec::new())));
+    let forgotten = weigher.forgotten();
+    // With nothing left to destroy there is no question to stand above, and the end of the run tells.
+    if is_most(forgotten.len(), causes.held.len()) && !subject.plan.changes.is_empty() {
+        found.push((Kind::Vanished { out_of: Some(causes.held.len()) }, forgotten));
+    }
+    found.extend(group(by_cause, &causes, &weigher));
+
+    for (kind, mut losses) in found {
+        losses.sort_by_cached_key(Loss::order);
+        review.findings.push(Finding { kind, losses, is_destroy: subject.plan.is_destroy });
+    }
+    review.findings.sort_by_key(|finding| {
+        let first = finding.losses.first().filter(|loss| loss.is_at_stake());
+        (first.is_none(), first.map(Loss::order))
     });
-    let with_action = |action| changes.iter().copied().filter(move |change: &&Change| change.action == action);
-    let (vanished, new): (Vec<&Change>, Vec<&Change>) = with_action(Action::Create).partition(|it| subject.had(it));
-    let is_missing =
-        |change: &&Change| known.inventory.expects(&change.address).is_some() && !plan.moved.contains(&change.address);
-
-    let mut findings = Vec::new();
-    let loss = subject.loss(&known.inventory, new.iter().any(is_missing));
-    if let Some(loss) = loss {
-        let (resources, last_seen) = (known.inventory.resources.len(), known.inventory.last_sighting());
-        findings.push(Finding::LostState { loss, resources, last_seen });
-    }
-    findings.extend(wrong_var_files);
-    if !unsaved.is_empty() {
-        findings.push(Finding::Unsaved { addresses: addresses(unsaved) });
-    }
-    if loss.is_some() {
-        return findings;
-    }
-
-    // Another environment's variables name other accounts, and other resources.
-    let has_own_variables = known.wrong_var_files.is_none();
-    let resources = subject.unexpected(&vanished);
-    let size = subject.size(&known.inventory);
-    let out_of = (resources.len() >= MANY && 2 * resources.len() > size).then_some(size.max(resources.len()));
-    if !resources.is_empty() && (has_own_variables || out_of.is_none()) {
-        findings.push(Finding::Vanished { resources, out_of });
-    }
-
-    let renames =
-        if has_own_variables { rename::find(&Vec::from_iter(with_action(Action::Delete)), &new) } else { Vec::new() };
-    let renamed: BTreeSet<&String> = renames.iter().map(|rename| &rename.to).collect();
-    let missing = addresses(new.iter().copied().filter(is_missing).filter(|it| !renamed.contains(&it.address)));
-    // The earliest, because its snapshot is the likeliest to have them all.
-    if let Some(last_seen) = missing.iter().filter_map(|address| known.inventory.expects(address)).min().cloned() {
-        findings.push(Finding::Missing { addresses: missing, last_seen });
-    }
-
-    let forced = changes.iter().filter(|change| has_own_variables && change.is_forced_replacement());
-    let replaced: Vec<Forced> =
-        forced.map(|change| Forced { address: change.address.clone(), forced_by: change.forced_by.clone() }).collect();
-    if let Some(upgrade) = &known.upgrade
-        && !replaced.is_empty()
-    {
-        findings.push(Finding::Upgrade { upgrade: upgrade.clone(), replaced });
-    }
-    if !renames.is_empty() {
-        findings.push(Finding::Renamed { renames });
-    }
-    findings
+    review
 }
 
-impl Finding {
-    /// The resources that it names.
-    pub fn addresses(&self) -> Vec<&String> {
-        match self {
-            Self::LostState { .. } => Vec::new(),
-            Self::WrongVarFiles { destroyed: addresses, .. }
-            | Self::Unsaved { addresses }
-            | Self::Missing { addresses, .. } => addresses.iter().collect(),
-            Self::Vanished { resources, .. } => resources.iter().map(|lost| &lost.address).collect(),
-            Self::Upgrade { replaced, .. } => replaced.iter().map(|forced| &forced.address).collect(),
-            Self::Renamed { renames } => renames.iter().flat_map(|rename| [&rename.from, &rename.to]).collect(),
-            Self::Recap { destroyed, replaced } => destroyed.iter().chain(replaced).collect(),
-        }
-    }
-}
-
-impl Subject<'_> {
-    /// Whether a resource that vanished could be told from a new one.
-    pub fn shows_vanishing(&self) -> bool {
-        self.plan.knows_drift || self.refreshed.is_some() || self.instances().is_some()
-    }
-
-    fn instances(&self) -> Option<&BTreeMap<String, Instance>> {
-        self.state?.summary().filter(|summary| !summary.is_encrypted).map(|summary| &summary.instances)
-    }
-
-    /// Whether something that is to be created was in the state until the refresh.
-    fn had(&self, change: &Change) -> bool {
-        if change.vanished.is_some() || self.plan.knows_drift {
-            return change.vanished.is_some();
-        }
-        // Terraform's word goes first: the state was read before it took the lock.
-        match self.refreshed {
-            Some(refreshed) => refreshed.contains_key(&change.address),
-            None => {
-                self.instances().is_some_and(|instances| instances.contains_key(&change.address))
-                    && !self.plan.moved.contains(&change.address)
+/// A finding for each cause. What has no sign of an accident goes by its stake instead.
+fn group(by_cause: BTreeMap<Cause, Vec<Loss>>, causes: &Causes, weigher: &Weigher) -> Vec<(Kind, Vec<Loss>)> {
+    let Weigher { subject, known, evidence } = weigher;
+    let (mut found, mut by_stake) = (Vec::new(), Vec::new());
+    for (cause, mut losses) in by_cause {
+        let addresses = || losses.iter().map(|loss| loss.address.as_str());
+        let kind = match cause {
+            Cause::StaleCheckout => {
+                let behind = addresses().filter_map(|address| causes.behind.get(address).copied());
+                let newest = behind.max_by_key(|behind| behind.commit.as_ref().map(|commit| commit.time));
+                newest.map(|behind| Kind::StaleCheckout { behind: behind.clone() })
             }
+            Cause::Rename => {
+                losses.retain(|loss| loss.action == LossAction::Destroy);
+                losses.sort_by_cached_key(Loss::order);
+                Some(blocks::renamed(&losses, &causes.renames, subject.plan, &causes.held, evidence))
+            }
+            Cause::Shift => {
+                let lost: HashSet<&str> = addresses().collect();
+                let shifts = causes.shifts.iter().filter(|shift| shift.addresses.iter().any(|it| lost.contains(it)));
+                Some(Kind::Shifted { moves: shifts.flat_map(|shift| shift.moves.clone()).collect() })
+            }
+            Cause::Upgrade => known.upgrade.as_ref().map(|upgrade| Kind::Upgrade {
+                upgrade: Upgrade { changes: causes.blamed_for(&losses), since: upgrade.since },
+            }),
+            Cause::Vanished => {
+                Some(Kind::Vanished { out_of: causes.has_most_vanished.then_some(causes.held.len().max(losses.len())) })
+            }
+            // The earliest, because its snapshot is the likeliest to have them all.
+            Cause::LeftState => {
+                let earliest = addresses().filter_map(|address| known.inventory.expects(address)).min();
+                earliest.map(|last_seen| Kind::Missing { last_seen: last_seen.clone() })
+            }
+            Cause::ReplaceFlag | Cause::TargetFlag | Cause::Command | Cause::Edit | Cause::WrongTarget => None,
+        };
+        match kind {
+            Some(_) if losses.is_empty() => {}
+            Some(kind) => found.push((kind, losses)),
+            None => by_stake.extend(losses),
         }
     }
-
-    fn old_id(&self, change: &Change) -> Option<String> {
-        let printed = || self.refreshed?.get(&change.address)?.clone();
-        let stored = || self.instances()?.get(&change.address)?.id.clone();
-        change.vanished.as_ref().and_then(|vanished| vanished.id.clone()).or_else(printed).or_else(stored)
-    }
-
-    /// Without those that would have been made anew in any case.
-    fn unexpected(&self, vanished: &[&Change]) -> Vec<Lost> {
-        let is_expected = |address: &String| {
-            self.replacing.contains(address)
-                || self.instances().and_then(|instances| instances.get(address)).is_some_and(|old| old.is_tainted)
-                || Address::parse(address).is_some_and(|address| address.kind == VANISHES_BY_DESIGN)
-        };
-        let unexpected = vanished.iter().filter(|change| !is_expected(&change.address));
-        unexpected.map(|change| Lost { address: change.address.clone(), id: self.old_id(change) }).collect()
-    }
-
-    fn size(&self, inventory: &Inventory) -> usize {
-        let refreshed = if self.refreshes_all { self.refreshed.map(BTreeMap::len) } else { None };
-        self.instances().map(BTreeMap::len).or(refreshed).unwrap_or(inventory.resources.len())
-    }
-
-    /// A state with nothing in it matters only if the plan creates again what it held: a directory can be reused.
-    fn loss(&self, inventory: &Inventory, creates_known: bool) -> Option<Loss> {
-        let refreshed_any = self.refreshed.map(|refreshed| !refreshed.is_empty());
-        let loss = match self.state {
-            Some(content) => inventory.loss_in(content)?,
-            None if self.refreshes_all && refreshed_any == Some(false) => Loss::GoneOrEmpty,
-            None => return None,
-        };
-        (loss == Loss::OtherLineage || (creates_known && refreshed_any != Some(true))).then_some(loss)
-    }
-}
-
-fn destroys_unasked(change: &Change) -> bool {
-    change.action == Action::Delete || (change.action == Action::Replace && !change.is_requested)
-}
-
-fn addresses<'a>(changes: impl IntoIterator<Item = &'a Change>) -> Vec<String> {
-    changes.into_iter().map(|change| change.address.clone()).collect()
+    let (protected, data): (Vec<Loss>, Vec<Loss>) =
+        by_stake.into_iter().partition(|loss| loss.stake == Stake::Protected);
+    let by_stake = [(Kind::Protected, protected), (Kind::Data { is_targeted: subject.is_targeted() }, data)];
+    found.extend(by_stake.into_iter().filter(|(_, losses)| !losses.is_empty()));
+    found
 }

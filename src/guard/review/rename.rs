@@ -1,7 +1,7 @@
 //! Pairs a deletion with the creation of the same thing under another address.
 
 // There is a lookup for each attribute of each change, and the standard hash is slow at that.
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 
 use crate::terraform::address::{Address, Step};
@@ -11,9 +11,15 @@ use crate::terraform::plan::Change;
 const COMPARISON_LIMIT: usize = 16;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Rename {
+pub struct Move {
     pub from: String,
     pub to: String,
+}
+
+impl Move {
+    pub fn new(from: &str, to: &str) -> Self {
+        Self { from: from.to_owned(), to: to.to_owned() }
+    }
 }
 
 struct Side<'a> {
@@ -39,25 +45,52 @@ struct Deletions<'a> {
     by_clue: HashMap<(&'a str, Clue<'a>), Vec<usize>>,
 }
 
-/// Only pairs in which each is the other's one match.
-pub fn find(deletions: &[&Change], creations: &[&Change]) -> Vec<Rename> {
+/// The old and the new address of each pair in which either is the other's one match.
+pub fn find<'a>(deletions: &[&'a Change], creations: &[&'a Change]) -> Vec<(&'a str, &'a str)> {
     if deletions.is_empty() {
         return Vec::new();
     }
     let deletions = Deletions::index(deletions);
-    let mut claims: Vec<Vec<Side>> = deletions.sides.iter().map(|_| Vec::new()).collect();
-    for new in creations.iter().copied().filter_map(Side::of) {
-        if let Some(at) = deletions.only_match(&new) {
-            claims[at].push(new);
+    let creations: Vec<Side> = creations.iter().copied().filter_map(Side::of).collect();
+    let mut claims: Vec<Vec<&Side>> = vec![Vec::new(); deletions.sides.len()];
+    let mut unpaired = Vec::new();
+    for new in &creations {
+        match deletions.only_match(new) {
+            Some(at) => claims[at].push(new),
+            None => unpaired.push(new),
         }
     }
-    let pair = |(old, claims): (&Side, &Vec<Side>)| match &claims[..] {
-        [new] if !new.is_sibling_of(old) && !new.may_be_another_call_than(old) => {
-            Some(Rename { from: old.change.address.clone(), to: new.change.address.clone() })
-        }
-        _ => None,
+
+    // Where one named object goes and another comes, what has no name of its own is likely to belong to those two,
+    // as a bucket's versioning does.
+    let unclaimed = deletions.sides.iter().zip(&claims).filter(|(_, claims)| claims.is_empty()).map(|(old, _)| old);
+    let (leaving, arriving) = (named_types(unclaimed), named_types(unpaired.into_iter()));
+    let belongs_to_another = |old: &Side, new: &Side| {
+        let (old_print, new_print) = (&old.change.fingerprint, &new.change.fingerprint);
+        let types = leaving.get(old.module()).zip(arriving.get(new.module()));
+        types.is_some_and(|(leaving, arriving)| !leaving.is_disjoint(arriving))
+            && !new_print.is_named_like(old_print)
+            && (old.module() != new.module() || old_print.is_named())
     };
-    deletions.sides.iter().zip(&claims).filter_map(pair).collect()
+
+    let mut pairs = Vec::new();
+    for (old, claims) in deletions.sides.iter().zip(&claims) {
+        if let [new] = claims[..]
+            && !(new.is_sibling_of(old) || new.may_be_another_call_than(old) || belongs_to_another(old, new))
+        {
+            pairs.push((old.change.address.as_str(), new.change.address.as_str()));
+        }
+    }
+    pairs
+}
+
+/// For each module, the types of those that have a name.
+fn named_types<'a: 'b, 'b>(sides: impl Iterator<Item = &'b Side<'a>>) -> HashMap<&'a str, HashSet<&'a str>> {
+    let mut types: HashMap<&str, HashSet<&str>> = HashMap::default();
+    for side in sides.filter(|side| side.change.fingerprint.is_named()) {
+        types.entry(side.module()).or_default().insert(side.address.kind);
+    }
+    types
 }
 
 impl<'a> Deletions<'a> {
@@ -65,7 +98,7 @@ impl<'a> Deletions<'a> {
         let sides: Vec<Side> = deletions.iter().copied().filter_map(Side::of).collect();
         let mut by_clue: HashMap<_, Vec<usize>> = HashMap::default();
         for (at, side) in sides.iter().enumerate() {
-            for clue in side.marks().chain([side.name(), side.keys(), side.path()]) {
+            for clue in side.change.fingerprint.marks().map(Clue::Mark).chain([side.name(), side.keys(), side.path()]) {
                 by_clue.entry((side.address.kind, clue)).or_default().push(at);
             }
         }
@@ -89,8 +122,11 @@ impl<'a> Deletions<'a> {
         match new.marks().map(sharing).min_by_key(|candidates| candidates.len()) {
             Some([]) => None,
             Some(rarest) => only(rarest).or_else(by_address).or_else(|| only(sharing(new.keys()))),
-            // With no attribute to go by, a new name alone is as likely to be a new resource.
-            None => by_address(),
+            // With no attribute or label to go by, a new name alone is as likely to be a new resource.
+            None => {
+                let mut labels = new.change.fingerprint.marks().map(Clue::Mark);
+                labels.find_map(|mark| only(sharing(mark))).or_else(by_address)
+            }
         }
     }
 }
@@ -106,7 +142,14 @@ impl<'a> Side<'a> {
     }
 
     fn marks(&self) -> impl Iterator<Item = Clue<'a>> {
-        self.change.fingerprint.marks().map(Clue::Mark)
+        self.change.fingerprint.identifying_marks().map(Clue::Mark)
+    }
+
+    /// The address up to the resource's type.
+    fn module(&self) -> &'a str {
+        let Address { kind, resource, .. } = self.address;
+        let address = &self.change.address;
+        &address[..address.len() - kind.len() - ".".len() - resource.name.len() - resource.key.len()]
     }
 
     fn name(&self) -> Clue<'a> {

@@ -94,20 +94,38 @@ fn walk(ctx: &Context, flavor: Flavor, cache: Cache) -> (Vec<Module>, BTreeMap<P
     (modules, headers)
 }
 
-/// Where `init` put each module, by key. It keeps records of calls that have since been removed.
+/// The version of each downloaded module by its key, or else the git reference that its source names.
+pub fn versions(ctx: &Context) -> BTreeMap<String, String> {
+    // The rest of a source may hold a credential.
+    let reference = |source: &str| {
+        let mut parameters = source.split_once('?')?.1.split('&');
+        parameters.find_map(|parameter| parameter.strip_prefix("ref=")).map(str::to_owned)
+    };
+    installed(ctx).filter_map(|it| Some((it.key, it.version.or_else(|| reference(&it.source))?))).collect()
+}
+
 fn installed_dirs(ctx: &Context) -> BTreeMap<String, PathBuf> {
+    installed(ctx).map(|module| (module.key, module.dir)).collect()
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Installed {
+    key: String,
+    dir: PathBuf,
+    #[serde(default)]
+    source: String,
+    version: Option<String>,
+}
+
+/// What `init` has installed. It keeps records of calls that have since been removed.
+fn installed(ctx: &Context) -> impl Iterator<Item = Installed> {
     #[derive(Deserialize)]
     #[serde(rename_all = "PascalCase")]
     struct Manifest {
-        modules: Vec<InstalledModule>,
-    }
-    #[derive(Deserialize)]
-    #[serde(rename_all = "PascalCase")]
-    struct InstalledModule {
-        key: String,
-        dir: PathBuf,
+        modules: Vec<Installed>,
     }
     let manifest =
         fs::read_json::<Manifest>(&datadir::path(ctx).join(datadir::MODULES).join("modules.json")).ok().flatten();
-    manifest.into_iter().flat_map(|manifest| manifest.modules).map(|module| (module.key, module.dir)).collect()
+    manifest.into_iter().flat_map(|manifest| manifest.modules)
 }

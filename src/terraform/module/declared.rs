@@ -24,6 +24,8 @@ pub struct Declared {
     pub removed: Vec<String>,
     /// Each `type.name` or `module.name` that has `count` or `for_each`. One that is disabled has a count of 0.
     pub repeated: BTreeMap<String, Instances>,
+    /// The resources that have `prevent_destroy = true`.
+    pub prevent_destroy: BTreeSet<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -115,13 +117,15 @@ impl Declared {
             .iter()
             .any(|name| block.body.has_attribute(name))
             .then(|| Instances::of(block).unwrap_or(Instances::Computed))
-            .or_else(|| is_disabled(block).then_some(Instances::Count(0)));
+            .or_else(|| (lifecycle_switch(block, "enabled") == Some(false)).then_some(Instances::Count(0)));
         let address = |name| {
             let value = &block.body.get_attribute(name)?.value;
             Some(squeeze(value.as_str().or_else(|| text.get(value.span()?))?))
         };
         match (block.ident.as_str(), block.labels.as_slice()) {
-            ("resource", [kind, name]) => self.add_resource(kind.as_str(), name.as_str(), repetition),
+            ("resource", [kind, name]) => {
+                self.add_resource(kind.as_str(), name.as_str(), repetition, lifecycle_switch(block, "prevent_destroy"));
+            }
             ("module", [name]) => self.add_module(name.as_str(), repetition),
             ("moved", []) => self.moved.extend(address("from").zip(address("to"))),
             ("removed", []) => self.removed.extend(address("from")),
@@ -131,8 +135,12 @@ impl Declared {
 
     fn add_json(&mut self, json: &Json) {
         let is_repeated = |body: &Json| REPEATERS.iter().any(|name| !body.find(&[name]).is_empty());
+        let switch = |body: &Json, name| match body.find(&["lifecycle", name]).pop()? {
+            Json::Scalar(value) => value.as_bool(),
+            _ => None,
+        };
         let repetition = |body: &Json| {
-            if matches!(body.find(&["lifecycle", "enabled"]).pop(), Some(Json::Scalar(enabled)) if *enabled == false) {
+            if switch(body, "enabled") == Some(false) {
                 return Some(Instances::Count(0));
             }
             is_repeated(body).then(|| Instances::of_json(body).unwrap_or(Instances::Computed))
@@ -143,7 +151,7 @@ impl Declared {
                 "resource" => {
                     for (kind, names) in content.members() {
                         for (name, body) in names.members() {
-                            self.add_resource(kind, name, repetition(body));
+                            self.add_resource(kind, name, repetition(body), switch(body, "prevent_destroy"));
                         }
                     }
                 }
@@ -158,8 +166,14 @@ impl Declared {
         }
     }
 
-    fn add_resource(&mut self, kind: &str, name: &str, repetition: Option<Instances>) {
+    fn add_resource(&mut self, kind: &str, name: &str, repetition: Option<Instances>, prevents_destroy: Option<bool>) {
         let address = format!("{kind}.{name}");
+        // An override file comes last, and may turn it off.
+        match prevents_destroy {
+            Some(true) => drop(self.prevent_destroy.insert(address.clone())),
+            Some(false) => drop(self.prevent_destroy.remove(&address)),
+            None => {}
+        }
         self.repeated.extend(repetition.map(|instances| (address.clone(), instances)));
         self.resources.insert(address);
     }
@@ -170,10 +184,9 @@ impl Declared {
     }
 }
 
-/// OpenTofu's `lifecycle { enabled = false }`.
-fn is_disabled(block: &Block) -> bool {
-    let mut switches = block.body.get_blocks("lifecycle").filter_map(|it| it.body.get_attribute("enabled"));
-    switches.any(|switch| switch.value.as_bool() == Some(false))
+/// `prevent_destroy`, or OpenTofu's `enabled`, if it is set to a constant.
+fn lifecycle_switch(block: &Block, name: &str) -> Option<bool> {
+    block.body.get_blocks("lifecycle").find_map(|it| it.body.get_attribute(name))?.value.as_bool()
 }
 
 /// Drops white space, except inside a quoted instance key.

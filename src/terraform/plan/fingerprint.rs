@@ -5,11 +5,14 @@ use std::hash::{BuildHasher, Hash};
 
 /// The attributes beyond these are not compared.
 const ATTRIBUTE_LIMIT: usize = 500;
-/// The attributes that give an object the name by which its cloud knows it.
-const NAMING: [&str; 5] = ["name", "bucket", "identifier", "cluster_identifier", "function_name"];
+const LABEL_LIMIT: usize = 50;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Fingerprint(Vec<Attribute>);
+pub struct Fingerprint {
+    attributes: Vec<Attribute>,
+    /// A hash of each tag, so that gaining one can be told from changing one.
+    labels: Vec<u64>,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 struct Attribute {
@@ -18,6 +21,58 @@ struct Attribute {
     /// `None` if any is sensitive or known only after the apply.
     value: Option<u64>,
     is_block: bool,
+    role: Role,
+}
+
+/// What an attribute says of which object this is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Role {
+    /// The name by which its cloud knows it.
+    Name,
+    /// Tells two networks apart, but a rule can have the same.
+    Range,
+    /// Where it is, or what it belongs to. Two objects of one name differ in these.
+    Place,
+    Labels,
+    /// The labels again, with those that the provider adds.
+    AllLabels,
+    Setting,
+}
+
+impl Role {
+    fn of(attribute: &str) -> Self {
+        match attribute {
+            "name"
+            | "bucket"
+            | "identifier"
+            | "cluster_identifier"
+            | "function_name"
+            | "family"
+            | "table_id"
+            | "replication_group_id"
+            | "secret_id"
+            | "dataset_id" => Self::Name,
+            "cidr_block" => Self::Range,
+            "region" | "location" | "zone" | "project" | "namespace" | "type" | "key" | "path" | "role" | "user"
+            | "group" | "member" | "cluster" | "instance" | "database" | "schema" | "repository" | "network"
+            | "managed_zone" | "key_ring" | "domain" => Self::Place,
+            "tags" | "labels" => Self::Labels,
+            "tags_all" | "effective_labels" | "terraform_labels" => Self::AllLabels,
+            _ if ["_id", "_name", "_arn", "_identifier"].iter().any(|end| attribute.ends_with(end)) => Self::Place,
+            _ => Self::Setting,
+        }
+    }
+}
+
+impl Attribute {
+    /// Unless it is unknown or blank.
+    fn given(&self) -> Option<u64> {
+        self.value.filter(|value| *value != 0)
+    }
+
+    fn is_label(&self) -> bool {
+        matches!(self.role, Role::Labels | Role::AllLabels)
+    }
 }
 
 impl Fingerprint {
@@ -28,56 +83,85 @@ impl Fingerprint {
 
     /// Starts the attribute or block that the next values lie in.
     pub fn begin(&mut self, name: &str, is_block: bool) {
-        let name = hash(name);
-        let is_repeated_block = self.0.last().is_some_and(|last| last.name == name);
-        if !is_repeated_block && self.0.len() < ATTRIBUTE_LIMIT {
-            self.0.push(Attribute { name, value: Some(0), is_block });
+        let hashed = hash(name);
+        let is_repeated_block = self.attributes.last().is_some_and(|last| last.name == hashed);
+        if !is_repeated_block && self.attributes.len() < ATTRIBUTE_LIMIT {
+            self.attributes.push(Attribute { name: hashed, value: Some(0), is_block, role: Role::of(name) });
         }
     }
 
     pub fn add(&mut self, value: impl Hash) {
-        if let Some(Attribute { value: Some(sum), .. }) = self.0.last_mut() {
-            *sum = sum.wrapping_add(hash(value));
+        if let Some(Attribute { value: Some(sum), role, .. }) = self.attributes.last_mut() {
+            let value = hash(value);
+            *sum = sum.wrapping_add(value);
+            if *role == Role::Labels && self.labels.len() < LABEL_LIMIT {
+                self.labels.push(value);
+            }
         }
     }
 
     pub fn add_unknown(&mut self) {
-        if let Some(last) = self.0.last_mut() {
+        if let Some(last) = self.attributes.last_mut() {
             last.value = None;
         }
     }
 
     /// A hash for each attribute whose value is known and not blank.
     pub fn marks(&self) -> impl Iterator<Item = u64> {
-        self.0.iter().filter_map(|it| it.value.filter(|value| *value != 0).map(|value| value ^ it.name))
+        self.attributes.iter().filter_map(|it| Some(it.given()? ^ it.name))
     }
 
-    /// Whether this resource, which is to be created, would be the same as `old`, as far as both are known.
+    /// The marks that the same object would have under any address: its name, or else all but its labels.
+    pub fn identifying_marks(&self) -> impl Iterator<Item = u64> {
+        let has_name = self.with_role(Role::Name).next().is_some();
+        let identifies = move |it: &&Attribute| if has_name { it.role == Role::Name } else { !it.is_label() };
+        self.attributes.iter().filter(identifies).filter_map(|it| Some(it.given()? ^ it.name))
+    }
+
+    /// Whether this resource, which is to be created, would be the same object as `old`, as far as both are known.
     pub fn could_be(&self, old: &Self) -> bool {
+        if self.is_named_like(old) {
+            let differs = |new: &Attribute| {
+                old.find(new.name).and_then(Attribute::given).is_some_and(|old| Some(old) != new.value)
+            };
+            return !self.with_role(Role::Name).chain(self.with_role(Role::Place)).any(differs);
+        }
         let agrees = |new: &Attribute| match (new.value, old.find(new.name).map_or(Some(0), |old| old.value)) {
-            (Some(new), Some(old)) => new == old,
+            (Some(value), Some(old)) => new.is_label() || value == old,
             _ => true,
         };
         // Some versions leave out the blocks that a provider will fill in.
-        let is_kept = |old: &Attribute| old.is_block || old.value == Some(0) || self.find(old.name).is_some();
-        // Providers also fill in defaults that no plan shows, such as a table's class. The name settles it then.
-        self.0.iter().all(agrees) && (old.0.iter().all(is_kept) || self.is_named_like(old))
+        let is_kept = |old: &Attribute| {
+            old.is_block || old.value == Some(0) || old.role == Role::AllLabels || self.find(old.name).is_some()
+        };
+        // Without a name, a tag is often all that tells two servers apart. So it may gain one, and not lose one.
+        let has_unknown_labels = self.attributes.iter().any(|it| it.role == Role::Labels && it.value.is_none());
+        self.attributes.iter().all(agrees)
+            && old.attributes.iter().all(is_kept)
+            && (has_unknown_labels || old.labels.iter().all(|label| self.labels.contains(label)))
     }
 
     /// The output gave no attributes at all, as with `-json`.
     pub fn is_unseen(&self) -> bool {
-        self.0.is_empty()
+        self.attributes.is_empty()
     }
 
-    fn is_named_like(&self, other: &Self) -> bool {
-        NAMING.into_iter().map(hash).any(|name| {
-            let value = |of: &Self| of.find(name)?.value.filter(|value| *value != 0);
-            value(self).is_some() && value(self) == value(other)
-        })
+    /// Whether it has an attribute that is enough to tell it from another of its type.
+    pub fn is_named(&self) -> bool {
+        self.with_role(Role::Name).chain(self.with_role(Role::Range)).next().is_some()
+    }
+
+    pub fn is_named_like(&self, other: &Self) -> bool {
+        self.with_role(Role::Name).any(|name| other.find(name.name).is_some_and(|other| other.value == name.value))
+    }
+
+    /// Only those whose values are known and not blank.
+    fn with_role(&self, role: Role) -> impl Iterator<Item = &Attribute> {
+        self.attributes.iter().filter(move |it| it.role == role && it.given().is_some())
     }
 
     fn find(&self, name: u64) -> Option<&Attribute> {
-        self.0.iter().find(|attribute| attribute.name == name)
+        self.attributes.iter().find(|attribute| attribute.name == name)
     }
 }
 

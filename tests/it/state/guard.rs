@@ -2,6 +2,7 @@
 
 mod drill;
 mod reading;
+mod stakes;
 mod upgrades;
 
 use nix::sys::signal::{Signal, kill};

@@ -13,7 +13,9 @@ use super::*;
 fn declarations_read_the_same_in_both_syntaxes() {
     let native = r#"
         resource "a" "one" { count = 2 }
-        resource "a" "two" {}
+        resource "a" "two" {
+          lifecycle { prevent_destroy = true }
+        }
         data "a" "three" {}
         module "m" {
           for_each = {}
@@ -25,7 +27,7 @@ fn declarations_read_the_same_in_both_syntaxes() {
         removed { from = a.gone }
     "#;
     let json = r#"{
-        "resource": {"a": {"one": {"count": 2}}, "a": [{"two": {}}]},
+        "resource": {"a": {"one": {"count": 2}}, "a": [{"two": {"lifecycle": {"prevent_destroy": true}}}]},
         "data": {"a": {"three": {}}},
         "module": {"m": {"for_each": {}}},
         "moved": [{"from": "a.old[\"x y\"]", "to": "module.m[\"k\"].a.one"}],
@@ -42,6 +44,7 @@ fn declarations_read_the_same_in_both_syntaxes() {
             ("module.m".into(), module::Instances::Keys(set(&[]))),
         ]
         .into(),
+        prevent_destroy: set(&["a.two"]),
     };
     for (file, text) in [("main.tf", native), ("main.tf.json", json)] {
         let sandbox = Sandbox::empty();

@@ -113,15 +113,15 @@ fn a_vanished_resource_is_named_above_the_prompt_on_every_version() {
 }
 
 #[test]
-fn when_most_vanish_the_account_is_suspected_and_a_long_list_is_cut() {
+fn when_most_vanish_they_are_counted_and_a_long_list_is_cut() {
     let names: Vec<String> = (10..22).map(|n| format!("f{n}")).collect();
     let main = files(&names.iter().map(String::as_str).collect::<Vec<_>>()) + &nulls(&["stays"]);
     for (sandbox, _http) in everywhere(&main) {
         sandbox.tf(APPLY).run().ok();
         std::fs::remove_dir_all(sandbox.project.join("store")).unwrap();
         let screen = declined(&sandbox);
-        screen.warns(&["12 of 13 resources", "account, region or credentials are probably wrong", "and 2 more"]);
-        assert!(!screen.is_in_the_manual().block().contains("f21"));
+        screen.warns(&["12 of 13 resources", "check the directory", "and 2 more"]);
+        assert!(!screen.block().contains("f21") && !screen.block().contains("account"));
         sandbox.bash(screen.command()).run().exits(3).prints("local_file.f10").prints("local_file.f21");
     }
 }
@@ -154,7 +154,8 @@ fn a_lost_state_is_named_by_every_plan_and_by_doctor_until_it_is_restored() {
             sandbox.tfshim("doctor").run().exits(3).prints(said[0]);
             assert_shows("guard.md", &declined(&sandbox).0);
         }
-        Screen::of(&sandbox, "plan", "").warns(&said);
+        // Only an apply reads a remote state, and so can tell a lost one from one that was destroyed.
+        Screen::of(&sandbox, "plan", "").warns(&[said[0], if http.is_none() { said[2] } else { "cannot tell" }]);
         declined(&sandbox).warns(&said);
         sandbox.tfshim("doctor").run().exits(3).prints(said[0]).prints(said[2]);
         sandbox.bash(&format!("{} --yes", declined(&sandbox).warns(&said).command())).run().ok();
@@ -232,7 +233,7 @@ fn another_workspace_s_variables_are_named_before_the_run_and_above_the_prompt()
     sandbox.tf("apply -auto-approve -var-file=./prod.tfvars").run().ok().silent();
     let screen = Screen::of(&sandbox, "apply -var-file=staging.tfvars", "no");
     let names = "uses staging.tfvars, but workspace prod was last applied with prod.tfvars";
-    screen.warns(&[names, "destroys or replaces 2 resources"]).is_in_the_manual();
+    screen.warns(&[names, "destroys 2 resources"]).is_in_the_manual();
     assert!(screen.0.starts_with(&format!("tfshim: warning: this run {names}")), "{}", screen.0);
 
     sandbox.set("TFSHIM_GUARD_MODE", "strict");

@@ -13,7 +13,7 @@ fn a_state_that_is_lost_after_a_killed_apply_is_still_missed() {
         sandbox.crash(APPLY);
         http.iter().for_each(|http| http.held().lock = None);
         lose_state(&sandbox, http.as_ref());
-        sandbox.tf("plan").run().says("this machine saw 3 resources").says("backup restore");
+        sandbox.bash("echo no | terraform apply").run().says("this machine saw 3 resources").says("backup restore");
     }
 }
 

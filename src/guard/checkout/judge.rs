@@ -1,0 +1,228 @@
+//! Holds one loss against the checkout's history: is it this checkout's own doing, or is the checkout behind?
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::log::{Log, Logged, Mark};
+use super::questions::Answers;
+use super::{Behind, Branch, Commit, Explanation};
+use crate::guard::review::LossAction;
+use crate::guard::review::levels::Level;
+
+/// After a fetch this recent, `git pull` is no advice to give.
+const JUST_NOW: SignedDuration = SignedDuration::from_mins(10);
+
+/// One change that loses something.
+pub struct Suspect<'a> {
+    pub action: LossAction,
+    pub levels: Vec<Level<'a>>,
+    /// For each level, the directory that declares it, if git tracks that.
+    pub dirs: Vec<Option<&'a Path>>,
+    /// For a deletion, the outermost level whose block is gone.
+    pub undeclared: Option<usize>,
+    pub forced_by: &'a BTreeSet<String>,
+    pub origin: Origin,
+    /// It has an index, and the state has nothing at the next one.
+    pub is_end_of_a_list: bool,
+    /// When this machine last saw it in the state.
+    pub last_seen: Option<Timestamp>,
+}
+
+/// What the ledger knows of how a resource came into the state.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Origin {
+    /// A plan in this checkout has had it in its configuration.
+    Here,
+    /// It has come since the last plan in this checkout, and not from here.
+    Elsewhere,
+    Unknown,
+}
+
+pub struct History<'a> {
+    answers: &'a Answers,
+    own: Log,
+    incoming: Log,
+}
+
+impl<'a> History<'a> {
+    pub fn new(answers: &'a Answers, parse: impl Fn(&str) -> Log) -> Self {
+        Self { answers, own: parse(&answers.own), incoming: parse(&answers.incoming) }
+    }
+
+    pub fn explain(&self, suspect: &Suspect) -> Option<Explanation> {
+        match suspect.action {
+            LossAction::Destroy => self.explain_deletion(suspect),
+            LossAction::Create => self.explain_creation(suspect),
+            LossAction::Replace => self.incoming_edit(suspect).map(|commit| self.behind(Some(commit))),
+            LossAction::Forget => None,
+        }
+    }
+
+    fn explain_deletion(&self, suspect: &Suspect) -> Option<Explanation> {
+        let is_from_elsewhere = suspect.origin == Origin::Elsewhere;
+        if let Some(level) = suspect.undeclared
+            && let Some(dir) = suspect.dirs[level]
+        {
+            return self.explain_missing_block(suspect.levels[level].block, dir, suspect.origin);
+        }
+        // The block is there, and the instance is not. Its key is a weaker clue, as a word may stand for anything.
+        let has_used = |word: &Mark| !self.own.touching(word, None).is_empty();
+        let unused: Vec<Mark> = words(suspect).filter(|word| !has_used(word)).collect();
+        let adding = || {
+            let commits = words(suspect).filter(|word| is_from_elsewhere || unused.contains(word));
+            commits.filter_map(|word| self.incoming_change(&word, None, 1)).max_by_key(|commit| commit.time)
+        };
+        match suspect.origin {
+            Origin::Here => None,
+            Origin::Unknown => adding().or_else(|| self.incoming_edit(suspect)).map(|it| self.behind(Some(it))),
+            Origin::Elsewhere => {
+                if let Some(commit) = adding() {
+                    return Some(self.behind(Some(commit)));
+                }
+                // With no word to go by, whatever has been pulled since the last plan may have brought it.
+                let is_new = |commit: &Logged| commit.is_in_scope && self.is_new(commit, None);
+                let may_have_had_it = self.answers.since_baseline.is_none() || self.own.commits.iter().any(is_new);
+                (!may_have_had_it).then(|| self.behind(self.incoming_edit(suspect).or_else(|| self.newest_on_main())))
+            }
+        }
+    }
+
+    fn explain_missing_block(&self, block: &str, dir: &Path, origin: Origin) -> Option<Explanation> {
+        let mark = Mark::Block(block.to_owned());
+        if self.answers.committed.get(dir).is_some_and(|blocks| blocks.contains(block)) {
+            return Some(Explanation::OwnChange);
+        }
+        if let Some(commit) = self.incoming_change(&mark, Some(dir), 1) {
+            return Some(self.behind(Some(commit)));
+        }
+        if !self.own.touching(&mark, Some(dir)).is_empty() {
+            return Some(Explanation::OwnChange);
+        }
+        let Answers { is_complete, since_baseline, branches, .. } = self.answers;
+        let has_never_had_it = match origin {
+            // It was applied from here without ever being committed.
+            Origin::Here => false,
+            Origin::Elsewhere => *is_complete || since_baseline.is_some(),
+            // In any directory, since the project or its module may have moved.
+            Origin::Unknown => *is_complete && branches.has_remote && self.own.touching(&mark, None).is_empty(),
+        };
+        has_never_had_it.then(|| self.behind(None))
+    }
+
+    /// For what has left the state, and would be created again.
+    fn explain_creation(&self, suspect: &Suspect) -> Option<Explanation> {
+        let blocks = suspect.levels.iter().zip(&suspect.dirs);
+        let blocks = blocks.filter_map(|(level, dir)| Some((Mark::Block(level.block.to_owned()), Some((*dir)?))));
+        let marks: Vec<(Mark, Option<&Path>)> = blocks.chain(words(suspect).map(|word| (word, None))).collect();
+        let removing = marks.iter().find_map(|(mark, dir)| self.incoming_change(mark, *dir, -1));
+        if let Some(commit) = removing.or_else(|| self.incoming_edit(suspect)) {
+            return Some(self.behind(Some(commit)));
+        }
+
+        let is_new = |commit: &Logged| self.is_new(commit, suspect.last_seen);
+        let mut touches = marks.iter().flat_map(|(mark, dir)| self.own.touching(mark, *dir));
+        // Nothing in the text stands for the index that a shorter list has lost, nor for what lies in a downloaded module.
+        let has_no_mark = suspect.is_end_of_a_list || suspect.dirs.contains(&None);
+        if touches.any(|(commit, balance)| balance < 0 && is_new(commit))
+            || (has_no_mark && self.own.commits.iter().any(|commit| commit.removes_a_line && is_new(commit)))
+        {
+            return Some(Explanation::OwnChange);
+        }
+        if let Some(commit) = self.newest_on_main().filter(|_| has_no_mark) {
+            return Some(self.behind(Some(commit)));
+        }
+        let is_recent = |fetched: Timestamp| {
+            Some(fetched) > suspect.last_seen && Timestamp::now().duration_since(fetched) < JUST_NOW
+        };
+        (self.answers.branches.has_remote && !self.answers.fetched.is_some_and(is_recent)).then(|| self.behind(None))
+    }
+
+    /// The newest commit that the checkout lacks, and that adds (`sign` 1) or removes (-1) the mark. It must be later
+    /// than all that the checkout did to it: a branch that was squashed into the history still has its own commits.
+    fn incoming_change(&self, mark: &Mark, dir: Option<&Path>, sign: i64) -> Option<&Logged> {
+        let own = self.own.touching(mark, dir).into_iter().map(|(commit, _)| commit.time).max();
+        let horizon = || self.own.commits.last().map_or(Timestamp::MAX, |oldest| oldest.time);
+        let is_later = |commit: &Logged| match own {
+            _ if self.is_on_main(commit) => own.is_none_or(|own| own <= commit.time),
+            Some(own) => own < commit.time,
+            None => self.answers.is_complete || horizon() <= commit.time,
+        };
+        let changing = self.incoming.touching(mark, dir).into_iter().filter(|(_, balance)| balance.signum() == sign);
+        let changing = changing.map(|(commit, _)| commit).filter(|commit| is_later(commit));
+        changing.max_by_key(|commit| (self.is_on_main(commit), commit.time))
+    }
+
+    /// A commit that the checkout lacks, and that edits what forces this replacement or counts these instances. Only a
+    /// main branch counts, since most edits on the others have not been applied.
+    fn incoming_edit(&self, suspect: &Suspect) -> Option<&Logged> {
+        let mut edited = Vec::new();
+        for (at, (level, dir)) in suspect.levels.iter().zip(&suspect.dirs).enumerate() {
+            let names: Vec<&str> = match suspect.action {
+                LossAction::Replace if at + 1 == suspect.levels.len() => {
+                    suspect.forced_by.iter().map(String::as_str).collect()
+                }
+                LossAction::Destroy | LossAction::Create if level.index().is_some() => vec!["count"],
+                _ => Vec::new(),
+            };
+            for name in names.into_iter().filter(|_| dir.is_some()) {
+                edited.extend(self.incoming.touching(&Mark::Attribute(level.block.to_owned(), name.to_owned()), *dir));
+            }
+        }
+        edited.into_iter().map(|(commit, _)| commit).filter(|commit| self.is_on_main(commit)).max_by_key(|it| it.time)
+    }
+
+    fn newest_on_main(&self) -> Option<&Logged> {
+        self.incoming.commits.iter().find(|commit| commit.is_in_scope && self.is_on_main(commit))
+    }
+
+    fn is_on_main(&self, commit: &Logged) -> bool {
+        let branches = &self.answers.branches;
+        [&branches.upstream, &branches.main].into_iter().flatten().any(|name| *name == commit.source)
+    }
+
+    /// Whether one of the checkout's own commits may be behind a change that this machine has not seen before.
+    fn is_new(&self, commit: &Logged, last_seen: Option<Timestamp>) -> bool {
+        let has_come_since = match &self.answers.since_baseline {
+            Some(new) => new.contains(&commit.id),
+            None => last_seen.is_none_or(|seen| seen.as_second() <= commit.time.as_second()),
+        };
+        has_come_since && !self.answers.unpushed.contains(&commit.id)
+    }
+
+    fn behind(&self, commit: Option<&Logged>) -> Explanation {
+        let commit = commit.map(|Logged { id, time, source, .. }| {
+            let branch = match (source.strip_prefix("refs/remotes/"), source.trim_start_matches("refs/heads/")) {
+                (remote, local) if self.answers.branches.upstream.as_ref() == Some(source) => {
+                    Branch::Upstream(remote.unwrap_or(local).to_owned())
+                }
+                (Some(remote), _) => Branch::Remote(remote.to_owned()),
+                (None, local) => Branch::Local(local.to_owned()),
+            };
+            Commit { id: id.chars().take(7).collect(), time: *time, branch }
+        });
+        Explanation::Behind(Behind { commit, has_git: true })
+    }
+}
+
+/// With no history to hold it against, only what came from elsewhere and was never configured here is telling.
+pub fn explain_without_git(action: LossAction, origin: Origin) -> Option<Explanation> {
+    let behind = Behind { commit: None, has_git: false };
+    (action == LossAction::Destroy && origin == Origin::Elsewhere).then_some(Explanation::Behind(behind))
+}
+
+/// The directory of `HEAD` that a copy with these blocks was most likely made from, as Terragrunt makes them.
+pub fn original_of<'a>(
+    blocks: &BTreeSet<String>,
+    committed: &'a BTreeMap<PathBuf, BTreeSet<String>>,
+    unit: &Path,
+) -> Option<&'a Path> {
+    let shared = committed.iter().map(|(dir, theirs)| (theirs.intersection(blocks).count(), theirs.len(), dir));
+    let alike = shared.filter(|(shared, theirs, _)| 2 * shared >= blocks.len().max(*theirs));
+    alike.max_by_key(|(shared, _, dir)| (*dir == unit, *shared)).map(|(.., dir)| dir.as_path())
+}
+
+fn words<'a>(suspect: &'a Suspect) -> impl Iterator<Item = Mark> + 'a {
+    suspect.levels.iter().filter_map(Level::word).map(|word| Mark::Word(word.to_owned()))
+}

@@ -1,0 +1,171 @@
+//! Teammates are normal: what changed elsewhere is held against this checkout's git history. If the checkout has
+//! the matching change there is nothing to say, and if it lacks it, the checkout is behind.
+
+mod judge;
+mod log;
+mod memory;
+mod questions;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use jiff::Timestamp;
+pub use memory::Memory;
+use serde::{Deserialize, Serialize};
+
+use self::judge::{History, Origin, Suspect};
+use self::log::{Log, Scope, Wanted};
+use self::questions::{Answers, Questions};
+use super::configuration::{Configuration, module_key};
+use super::review::levels::{Level, levels};
+use super::review::{Evidence, LossAction};
+use crate::context::Context;
+use crate::git::Git;
+use crate::ledger::{Inventory, Journal};
+use crate::project::StateRef;
+use crate::terraform::plan::Change;
+use crate::{fs, ui};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Explanation {
+    /// The checkout's history or its working tree has the change that leads to this.
+    OwnChange,
+    Behind(Behind),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Behind {
+    /// The commit that the checkout lacks, if it has been fetched.
+    pub commit: Option<Commit>,
+    pub has_git: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Commit {
+    pub id: String,
+    pub time: Timestamp,
+    pub branch: Branch,
+}
+
+/// By its short name, such as `origin/main`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Branch {
+    /// The one that a plain `git pull` merges.
+    Upstream(String),
+    Remote(String),
+    Local(String),
+}
+
+pub struct Inquiry<'a> {
+    pub ctx: &'a Context,
+    pub state: &'a StateRef,
+    pub journal: &'a Journal,
+    pub inventory: &'a Inventory,
+    pub memory: &'a Memory,
+    pub configuration: &'a Configuration,
+    /// By their names in the project.
+    pub var_files: &'a [String],
+}
+
+impl Inquiry<'_> {
+    /// `evidence` must have the blocks that are undeclared.
+    pub fn explain(&self, losses: &[(&Change, LossAction)], evidence: &Evidence) -> BTreeMap<String, Explanation> {
+        let project = fs::resolve(self.ctx.project_dir());
+        let (origin, is_shared) = (self.origins(&project), is_shared(self.ctx, self.state));
+        let explained = |explain: &dyn Fn(&Change, LossAction) -> Option<Explanation>| {
+            let all =
+                losses.iter().filter_map(|(change, action)| Some((change.address.clone(), explain(change, *action)?)));
+            all.filter(|(_, explanation)| is_shared || *explanation == Explanation::OwnChange).collect()
+        };
+        let without_git = || explained(&|change, action| judge::explain_without_git(action, origin(&change.address)));
+
+        let Some(git) = Git::containing(&self.ctx.env, &project) else { return without_git() };
+        let relative = |dir: &Path| Some(fs::resolve(dir).strip_prefix(git.top()).ok()?.to_owned());
+        let (unit, is_copy) = (relative(&project).unwrap_or_default(), self.ctx.unit().is_some());
+        let own_dirs: BTreeMap<&str, PathBuf> =
+            self.configuration.dirs().filter_map(|(key, dir)| Some((key, relative(dir)?))).collect();
+        let modules = (!is_copy).then(|| Vec::from_iter(BTreeSet::from_iter(own_dirs.values().cloned())));
+        let questions = Questions { git: &git, project: &unit, modules, baseline: self.memory.commit.as_deref() };
+        let Some(answers) = questions.ask() else {
+            ui::debug(|| "git gave no answer, so the plan is not held against the checkout's history".to_owned());
+            return BTreeMap::new();
+        };
+        let dirs = self.tracked_dirs(own_dirs, &answers, &unit);
+        // As where a project lies somewhere in a home directory that is a repository.
+        if dirs.is_empty() && !is_copy && !answers.branches.has_remote {
+            return without_git();
+        }
+
+        let var_dirs = self.var_files.iter().filter_map(|file| relative(project.join(file).parent()?));
+        // Terragrunt reads the files of the directories above a unit.
+        let above = unit.ancestors().filter(|_| is_copy).map(Path::to_owned);
+        let scope =
+            Scope { others: dirs.values().cloned().chain(var_dirs).chain(above).collect(), project: unit.clone() };
+        let mut wanted = Wanted::default();
+        for level in losses.iter().flat_map(|(change, _)| levels(&change.address)) {
+            wanted.blocks.insert(level.block);
+            wanted.words.extend(level.word());
+        }
+        let history = History::new(&answers, |patches| Log::parse(patches, &wanted, &scope));
+        let has_left = losses.iter().filter(|(_, action)| *action == LossAction::Create);
+        let has_left: BTreeSet<&str> = has_left.map(|(change, _)| change.address.as_str()).collect();
+        let is_held = |address: &str| self.inventory.resources.contains_key(address) && !has_left.contains(address);
+        explained(&|change, action| {
+            let levels = levels(&change.address);
+            let dir = |depth: usize| dirs.get(module_key(&levels[..depth]).as_str()).map(PathBuf::as_path);
+            let next = |level: &Level| {
+                Some(format!(
+                    "{}[{}]{}",
+                    level.call,
+                    level.index()?.checked_add(1)?,
+                    &change.address[level.instance.len()..]
+                ))
+            };
+            history.explain(&Suspect {
+                is_end_of_a_list: levels.iter().filter_map(next).any(|next| !is_held(&next)),
+                action,
+                dirs: (0..levels.len()).map(dir).collect(),
+                undeclared: evidence.undeclared.get(&change.address).copied(),
+                forced_by: &change.forced_by,
+                origin: if action == LossAction::Destroy { origin(&change.address) } else { Origin::Unknown },
+                last_seen: self.inventory.expects(&change.address).map(|sighting| sighting.time),
+                levels,
+            })
+        })
+    }
+
+    fn origins(&self, project: &Path) -> impl Fn(&str) -> Origin {
+        // What a killed apply created looks as if it came from elsewhere.
+        let is_in_doubt = self.journal.dead_runs().iter().any(|dead| dead.run.writes_state);
+        let project = project.to_string_lossy().into_owned();
+        move |address| match self.memory.origin(address, self.inventory, &self.ctx.ledger, self.journal, &project) {
+            Origin::Elsewhere if is_in_doubt => Origin::Here,
+            origin => origin,
+        }
+    }
+
+    /// By module key, the directories in which git can show what blocks there were.
+    fn tracked_dirs<'a>(
+        &'a self,
+        own: BTreeMap<&'a str, PathBuf>,
+        answers: &Answers,
+        unit: &Path,
+    ) -> BTreeMap<&'a str, PathBuf> {
+        let readable = self.configuration.dirs().map(|(key, _)| key).filter(|key| !self.configuration.has_json(key));
+        let tracked = |key: &'a str| match self.ctx.unit() {
+            Some(_) => {
+                Some((key, judge::original_of(&self.configuration.blocks(key), &answers.committed, unit)?.to_owned()))
+            }
+            None => Some((key, own.get(key).filter(|dir| answers.committed.contains_key(*dir))?.clone())),
+        };
+        readable.filter_map(tracked).collect()
+    }
+}
+
+/// Nobody else writes a state file that lies in the project, or else it comes with their configuration.
+pub fn is_shared(ctx: &Context, state: &StateRef) -> bool {
+    state.path().is_none_or(|file| !fs::resolve(file).starts_with(fs::resolve(ctx.project_dir())))
+}
