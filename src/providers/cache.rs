@@ -25,8 +25,8 @@ pub struct CacheSituation {
     pub user_has_cache: Option<bool>,
     /// It would save downloads, and cost the lock file nothing.
     pub is_worth_keeping: bool,
-    /// Packages in the project are hard links. With a cache, Terraform replaces a package that it
-    /// rejects; without one, it writes through the links.
+    /// Packages in the project come from the store, or are hard links. With a cache, Terraform replaces a package
+    /// that it rejects, and we can tell. Without one it rewrites the files in place, through any link.
     pub shares_files: bool,
     /// A link leads from the project's packages to a directory that may be anybody's, where
     /// replacing a package would delete files.
@@ -34,10 +34,10 @@ pub struct CacheSituation {
 }
 
 impl CacheSituation {
-    pub fn gather(project: &Project, is_worth_keeping: bool) -> Self {
+    pub fn gather(project: &Project) -> Self {
         Self {
             user_has_cache: project.cli.as_ref().map(|cli| cli.cache.is_some()),
-            is_worth_keeping,
+            is_worth_keeping: false,
             shares_files: installed::has_shared_files(&project.data_dir),
             leads_elsewhere: installed::has_links_above_packages(&project.data_dir),
         }
@@ -53,9 +53,14 @@ impl CacheSituation {
     }
 }
 
+/// The user's command, for a run in which the store has no part.
+pub fn prepare(project: &Project, command: Command) -> Command {
+    prepare_in(CacheSituation::gather(project), project, command)
+}
+
 /// The user's command, with the cache that it is to see.
-pub fn prepare(project: &Project, mut command: Command, is_worth_keeping: bool) -> Command {
-    if CacheSituation::gather(project, is_worth_keeping).decide() == Cache::Private {
+pub fn prepare_in(situation: CacheSituation, project: &Project, mut command: Command) -> Command {
+    if situation.decide() == Cache::Private {
         let empty = installed::private_cache(project.space.path());
         command.env_remove(CACHE_VARIABLE).env_remove(MAY_BREAK_VARIABLE);
         if project.tolerate("cannot hide the plugin cache", fs::create_private_dir(&empty)).is_some() {

@@ -61,7 +61,7 @@ fn choose(project: &Project, call: &Call) -> Result<(Next, Option<Delegated>)> {
         Ok(Some(file)) if !file.faults.is_empty() && call.switch("upgrade").is_none() => None,
         original => original.ok().map(Option::unwrap_or_default),
     };
-    let as_typed = || Ok((cache::prepare(project, project.binary.command(&call.args), false).into(), None));
+    let as_typed = || Ok((cache::prepare(project, project.binary.command(&call.args)).into(), None));
     let (Some(original), Some(providers)) = (original, named.collect()) else {
         return as_typed();
     };

@@ -11,6 +11,7 @@ use std::process::ExitStatus;
 
 use anyhow::Result;
 
+use super::cache::CacheSituation;
 use super::modules::DownloadFailed;
 use super::project::Project;
 use super::selection::Selection;
@@ -39,9 +40,9 @@ pub(super) fn prepare<'a>(project: Project<'a>, call: &Call) -> (Next, Pending<'
             Init::new(project, call, original)
         }
         Ok(original) => {
-            return (cache::prepare(&project, command, false).into(), Pending::ExplainFaults(project, original.file));
+            return (cache::prepare(&project, command).into(), Pending::ExplainFaults(project, original.file));
         }
-        Err(_) => return (cache::prepare(&project, command, false).into(), Pending::TidyUp(project)),
+        Err(_) => return (cache::prepare(&project, command).into(), Pending::TidyUp(project)),
     };
 
     let may_go_ahead = FLAGS_THAT_RULE_DOWNLOADS.iter().all(|name| call.value(name).is_none());
@@ -58,7 +59,7 @@ pub(super) fn prepare<'a>(project: Project<'a>, call: &Call) -> (Next, Pending<'
         Some(_) => {}
         None => drop(project.tolerate(STORE_FAILED, prepared)),
     }
-    (cache::prepare(project, command, init.keeps_cache()).into(), Pending::Init(Box::new(init)))
+    (cache::prepare_in(init.cache_situation(), project, command).into(), Pending::Init(Box::new(init)))
 }
 
 /// Carries out the plans for one `init`, and remembers what it has changed.
@@ -156,6 +157,13 @@ impl<'a> Init<'a> {
                 self.placed.push(slot);
             }
         }
+    }
+
+    fn cache_situation(&self) -> CacheSituation {
+        let found = CacheSituation::gather(self.project());
+        // Nothing on disk shows that a clone is shared.
+        let shares_files = found.shares_files || !self.placed.is_empty();
+        CacheSituation { is_worth_keeping: self.keeps_cache(), shares_files, ..found }
     }
 
     fn keeps_cache(&self) -> bool {
