@@ -2,6 +2,7 @@
 
 mod adoption;
 mod encryption;
+mod ledger;
 mod measure;
 mod output;
 mod providers;
@@ -24,6 +25,7 @@ const GROUPS: [Group; 10] = [
     ("providers", providers::run),
     ("init", providers::run_warm),
     ("state", state::run),
+    ("ledger", ledger::run),
     ("encryption", encryption::run),
     ("status", status::run),
     ("output", output::run),

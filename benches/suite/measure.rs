@@ -19,6 +19,13 @@ impl Report {
         println!("| {case} | {baseline} | {shim} | {result} | {target}{} |", if is_met { "" } else { " **missed**" });
     }
 
+    /// For a baseline and then a contender, which may take at most `limit` times as long.
+    pub fn ratio(&mut self, case: &str, times: &[Duration], limit: f64) {
+        let ratio = times[1].as_secs_f64() / times[0].as_secs_f64();
+        let (result, target) = (format!("{ratio:.3} times"), format!("at most {limit}"));
+        self.row(case, &show(times[0]), &show(times[1]), &result, &target, ratio <= limit);
+    }
+
     pub fn finish(self) -> ExitCode {
         ExitCode::from(u8::from(self.missed > 0))
     }

@@ -83,9 +83,9 @@ impl Access {
         None
     }
 
-    pub fn shorten_log(&mut self) {
+    pub fn shorten_log(&mut self, limit: u64) {
         if let (Some(db), Health::Fine) = (&self.connection, self.health)
-            && let Err(error) = self.files.shorten_log(db)
+            && let Err(error) = self.files.shorten_log(db, limit)
         {
             self.fail(error.into(), Health::Unwritable);
         }

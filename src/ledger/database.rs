@@ -20,8 +20,10 @@ const NAME: &str = "ledger.db";
 const COMPANIONS: [&str; 3] = ["ledger.db-wal", "ledger.db-shm", "ledger.db-journal"];
 /// Every transaction of ours takes milliseconds, so a longer wait is for a process that is suspended.
 const PATIENCE: Duration = Duration::from_secs(5);
-/// Each run reads the whole write-ahead log, and emptying it costs three syncs. This is some 25 runs.
-const LOG_LIMIT: u64 = 512 * 1024;
+/// Each run reads the whole write-ahead log, and emptying it costs three syncs. This is about a dozen runs.
+pub const LOG_LIMIT: u64 = 256 * 1024;
+/// A plan has no other reason to sync, so it leaves that to an apply for as long as it can.
+pub const LOG_LIMIT_IN_A_PLAN: u64 = 4 * LOG_LIMIT;
 
 #[derive(Clone, Debug)]
 pub struct Files {
@@ -104,8 +106,8 @@ impl Files {
     }
 
     /// Moves a long log into the database. If other runs are in the way, a later one does it.
-    pub fn shorten_log(&self, db: &Connection) -> rusqlite::Result<()> {
-        if self.dir.join(COMPANIONS[0]).metadata().is_ok_and(|log| log.len() > LOG_LIMIT) {
+    pub fn shorten_log(&self, db: &Connection, limit: u64) -> rusqlite::Result<()> {
+        if self.dir.join(COMPANIONS[0]).metadata().is_ok_and(|log| log.len() > limit) {
             db.busy_timeout(Duration::ZERO)?;
             let _ = db.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)");
             db.busy_timeout(PATIENCE)?;

@@ -7,6 +7,7 @@ use rusqlite::{Connection, params};
 use serde::Serialize;
 
 use super::connection::Durability;
+use super::database::{LOG_LIMIT, LOG_LIMIT_IN_A_PLAN};
 use super::entry::kind;
 use super::journal::last_movement;
 use super::run::select_runs;
@@ -59,7 +60,7 @@ impl Ledger {
             let settled =
                 entry.notes().filter_map(|note| if let Note::Settled(run) = note { Some(&**run) } else { None });
             settled.chain(run.is_clean.then_some(run)).for_each(|run| self.remove_lease(run));
-            self.access().shorten_log();
+            self.access().shorten_log(if run.writes_state { LOG_LIMIT } else { LOG_LIMIT_IN_A_PLAN });
         } else if run.is_clean {
             lease.mark_clean();
         }
@@ -68,7 +69,7 @@ impl Ledger {
     /// Writes what an earlier release stored, so that doing it twice is the same as once. False if that failed.
     pub fn import(&self, fill: impl Fn(&Import) -> Result<()>) -> bool {
         let is_written = self.access().write(Durability::Synced, |db| fill(&Import(db))).is_some();
-        self.access().shorten_log();
+        self.access().shorten_log(LOG_LIMIT);
         is_written
     }
 }

@@ -1,5 +1,8 @@
 //! The fixed list of observers, and the moments at which they are called.
 
+#[cfg(test)]
+mod tests;
+
 use std::path::PathBuf;
 use std::process::Command;
 use std::sync::{Mutex, MutexGuard, PoisonError};
