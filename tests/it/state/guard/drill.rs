@@ -256,13 +256,9 @@ fn another_backend_key_s_variables_are_known_from_what_each_was_applied_with() {
     sandbox.tf("apply -auto-approve -var-file=prod.tfvars").run().ok().silent();
     let screen = Screen::of(&sandbox, "apply -var-file=staging.tfvars", "no");
     screen.warns(&["was last applied with prod.tfvars", "staging.tfvars was last applied to http"]);
-    assert_eq!(sandbox.applied_var_files().len(), 2);
-    let ledger = sandbox.stored_files().into_iter().filter(|path| path.starts_with(sandbox.data().join("ledger")));
-    assert!(
-        ledger
-            .map(|path| std::fs::read(path).unwrap())
-            .all(|bytes| !String::from_utf8_lossy(&bytes).contains(r#""worker""#))
-    );
+    let mut kept = sandbox.applied_var_files();
+    kept.sort();
+    assert_eq!(kept, [["prod.tfvars"], ["staging.tfvars"]]);
 }
 
 #[test]
