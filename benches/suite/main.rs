@@ -20,7 +20,7 @@ use measure::Report;
 
 type Group = (&'static str, fn(&mut Report));
 
-const GROUPS: [Group; 10] = [
+const GROUPS: &[Group] = &[
     ("versions", versions::run),
     ("providers", providers::run),
     ("init", providers::run_warm),
@@ -37,11 +37,14 @@ const GROUPS: [Group; 10] = [
 fn main() -> ExitCode {
     let wanted: Vec<String> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
     if let Some(unknown) = wanted.iter().find(|name| !GROUPS.iter().any(|(group, _)| group == name)) {
-        eprintln!("unknown group {unknown}; choose from {}", GROUPS.map(|(name, _)| name).join(", "));
+        eprintln!(
+            "unknown group {unknown}; choose from {}",
+            GROUPS.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(", ")
+        );
         return ExitCode::FAILURE;
     }
     let mut report = Report::start();
-    for (name, run) in GROUPS {
+    for &(name, run) in GROUPS {
         if wanted.is_empty() || wanted.iter().any(|wanted| wanted == name) {
             run(&mut report);
         }

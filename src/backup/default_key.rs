@@ -97,7 +97,7 @@ impl DefaultKey {
     }
 
     fn file(&self, paths: &Paths) -> Option<PathBuf> {
-        let mut files = SecretKey::in_dirs(&paths.key_dirs()).into_iter();
+        let mut files = secrets_in_files(paths).into_iter();
         files.find(|(_, secret)| secret.public_key() == self.public_key).map(|(path, _)| path)
     }
 }
@@ -106,6 +106,17 @@ impl DefaultKey {
 pub fn all(paths: &Paths) -> Vec<DefaultKey> {
     let keys: Vec<DefaultKey> = fs::read_json(&list_file(paths)).ok().flatten().unwrap_or_default();
     keys.into_iter().filter(|key| key.public_key.starts_with("age1")).collect()
+}
+
+/// Also from where a key was made, since cron or an editor may lack the `XDG_STATE_HOME` of the user's shell.
+pub fn secrets_in_files(paths: &Paths) -> Vec<(PathBuf, SecretKey)> {
+    let mut dirs = paths.key_dirs().to_vec();
+    for key in all(paths) {
+        if let Place::File(path) = key.kept_in {
+            dirs.extend(path.parent().map(PathBuf::from).filter(|dir| !dirs.contains(dir)));
+        }
+    }
+    SecretKey::in_dirs(&dirs)
 }
 
 /// The newest key that is not gone, without making one.

@@ -181,9 +181,15 @@ impl History {
 
     /// The settings that hold in the directory where the state was last used.
     pub fn settings(&self, ctx: &Context) -> Config {
-        match self.last_description().filter(|snapshot| Path::new(&snapshot.dir).is_absolute()) {
-            Some(snapshot) => ctx.at(Path::new(&snapshot.dir)).config,
-            None => Config::of_user(&ctx.env, &ctx.paths),
+        let dir = self.last_description().map(|snapshot| PathBuf::from(snapshot.dir)).filter(|dir| dir.is_absolute());
+        if dir.as_ref() == Some(&ctx.dir) {
+            return ctx.config.clone();
+        }
+        // A key in a variable may be this project's alone, and its secret half on another machine.
+        let env = ctx.env.clone().without("TFSHIM_BACKUPS_RECIPIENTS").without("TFSHIM_BACKUPS_IDENTITY");
+        match dir {
+            Some(dir) => Context::load(env, Some(&dir)).config,
+            None => Config::of_user(&env, &ctx.paths),
         }
     }
 

@@ -16,7 +16,7 @@ use crate::{fs, ui};
 pub type Recipient = Box<dyn age::Recipient>;
 pub type Identity = Box<dyn age::Identity + Send + Sync>;
 
-/// Where `backup encrypt` of release 0.1.0 put its key, beside the settings.
+/// Where `backup encrypt` of format 2 put its key, beside the settings.
 const RELEASED_KEY_FILE: &str = "key.txt";
 
 /// A key that is never stored. What this process encrypts to the default key is encrypted to it too, so that a run
@@ -115,7 +115,7 @@ impl<'a> Identities<'a> {
             let released = self.paths.config_file.with_file_name(RELEASED_KEY_FILE);
             let files = backups.identity.iter().chain(&backups.overridden_identities).chain([&released]);
             let mut all: Vec<Identity> = files.filter_map(|path| identities_in(path).ok()).flatten().collect();
-            all.extend(SecretKey::in_dirs(&self.paths.key_dirs()).iter().map(|(_, key)| key.identity()));
+            all.extend(default_key::secrets_in_files(self.paths).iter().map(|(_, key)| key.identity()));
             all.extend(PROCESS_KEY.get().map(SecretKey::identity));
             all
         })
@@ -146,7 +146,7 @@ pub fn secrets_in_keychain(paths: &Paths) -> Result<Vec<SecretKey>, Unavailable>
 /// The default keys that are to be had, the one in use first.
 pub fn default_secrets(paths: &Paths) -> Result<Vec<SecretKey>> {
     let (current, _) = default_key::confirmed(paths, keychain::TIME_LIMIT)?;
-    let mut secrets: Vec<SecretKey> = SecretKey::in_dirs(&paths.key_dirs()).into_iter().map(|(_, key)| key).collect();
+    let mut secrets: Vec<SecretKey> = default_key::secrets_in_files(paths).into_iter().map(|(_, key)| key).collect();
     let is_keychain_used = default_key::all(paths).iter().any(|key| key.kept_in == default_key::Place::Keychain);
     let from_keychain = if is_keychain_used { secrets_in_keychain(paths) } else { Ok(Vec::new()) };
     secrets.extend(from_keychain.iter().flatten().cloned());

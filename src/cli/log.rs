@@ -61,7 +61,9 @@ pub fn run(session: &Session, options: &Options) -> Result<Status> {
     runs.sort_by_key(|run| Reverse(run.seq));
     let entries: Vec<Entry> = runs.into_iter().take(limit).map(|run| Entry::new(ctx, run)).collect();
     // "No runs on record" would be false.
-    if let Some(problem) = ctx.ledger.take_problem() {
+    if entries.is_empty()
+        && let Some(problem) = ctx.ledger.take_problem()
+    {
         return Err(problem);
     }
 

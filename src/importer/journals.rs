@@ -14,11 +14,12 @@ use crate::backup::History;
 use crate::context::Context;
 use crate::fs;
 use crate::ledger::{
-    Changes, Import, Inventory, Milestone, Note, Place, Run, RunEntry, Sequence, SnapshotId, StateId, StateWrite,
+    Changes, Import, Inventory, LeftState, Milestone, Note, Place, Run, RunEntry, Sequence, SnapshotId, StateId,
+    StateWrite,
 };
 use crate::run::effects;
-use crate::terraform::Flavor;
 use crate::terraform::state::Summary;
+use crate::terraform::{Flavor, address};
 
 /// The files beside the snapshots that the ledger has replaced.
 pub const IN_HISTORY: [&str; 2] = ["previous.json", "lineages.json"];
@@ -143,11 +144,16 @@ impl OldFiles {
     fn notes(&self, history: &History) -> Vec<Note> {
         let inventory = self.fact("inventory").map(|OldInventory { updated, inventory }| {
             let snapshot = history.ids().into_iter().rfind(|id| id.time() <= Some(updated));
-            Note::Inventory(Inventory { run: sequence_at(updated), snapshot, ..inventory })
+            let resources =
+                inventory.resources.into_iter().map(|(address, seen)| (respelled(&address), seen)).collect();
+            Note::Inventory(Inventory { run: sequence_at(updated), snapshot, resources, ..inventory })
         });
         let previous = read::<Option<SnapshotId>>(&self.backups.join(IN_HISTORY[0]));
         let write = previous.map(|previous| Note::Wrote(StateWrite { previous, result: history.ids().pop() }));
-        let left = self.fact("last-state").map(|left| Note::Left(Some(left)));
+        let left = self.fact("last-state").map(|mut left: LeftState| {
+            left.addresses = left.addresses.map(|all| all.iter().map(|address| respelled(address)).collect());
+            Note::Left(Some(left))
+        });
         let lock = self.fact("lock").map(|lock| Note::Lock(Some(lock)));
         let review = self.fact("last-findings").map(Note::Review);
         let lineages: BTreeMap<String, String> = read(&self.backups.join(IN_HISTORY[1])).unwrap_or_default();
@@ -166,6 +172,11 @@ impl OldFiles {
 
 fn read<T: DeserializeOwned>(path: &Path) -> Option<T> {
     fs::read_json(path).ok()?
+}
+
+/// Format 2 escaped some characters of a key in another way than Terraform does.
+fn respelled(old: &str) -> String {
+    address::normalize(old).into()
 }
 
 /// The old formats knew no order but the clock's. Any time gives a number below zero, and so before every new run.

@@ -74,8 +74,11 @@ impl Files {
         }
     }
 
-    /// An ordinary reader rebuilds the index in the `-shm` file. This one changes no byte where that file exists.
+    /// An ordinary reader makes the log, and rebuilds its index in the `-shm` file. This one changes no byte.
     pub fn open_read_only(&self) -> Result<Connection> {
+        if !self.dir.join(COMPANIONS[0]).exists() {
+            return self.open_as("mode=ro&immutable=1");
+        }
         self.open_as("mode=ro&readonly_shm=1").or_else(|_| self.open_as("mode=ro"))
     }
 

@@ -14,7 +14,7 @@ pub struct LeftState {
     pub(super) lineage: String,
     pub(super) serial: u64,
     /// `None` in a state that OpenTofu encrypted.
-    addresses: Option<BTreeSet<String>>,
+    pub addresses: Option<BTreeSet<String>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

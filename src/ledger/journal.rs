@@ -32,7 +32,7 @@ impl Journal {
     pub fn newest_runs(&self, limit: usize) -> Vec<Run> {
         let values = params![self.state, i64::try_from(limit).unwrap_or(i64::MAX)];
         let filter = "WHERE state = ? AND is_in_log ORDER BY seq DESC LIMIT ?";
-        let mut runs = self.ledger.read(|db| select_runs(db, filter, values));
+        let mut runs = self.ledger.list_runs(filter, values);
         runs.reverse();
         runs
     }
@@ -47,12 +47,13 @@ impl Journal {
             SELECT run FROM changes WHERE state = ?1 AND address BETWEEN ?2 AND ?2 || char(0x10ffff)
             UNION SELECT run FROM changes WHERE state = ?1 AND address = ''
         ) ORDER BY seq";
-        self.ledger.read(|db| select_runs(db, filter, params![self.state, prefix]))
+        self.ledger.list_runs(filter, params![self.state, prefix])
     }
 
     /// The runs under way and those that died, oldest first.
     pub fn open_runs(&self) -> Vec<OpenRun> {
-        self.unclosed().into_iter().filter_map(|run| self.ledger.as_open(run)).collect()
+        let runs = self.unclosed().into_iter().chain(self.ledger.unrecorded_runs(Some(&self.state)));
+        runs.filter_map(|run| self.ledger.as_open(run)).collect()
     }
 
     /// Those that died on this very state, oldest first.
@@ -100,7 +101,9 @@ impl Journal {
     }
 
     pub fn left_state(&self) -> Option<LeftState> {
-        self.sighting(kind::LEFT_STATE)?
+        // A run that could not tell the ledger of its end may have changed the state since.
+        let is_untold = |run: &Run| run.writes_state && (run.finished.is_some() || self.run_by_id(&run.id).is_none());
+        self.sighting(kind::LEFT_STATE).filter(|_| !self.ledger.leased_runs(Some(&self.state)).iter().any(is_untold))?
     }
 
     pub fn lock_sighting(&self) -> Option<LockSighting> {

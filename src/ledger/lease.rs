@@ -1,19 +1,23 @@
 //! Whether a run is alive. It holds a lock on a file of its own, which the kernel releases once the shim and its
 //! witness have gone. Unlike a pid, that means the same in every container, and after a restart.
 //!
-//! The file is empty, and its time is when the run was last alive.
+//! The file's time is when the run was last alive. It holds a copy of the run, so that a crash is known even if the
+//! database is locked, or loses it.
 
 use std::fs::{File, OpenOptions, TryLockError};
-use std::os::unix::fs::OpenOptionsExt;
-use std::path::PathBuf;
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use anyhow::Result;
 use jiff::Timestamp;
 
-use super::{Ledger, OpenRun, Run};
+use super::{Ledger, OpenRun, Run, Sequence, StateId};
 use crate::fs;
 use crate::process::identity::Machine;
+
+/// A file of this length says that its run ended cleanly. Unlike a copy of the run, it needs no room on the disk.
+const CLEAN_MARK: u64 = 1;
 
 #[derive(Debug)]
 pub struct Lease(File);
@@ -42,17 +46,41 @@ impl Lease {
         let _ = self.0.set_modified(SystemTime::now());
     }
 
-    /// For when the ledger cannot be told, or the run would pass for a crash. A length needs no room on the disk.
-    pub(super) fn mark_clean(&self) {
-        let _ = self.0.set_len(1);
+    pub(super) fn keep_copy(&self, run: &Run) {
+        let write = || -> Result<()> {
+            self.0.set_len(0)?;
+            Ok(self.0.write_all_at(&serde_json::to_vec(run)?, 0)?)
+        };
+        if write().is_err() && run.is_clean {
+            let _ = self.0.set_len(CLEAN_MARK);
+        }
     }
 }
 
 impl Ledger {
     pub(super) fn take_lease(&self, run: &Run) -> Result<Lease> {
-        let file = self.lease_file(run)?;
-        file.lock()?;
-        Ok(Lease(file))
+        fs::room::check(&self.files.dir)?;
+        let lease = Lease(self.lease_file(run)?);
+        lease.0.lock()?;
+        lease.keep_copy(run);
+        Ok(lease)
+    }
+
+    /// The copies in the leases of one state, or of all. They count as later than every run in the database.
+    pub(super) fn leased_runs(&self, of: Option<&StateId>) -> Vec<Run> {
+        let read = |path: &PathBuf| {
+            let state_id = StateId::of_dir(Path::new(fs::file_name(path).split_once('-')?.0));
+            let copy = fs::read_json(Some(path).filter(|_| of.is_none_or(|state| *state == state_id))?).ok()??;
+            Some(Run { seq: Sequence::UNRECORDED, state_id, ..copy })
+        };
+        fs::list(&self.files.dir.join("live")).iter().filter_map(read).collect()
+    }
+
+    /// Those of `leased_runs` that the database does not have.
+    pub(super) fn unrecorded_runs(&self, of: Option<&StateId>) -> Vec<Run> {
+        let mut runs = self.leased_runs(of);
+        runs.retain(|run| self.journal(&run.state_id, None).run_by_id(&run.id).is_none());
+        runs
     }
 
     /// For an imported run, which held no lease.
@@ -87,9 +115,12 @@ impl Ledger {
     pub(super) fn as_open(&self, run: Run) -> Option<OpenRun> {
         let liveness = self.liveness(&run);
         // It may have ended since it was read. A run records that before it lets go of its lease.
-        let run = if liveness.is_running() { run } else { self.reread_if_open(&run)? };
-        let lease = self.lease_path(&run).metadata().ok();
-        if run.is_clean || lease.as_ref().is_some_and(|file| file.len() > 0) {
+        let (path, is_recorded) = (self.lease_path(&run), run.seq != Sequence::UNRECORDED);
+        let copy = fs::read_json::<Run>(&path).ok().flatten();
+        let run = if is_recorded { self.reread_if_open(&run)? } else { copy.as_ref().and(Some(run))? };
+        let lease = path.metadata().ok();
+        let is_marked = lease.as_ref().is_some_and(|file| file.len() == CLEAN_MARK);
+        if run.is_clean || is_marked || copy.is_some_and(|copy| copy.is_clean) {
             return None;
         }
         let heartbeat = lease.and_then(|file| Timestamp::try_from(file.modified().ok()?).ok());

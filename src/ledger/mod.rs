@@ -37,6 +37,7 @@ pub use state_id::StateId;
 pub use writing::{Import, Place};
 
 use crate::paths::Paths;
+use crate::ui;
 use connection::Access;
 use database::Files;
 use run::select_runs;
@@ -82,6 +83,7 @@ impl Ledger {
             "ok" => Ok(()),
             _ => Err(rusqlite::Error::SqliteFailure(rusqlite::ffi::Error::new(rusqlite::ffi::SQLITE_CORRUPT), None)),
         });
+        self.list_runs("WHERE NOT json_valid(detail)", []);
     }
 
     /// `fingerprint` is a digest of the credentials that lead to a remote state; see `Lineages`.
@@ -131,6 +133,7 @@ impl Ledger {
     /// On every state, oldest first.
     pub fn open_runs(&self) -> Vec<OpenRun> {
         let mut runs = self.read(|db| select_runs(db, "INDEXED BY open_runs WHERE is_open", []));
+        runs.extend(self.unrecorded_runs(None));
         runs.sort_by_key(|run| run.seq);
         runs.into_iter().filter_map(|run| self.as_open(run)).collect()
     }
@@ -153,6 +156,15 @@ impl Ledger {
             }
             Ok(holders)
         })
+    }
+
+    fn list_runs(&self, filter: &str, values: impl rusqlite::Params) -> Vec<Run> {
+        let (runs, unreadable) = self.read(|db| run::select_readable_runs(db, filter, values));
+        if unreadable > 0 {
+            let (path, lost) = (ui::path(&self.path()), ui::count(unreadable, "run"));
+            self.access().problem.get_or_insert(anyhow::anyhow!("{path} is damaged, so that {lost} cannot be read"));
+        }
+        runs
     }
 
     fn read<T: Default>(&self, query: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> T {

@@ -101,6 +101,10 @@ impl Run {
     }
 }
 
+impl Sequence {
+    pub(super) const UNRECORDED: Self = Self(i64::MAX);
+}
+
 impl ToSql for Sequence {
     fn to_sql(&self, to: Assign) -> rusqlite::Result<()> {
         self.0.to_sql(to)
@@ -116,7 +120,7 @@ impl FromSql for Sequence {
 /// `filter` is the rest of the query, after the table's name.
 pub(super) fn select_runs(db: &Connection, filter: &str, values: impl Params) -> rusqlite::Result<Vec<Run>> {
     let mut select = db.prepare_cached(&format!("SELECT detail, seq, state FROM runs {filter}"))?;
-    select.query_map(values, |row| Ok(Run { seq: row.get(1)?, state_id: row.get(2)?, ..detail(row)? }))?.collect()
+    select.query_map(values, run_in)?.collect()
 }
 
 /// As `select_runs`, with only these fields. It passes over the lists of addresses, which take most of the time.
@@ -165,6 +169,22 @@ pub(super) fn select_outlines(db: &Connection, filter: &str) -> rusqlite::Result
         Ok(Run { id, started, finished, command, binary, version, exit_code, ..place })
     };
     db.prepare(&format!("SELECT detail, seq, state FROM runs {filter}"))?.query_map([], read)?.collect()
+}
+
+/// As `select_runs`, for lists that may be long: a run that cannot be read is counted, and hides no other.
+pub(super) fn select_readable_runs(
+    db: &Connection,
+    filter: &str,
+    values: impl Params,
+) -> rusqlite::Result<(Vec<Run>, usize)> {
+    let mut select = db.prepare_cached(&format!("SELECT detail, seq, state FROM runs {filter}"))?;
+    let rows = select.query_map(values, |row| Ok(run_in(row).ok()))?.collect::<Result<Vec<_>, _>>()?;
+    let unreadable = rows.iter().filter(|row| row.is_none()).count();
+    Ok((rows.into_iter().flatten().collect(), unreadable))
+}
+
+fn run_in(row: &Row) -> rusqlite::Result<Run> {
+    Ok(Run { seq: row.get(1)?, state_id: row.get(2)?, ..detail(row)? })
 }
 
 /// The JSON in a row's first column.

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use rusqlite::{Connection, params};
+use rusqlite::{Connection, OptionalExtension, params};
 use serde::Serialize;
 
 use super::connection::Durability;
@@ -21,49 +21,55 @@ impl Ledger {
     pub fn begin(&self, entry: &mut RunEntry) -> Option<Lease> {
         // After a power cut, this row is all that says why a state is torn.
         let durability = if entry.run.writes_state { Durability::Synced } else { Durability::Unsynced };
-        let begun = self.access().write(durability, |db| {
-            let lease = self.take_lease(&entry.run)?;
-            let seq = db.query_row("SELECT max(0, coalesce(max(seq), 0)) + 1 FROM runs", [], |row| row.get(0))?;
-            let run = Run { seq, ..entry.run.clone() };
-            insert_run(db, &run, Place::Open)?;
-            write_notes(db, &run, &entry.notes)?;
-            Ok((seq, lease))
-        });
-        let Some((seq, lease)) = begun else {
-            self.remove_lease(&entry.run);
-            return None;
+        let lease = match self.take_lease(&entry.run) {
+            Ok(lease) => lease,
+            Err(error) => {
+                self.access().problem.get_or_insert(error);
+                return None;
+            }
         };
-        entry.run.seq = seq;
+        let seq = self.access().write(durability, |db| {
+            let run = keep_run(db, &entry.run)?;
+            write_notes(db, &run, &entry.notes)?;
+            Ok(run.seq)
+        });
+        entry.run.seq = seq.unwrap_or_default();
         Some(lease)
     }
 
     /// What has been learnt of a run under way.
     pub fn update(&self, run: &Run, lease: &Lease) {
-        let written = self.access().write(Durability::Unsynced, |db| update_run(db, run));
-        if written.is_none() && run.is_clean {
-            lease.mark_clean();
+        if self.access().write(Durability::Unsynced, |db| keep_run(db, run)).is_none() {
+            lease.keep_copy(run);
         }
     }
 
     /// Records a run's end. One that is not clean stays open until it is settled.
     pub fn end(&self, entry: &RunEntry, lease: &Lease) {
-        let run = &entry.run;
-        let written = self.access().write(Durability::Unsynced, |db| {
-            update_run(db, run)?;
-            index_changes(db, run)?;
-            if run.is_clean {
-                close(db, run)?;
-            }
-            write_notes(db, run, &entry.notes)
-        });
-        if written.is_some() {
-            let settled =
-                entry.notes().filter_map(|note| if let Note::Settled(run) = note { Some(&**run) } else { None });
-            settled.chain(run.is_clean.then_some(run)).for_each(|run| self.remove_lease(run));
-            self.access().shorten_log(if run.writes_state { LOG_LIMIT } else { LOG_LIMIT_IN_A_PLAN });
-        } else if run.is_clean {
-            lease.mark_clean();
+        if !self.enter(entry) {
+            lease.keep_copy(&entry.run);
         }
+        for note in entry.notes() {
+            if let Note::Settled(dead) = note {
+                self.remove_lease(dead);
+            }
+        }
+        self.access().shorten_log(if entry.run.writes_state { LOG_LIMIT } else { LOG_LIMIT_IN_A_PLAN });
+    }
+
+    fn enter(&self, entry: &RunEntry) -> bool {
+        let written = self.access().write(Durability::Unsynced, |db| {
+            let run = keep_run(db, &entry.run)?;
+            index_changes(db, &run)?;
+            if run.is_clean {
+                close(db, &run)?;
+            }
+            write_notes(db, &run, &entry.notes)
+        });
+        if written.is_some() && entry.run.is_clean {
+            self.remove_lease(&entry.run);
+        }
+        written.is_some()
     }
 
     /// Writes what an earlier release stored, so that doing it twice is the same as once. False if that failed.
@@ -97,12 +103,20 @@ impl Journal {
         let killed = self.run_by_id(run_id).filter(|run| run.changes == Changes::default() && run.changes != *changes);
         if let Some(killed) = killed {
             let run = Run { changes: changes.clone(), ..killed };
-            self.ledger.access().write(Durability::Unsynced, |db| update_run(db, &run).and(index_changes(db, &run)));
+            self.ledger.access().write(Durability::Unsynced, |db| index_changes(db, &keep_run(db, &run)?));
         }
     }
 
-    /// Closes the runs that ended cleanly, and whose shim was stopped before it could record that.
-    pub fn close_abandoned_runs(&self) {
+    /// Enters the runs that could not tell the ledger, and closes those that were stopped after a clean end.
+    pub fn catch_up(&self) {
+        let copies = self.ledger.leased_runs(Some(&self.state)).into_iter().filter(|run| !self.ledger.is_leased(run));
+        for run in copies.filter(|run| run.is_clean || self.run_by_id(&run.id).is_none()) {
+            let mut entry = RunEntry::new(run);
+            if entry.run.writes_state {
+                entry.note(Note::Left(None));
+            }
+            self.ledger.enter(&entry);
+        }
         for run in self.unclosed() {
             if !self.ledger.is_leased(&run) && self.ledger.as_open(run.clone()).is_none() {
                 self.note(Note::Settled(Box::new(run)));
@@ -131,8 +145,7 @@ impl Import<'_> {
             if place != Place::Log || known.finished.is_some() {
                 return Ok(());
             }
-            run.seq = known.seq;
-            update_run(db, run)?;
+            *run = keep_run(db, run)?;
             close(db, run)?;
         } else {
             while db.prepare_cached("SELECT 1 FROM runs WHERE seq = ?")?.exists([run.seq])? {
@@ -185,17 +198,21 @@ fn insert_run(db: &Connection, run: &Run, place: Place) -> Result<()> {
     )
 }
 
-/// By its ID too, since a ledger that was set aside meanwhile has given the number to another run.
-fn update_run(db: &Connection, run: &Run) -> Result<()> {
-    execute(
-        db,
-        "UPDATE runs SET detail = ? WHERE seq = ? AND id = ?",
-        params![serde_json::to_string(run)?, run.seq, run.id],
-    )
+/// Returns the run with its number. It is inserted if it is new, or if the ledger that had it was set aside.
+fn keep_run(db: &Connection, run: &Run) -> Result<Run> {
+    let mut update = db.prepare_cached("UPDATE runs SET detail = ? WHERE state = ? AND id = ? RETURNING seq")?;
+    let values = params![serde_json::to_string(run)?, run.state_id, run.id];
+    if let Some(seq) = update.query_row(values, |row| row.get(0)).optional()? {
+        return Ok(Run { seq, ..run.clone() });
+    }
+    let seq = db.query_row("SELECT max(0, coalesce(max(seq), 0)) + 1 FROM runs", [], |row| row.get(0))?;
+    let run = Run { seq, ..run.clone() };
+    insert_run(db, &run, Place::Open)?;
+    Ok(run)
 }
 
 fn close(db: &Connection, run: &Run) -> Result<()> {
-    execute(db, "UPDATE runs SET is_open = 0 WHERE seq = ? AND id = ?", params![run.seq, run.id])
+    execute(db, "UPDATE runs SET is_open = 0 WHERE state = ? AND id = ?", params![run.state_id, run.id])
 }
 
 fn index_changes(db: &Connection, run: &Run) -> Result<()> {

@@ -22,7 +22,7 @@ const GIT_PATIENCE: Duration = Duration::from_millis(200);
 pub struct Account<'a> {
     facts: &'a Facts<'a>,
     run: Run,
-    /// `None` until the run has started, and if the ledger could not take it.
+    /// `None` until the run has started, and where nothing can be written.
     lease: Option<Arc<Lease>>,
     /// Gives back the run as it has kept it, and git's answer if that is still to come.
     heartbeat: Option<Background<(Run, StatusCheck)>>,
@@ -122,7 +122,7 @@ impl<'a> Account<'a> {
     /// Notes what others have changed, and that this run may now change it too.
     fn begin(&mut self) {
         let (facts, journal) = (self.facts, self.facts.journal());
-        journal.close_abandoned_runs();
+        journal.catch_up();
         // A lock from the time of the hooks is not this run's.
         self.run.started = Timestamp::now();
         let found = facts.state_at_start().and_then(|before| before.summary_or_nothing());

@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use super::{Level, Report};
 use crate::backup::default_key::{self, Place, Presence};
+use crate::backup::keys;
 use crate::backup::keys::Identities;
 use crate::backup::{Damaged, Encryption, History, NoKey, Reader, is_encrypted};
 use crate::cli::Session;
@@ -22,6 +23,19 @@ pub fn key(session: &Session, report: &mut Report) {
             format!("snapshots are stored in clear, because backups.recipients is empty ({source})"),
             "tfshim backup encrypt",
         ),
+        (Encryption::Configured(recipients), Some(identity))
+            if keys::public_keys(identity).is_ok_and(|own| !own.iter().any(|key| recipients.contains(key))) =>
+        {
+            let message = format!(
+                "{} is the key of none of backups.recipients ({source}), so it opens no new snapshot",
+                ui::path(identity)
+            );
+            report.add(
+                Level::Problem,
+                message,
+                format!("add its public key to backups.recipients: age-keygen -y {}", ui::quote(identity)),
+            );
+        }
         (Encryption::Configured(_), Some(identity)) => {
             report.ok(format!(
                 "snapshots are encrypted as you set; the key is in {}{}",

@@ -221,6 +221,38 @@ fn each_history_is_encrypted_as_its_own_project_says() {
 }
 
 #[test]
+fn a_key_in_one_project_s_variable_does_not_reach_another_project_s_snapshots() {
+    let (sandbox, _http) = Sandbox::with_released_store("format-2");
+    let (identity, elsewhere) = age_key(&sandbox);
+    std::fs::remove_file(identity).unwrap();
+    wait_until("nothing is left in clear", || {
+        sandbox.write("../other/main.tf", "");
+        sandbox.tf("-chdir=../other plan").env("TFSHIM_BACKUPS_RECIPIENTS", &elsewhere).run().ok();
+        !sandbox.stored_files().iter().any(|file| file.extension().is_some_and(|extension| extension == "zst"))
+    });
+    assert!(sandbox.snapshot("latest").contains("planted-password"));
+}
+
+#[test]
+fn a_key_file_is_found_where_it_was_made_whatever_the_variables_say_now() {
+    let mut sandbox = Sandbox::new(TF_1_15);
+    sandbox.set("XDG_STATE_HOME", sandbox.home.join("elsewhere"));
+    let (first, state) = create(&sandbox, 1);
+    sandbox.unset("XDG_STATE_HOME");
+    create(&sandbox, 2);
+    assert_eq!((key_files(&sandbox).len(), sandbox.snapshot(&first)), (1, state));
+}
+
+#[test]
+fn doctor_does_not_vouch_for_an_identity_that_is_no_recipient() {
+    let mut sandbox = Sandbox::new(TF_1_15);
+    create(&sandbox, 1);
+    sandbox.set("TFSHIM_BACKUPS_IDENTITY", key_files(&sandbox).remove(0));
+    sandbox.set("TFSHIM_BACKUPS_RECIPIENTS", age_key(&sandbox).1);
+    assert_eq!(doctor(&sandbox, "key")[0].0, "problem");
+}
+
+#[test]
 fn encryption_that_is_killed_again_and_again_loses_nothing() {
     let sandbox = Sandbox::new(TF_1_15);
     sandbox.user_config("[backups]\nkeep_last = 70 # mine\nrecipients = []\n");

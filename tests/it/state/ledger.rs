@@ -37,7 +37,7 @@ fn assert_harmless(sandbox: &Sandbox, mut apply: std::process::Command, cause: &
     let said = apply.run().ok().prints("1 added").says(cause).stderr;
     assert_eq!(said.lines().count(), 1, "{said}");
     assert_eq!(sandbox.snapshots().len(), 3);
-    sandbox.tfshim("backup restore previous --yes").run().ok();
+    sandbox.tfshim("backup restore previous --yes").run().ok().never("elsewhere");
     assert_eq!(sandbox.addresses(), ["terraform_data.a", "terraform_data.b"], "{before}");
 }
 
@@ -137,13 +137,40 @@ fn a_damaged_ledger_is_set_aside_whole() {
 }
 
 #[test]
+fn a_crash_is_known_even_if_the_database_has_lost_it() {
+    let sandbox = applied_twice();
+    sandbox.write("slow.tf", WAITS);
+    sandbox.crash(APPLY);
+    sandbox.write("terraform.tfstate", "");
+    // SQLite drops a write-ahead log that is damaged, and says nothing.
+    sandbox.write(sandbox.data().join("ledger/v1/ledger.db-wal"), "damaged");
+    sandbox.tf(APPLY).run().exits(1).says("is empty");
+    sandbox.tfshim("backup restore latest --yes").run().ok();
+    sandbox.tf("plan").run().ok().says("did not finish");
+    assert!(sandbox.open_runs().is_empty() && log(&sandbox).iter().any(|run| run["status"] == "unfinished"));
+}
+
+#[test]
+fn one_unreadable_run_hides_no_other() {
+    let sandbox = applied_twice();
+    sandbox.ledger_database().execute_batch("UPDATE runs SET detail = 'x' WHERE seq = 1").unwrap();
+    let listed = sandbox.tfshim("log --json").run().ok().says("1 run cannot be read").json();
+    assert_eq!(listed[0]["added"][0], "terraform_data.b");
+    sandbox.tfshim("doctor").run().exits(3).prints("1 run cannot be read");
+}
+
+#[test]
 fn a_locked_ledger_holds_up_no_run_and_previous_is_still_right() {
     let sandbox = applied_twice();
     let holder = sandbox.ledger_database();
     holder.execute_batch("BEGIN IMMEDIATE").unwrap();
     assert_harmless(&sandbox, sandbox.tf(APPLY), "another process holds it");
     drop(holder);
-    assert_eq!(log(&sandbox).len(), 2);
+    // The two runs that it missed are entered by the next, and are not taken for someone else's.
+    sandbox.tf(APPLY).run().ok();
+    let log = log(&sandbox);
+    assert_eq!((log.len(), &log[2]["added"][0]), (5, &"terraform_data.c".into()));
+    assert!(log.iter().all(|run| run["changed_elsewhere"].is_null()), "{log:#?}");
 }
 
 #[test]

@@ -175,8 +175,9 @@ fn a_saved_plan_is_backed_up_at_the_backend_that_it_was_made_for() {
         }
         let _prod = Http::start(&sandbox);
         sandbox.bare("init -reconfigure").run().ok();
-        sandbox.tf("apply saved").run().ok().says(&dev.server.url());
+        sandbox.tf("apply saved").run().ok();
         let all = sandbox.tfshim("backup list --all --json").run().json();
+        assert!(all[0]["state"].as_str().unwrap().contains(&dev.server.url()));
         assert_eq!((&all[1]["resources"], &all[0]["resources"]), (&1.into(), &0.into()), "{real:?}");
     }
 }
