@@ -6,6 +6,9 @@ use rusqlite::{Connection, TransactionBehavior};
 use super::database::{self, Files};
 use crate::{fs, ui};
 
+/// A write is tried again after damage has been set aside, and while other runs are getting their turns.
+const TRIES: usize = 12;
+
 /// Whether a write must outlast a power cut. Every write outlasts a kill.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Durability {
@@ -67,16 +70,19 @@ impl Access {
             self.problem.get_or_insert(error);
             return None;
         }
-        // A second time if the first finds damage.
-        for _ in 0..2 {
+        for tries_left in (0..TRIES).rev() {
             if self.health == Health::Damaged {
                 self.start_afresh();
             }
             if self.health != Health::Fine {
                 break;
             }
+            let last_written = self.files.last_written();
             match self.transact(durability, &change) {
                 Ok(value) => return Some(value),
+                // SQLite keeps no queue, so in a crowd one run can be passed over again and again.
+                Err(error)
+                    if database::is_busy(&error) && self.files.last_written() != last_written && tries_left > 0 => {}
                 Err(error) => self.fail(error, Health::Unwritable),
             }
         }

@@ -3,7 +3,7 @@
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
 use jiff::Timestamp;
@@ -18,7 +18,7 @@ use crate::process::check_interrupt;
 const NAME: &str = "ledger.db";
 /// The write-ahead log holds the newest part of the data, so it goes wherever the database goes.
 const COMPANIONS: [&str; 3] = ["ledger.db-wal", "ledger.db-shm", "ledger.db-journal"];
-/// Every transaction of ours takes milliseconds, so a longer wait is for a process that is suspended.
+/// Every transaction of ours takes milliseconds, so if none ends in this time, the holder is suspended.
 const PATIENCE: Duration = Duration::from_secs(5);
 /// Each run reads the whole write-ahead log, and emptying it costs three syncs. This is about a dozen runs.
 pub const LOG_LIMIT: u64 = 256 * 1024;
@@ -38,6 +38,11 @@ impl Files {
     /// Tells this database from one that has taken its place.
     pub fn inode(&self) -> Option<u64> {
         self.database().metadata().ok().map(|file| file.ino())
+    }
+
+    /// Changes with every transaction, of any process.
+    pub fn last_written(&self) -> [Option<SystemTime>; 2] {
+        [NAME, COMPANIONS[0]].map(|name| self.dir.join(name).metadata().and_then(|file| file.modified()).ok())
     }
 
     /// It is built under another name, so that runs which start together see it whole or not at all.
@@ -150,12 +155,16 @@ pub fn is_damage(error: &anyhow::Error) -> bool {
 pub fn plain_cause(error: anyhow::Error) -> anyhow::Error {
     match extended_code(&error) {
         Some(ffi::SQLITE_FULL | ffi::SQLITE_IOERR_SHMSIZE) => io::Error::from(Errno::ENOSPC).into(),
-        Some(code) if code & 0xff == ffi::SQLITE_BUSY => {
+        Some(_) if is_busy(&error) => {
             anyhow::anyhow!("another process holds it; resume or end that")
         }
         Some(_) => anyhow::anyhow!("{error}"),
         None => error,
     }
+}
+
+pub fn is_busy(error: &anyhow::Error) -> bool {
+    extended_code(error).is_some_and(|code| code & 0xff == ffi::SQLITE_BUSY)
 }
 
 fn lacks_shared_memory(error: &anyhow::Error) -> bool {

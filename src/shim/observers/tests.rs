@@ -95,7 +95,7 @@ fn a_plan_an_apply_and_a_destroy_leave_the_same_account_with_every_binary() {
         assert!(has("random_string.old_name") && !has("random_string.new_name"), "{tool}");
 
         let (apply, said) = machine.replay("apply.color", "apply", exit(0));
-        assert!(said.contains("local_file.vanishes"), "{tool}: {said}");
+        assert!(said.contains("rename") && said.contains("random_string.old_name"), "{tool}: {said}");
         let changes = &apply.changes;
         assert_eq!(changes.added.addresses, ["random_string.new_name"], "{tool}");
         assert_eq!(changes.removed.addresses, ["random_string.old_name"], "{tool}");

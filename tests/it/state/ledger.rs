@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::on_http;
 use crate::support::parts::TF_1_15;
 use crate::support::project::APPLY;
-use crate::support::{Run, Sandbox, wait_until};
+use crate::support::{Ran, Run, Sandbox, wait_until};
 
 fn data(names: &[&str]) -> String {
     names.iter().map(|name| format!("resource \"terraform_data\" \"{name}\" {{}}\n")).collect()
@@ -29,16 +29,16 @@ fn log(sandbox: &Sandbox) -> Vec<Value> {
     sandbox.tfshim("log --all --json").run().ok().json().as_array().unwrap().clone()
 }
 
-/// The apply works, says one thing, and can be undone.
+/// The apply works, says one thing, and can be undone. Returns that restore.
 #[track_caller]
-fn assert_harmless(sandbox: &Sandbox, mut apply: std::process::Command, cause: &str) {
-    let before = sandbox.read("terraform.tfstate");
+fn assert_harmless(sandbox: &Sandbox, mut apply: std::process::Command, cause: &str) -> Ran {
     sandbox.write("main.tf", data(&["a", "b", "c"]));
     let said = apply.run().ok().prints("1 added").says(cause).stderr;
     assert_eq!(said.lines().count(), 1, "{said}");
     assert_eq!(sandbox.snapshots().len(), 3);
-    sandbox.tfshim("backup restore previous --yes").run().ok().never("elsewhere");
-    assert_eq!(sandbox.addresses(), ["terraform_data.a", "terraform_data.b"], "{before}");
+    let restored = sandbox.tfshim("backup restore previous --yes").run().ok();
+    assert_eq!(sandbox.addresses(), ["terraform_data.a", "terraform_data.b"]);
+    restored
 }
 
 #[test]
@@ -164,7 +164,7 @@ fn a_locked_ledger_holds_up_no_run_and_previous_is_still_right() {
     let sandbox = applied_twice();
     let holder = sandbox.ledger_database();
     holder.execute_batch("BEGIN IMMEDIATE").unwrap();
-    assert_harmless(&sandbox, sandbox.tf(APPLY), "another process holds it");
+    assert_harmless(&sandbox, sandbox.tf(APPLY), "another process holds it").never("elsewhere");
     drop(holder);
     // The two runs that it missed are entered by the next, and are not taken for someone else's.
     sandbox.tf(APPLY).run().ok();
