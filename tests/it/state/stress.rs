@@ -18,6 +18,8 @@ const FILES: usize = 20;
 const PARALLELISM: usize = 5;
 /// It is made after all the others.
 const LAST: &str = "local_file.last";
+/// A file's checksums cannot be read back, so it is only ever created again. These can be adopted.
+const ADOPTABLE: &str = "resource \"terraform_data\" \"n\" { count = 4 }\n";
 /// So many are in the state before each killed apply.
 const OLD_FILES: usize = 3;
 
@@ -35,12 +37,12 @@ fn kills_lose_nothing() {
         threads.into_iter().map(|thread| thread.join().unwrap()).collect()
     });
     println!(
-        "| State | Kills | Left empty or torn | Files made | In the state | Listed as created | Listed as in flight |"
+        "| State | Kills | Left empty or torn | Files made | In the state | Listed as created | Listed as in flight | Others adopted |"
     );
-    println!("|---|---|---|---|---|---|---|");
-    for ((name, ..), Counts { kills, damaged, saved, created, in_flight }) in places.iter().zip(&counts) {
+    println!("|---|---|---|---|---|---|---|---|");
+    for ((name, ..), Counts { kills, damaged, saved, created, in_flight, adopted }) in places.iter().zip(&counts) {
         let made = saved + created + in_flight;
-        println!("| {name} | {kills} | {damaged} | {made} | {saved} | {created} | {in_flight} |");
+        println!("| {name} | {kills} | {damaged} | {made} | {saved} | {created} | {in_flight} | {adopted} |");
     }
 }
 
@@ -60,6 +62,7 @@ struct Counts {
     saved: usize,
     created: usize,
     in_flight: usize,
+    adopted: usize,
 }
 
 struct Site {
@@ -83,7 +86,7 @@ impl Site {
             sandbox.bare(line).run().ok();
         }
         let last = "resource \"local_file\" \"last\" {\n depends_on = [local_file.f]\n filename = \"made/last\"\n content = 0\n}\n";
-        sandbox.write("main.tf", main(FILES) + last);
+        sandbox.write("main.tf", main(FILES) + last + ADOPTABLE);
         // Planning takes longer than applying, and loses nothing, so it is done once.
         sandbox.bare("plan -out=saved").run().ok();
         let mut site = Self { sandbox, http, start: String::new() };
@@ -123,7 +126,8 @@ impl Site {
                 job.kill();
             }
             job.wait_for_group();
-            self.check(&mut counts, &round_name, victim);
+            let list = self.check(&mut counts, &round_name, victim);
+            counts.adopted += self.recover(&round_name, &list);
             if round % 25 == 0 {
                 println!("{}: {counts:?}", if self.http.is_some() { "http" } else { name });
             }
@@ -174,7 +178,8 @@ impl Site {
         };
     }
 
-    fn check(&self, counts: &mut Counts, round: &str, victim: Victim) {
+    /// Returns the list of `recover`.
+    fn check(&self, counts: &mut Counts, round: &str, victim: Victim) -> Value {
         let (sandbox, left) = (&self.sandbox, self.state());
         counts.kills += 1;
         let snapshots: Vec<String> =
@@ -199,7 +204,8 @@ impl Site {
         assert!(list["unknown"].is_null() && items("destroyed").len() == 0, "{round}: {list}");
 
         // Nothing is on the list that never began.
-        assert!(created.iter().all(|address| files.contains(*address) && !saved.contains(*address)), "{round}: {list}");
+        let mut created_files = created.iter().filter(|address| address.starts_with("local_file."));
+        assert!(created_files.all(|address| files.contains(*address) && !saved.contains(*address)), "{round}: {list}");
         assert!(!in_flight.contains(LAST) || files.len() >= FILES, "{round}: {list}");
         // After an interrupt, Terraform announces creations that it then refuses.
         let was_interrupted = matches!(victim, Victim::Shim | Victim::ShimThenGroup(_));
@@ -215,6 +221,23 @@ impl Site {
                 counts.in_flight += 1;
             }
         }
+        list
+    }
+
+    /// One command and one apply must leave nothing to do. Returns how many resources were adopted.
+    fn recover(&self, round: &str, list: &Value) -> usize {
+        let sandbox = &self.sandbox;
+        let ran = sandbox.tfshim("recover --adopt --yes --json").run();
+        assert!(ran.status.success(), "{round}: {ran:#?}");
+        sandbox.tf(APPLY).run().ok().prints(" 0 changed").silent();
+        sandbox.tf("plan -detailed-exitcode").run().ok().silent();
+
+        let (state, mut adoptable) = (self.state(), list["created"].as_array().unwrap().clone());
+        adoptable.retain(|item| item["address"].as_str().unwrap().starts_with("terraform_data."));
+        assert!(adoptable.iter().all(|item| state.contains(&item["id"].to_string())), "{round}: made twice: {ran:#?}");
+        assert_eq!((self.files().len(), addresses(&state)), (FILES + 1, Some(self.files())), "{round}");
+        assert_eq!(ran.json()["adopted"].as_array().unwrap().len(), adoptable.len(), "{round}: {ran:#?}");
+        adoptable.len()
     }
 
     fn state(&self) -> String {
@@ -232,11 +255,11 @@ fn address_of(index: impl std::fmt::Display) -> String {
     if index.to_string() == "last" { LAST.to_owned() } else { format!("local_file.f[{index}]") }
 }
 
-/// `None` for a state that is not whole.
+/// Of the files. `None` for a state that is not whole.
 fn addresses(state: &str) -> Option<BTreeSet<String>> {
     let state: Value = serde_json::from_str(state).ok()?;
     let mut addresses = BTreeSet::new();
-    for resource in state["resources"].as_array()? {
+    for resource in state["resources"].as_array()?.iter().filter(|resource| resource["type"] == "local_file") {
         let keys = resource["instances"].as_array()?.iter().map(|instance| instance["index_key"].as_u64());
         addresses.extend(keys.map(|key| key.map_or_else(|| LAST.to_owned(), address_of)));
     }
