@@ -163,9 +163,10 @@ kill_at 'Executing:' 'tofu apply -auto-approve'
 say "The network exists, and the state has never heard of it. tfshim wrote it down."
 run 'tfshim recover' 3
 shows terraform_data.network terraform_data.cluster
-run 'tfshim recover --write' 3
-say "The next apply adopts the network, where it would have created a second one."
+run 'tfshim recover --adopt --yes'
+shows 'Adopted 1 resource'
+say "The next apply goes on from there, where it would have created a second network."
 run 'tofu apply -auto-approve -var seconds=0 | tail -n 1'
-shows '1 imported, 1 added'
+shows '1 added'
 
 say "That is the tour. Its home is deleted now. To install tfshim, run ./install.sh"

@@ -88,7 +88,9 @@ pub struct Left {
     pub address: String,
     pub id: Option<String>,
     pub reason: Reason,
-    /// No service could hold it twice, and nothing else that is lost was made from its values.
+    /// An import by `id` has not been tried, and may work.
+    pub is_id_untried: bool,
+    /// No service could hold it twice, and what was made from its values can follow a new one.
     pub is_safe_to_repeat: bool,
 }
 

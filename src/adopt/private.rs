@@ -18,10 +18,10 @@ use crate::driver::{Binary, Capability, HelperDir, MemoryFile};
 use crate::process::{self, helper};
 use crate::project::backend::RECORD_FILE;
 use crate::project::{StateRef, datadir};
-use crate::terraform::address;
 use crate::terraform::output::{self, Obstacles};
 use crate::terraform::plan::objects::Objects;
 use crate::terraform::state::edit::{Object, State};
+use crate::terraform::{Flavor, address};
 use crate::{fs, ui};
 
 /// A plan of a large project takes as long as it takes, and Ctrl-C ends it.
@@ -66,7 +66,11 @@ impl<'a> PrivateState<'a> {
 
     pub fn schemas(&self, kinds: &BTreeSet<&str>) -> Result<Schemas> {
         let mut command = self.command(&["providers", "schema", "-json"]);
-        if self.binary.can(self.ctx, Capability::BackendVariables) {
+        let takes_variables = match self.binary.flavor {
+            Flavor::Terraform => Capability::ModuleSourceVariables,
+            Flavor::Tofu => Capability::BackendVariables,
+        };
+        if self.binary.can(self.ctx, takes_variables) {
             command.args(&self.variables.flags);
         }
         let output = run(&mut command)?.map_err(|failure| anyhow::anyhow!("`providers schema` failed: {failure}"))?;

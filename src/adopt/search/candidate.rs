@@ -23,7 +23,7 @@ pub struct Candidate {
     seed: Option<Seed>,
     /// Of the best seed so far.
     gaps: Option<Gaps>,
-    has_tried_import: bool,
+    pub has_tried_import: bool,
     /// The attributes that were filled in after its provider had read it.
     amended: BTreeSet<String>,
     provider: String,
@@ -71,6 +71,10 @@ impl Candidate {
 
     pub fn is_in(&self) -> bool {
         matches!(self.status, Status::In)
+    }
+
+    pub fn lacked_an_input(&self) -> bool {
+        self.seed.as_ref().is_some_and(|seed| !seed.is_ready)
     }
 
     /// `None` if it is adopted.
@@ -199,6 +203,12 @@ impl Candidate {
             (false, true) => Status::In,
         };
         self.is_in()
+    }
+
+    pub fn allow_another_reading(&mut self) {
+        if matches!(self.status, Status::Out(Reason::NotFound | Reason::BreaksPlan)) {
+            self.gaps = None;
+        }
     }
 
     pub fn was_not_found(&mut self) {

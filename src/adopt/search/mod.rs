@@ -78,11 +78,18 @@ impl<'a> Search<'a> {
         Ok(search.finish(room, tainted))
     }
 
-    /// Ends, because no candidate is tried twice in the same way.
+    /// Ends, because a candidate is tried in the same way again only after more have been adopted.
     fn adopt_all_that_can_be(&mut self) -> Result<()> {
+        let mut adopted_at_last_retry = 0;
         loop {
             self.update_plan()?;
             let mut batch = self.next_batch(Patience::WaitForInputs)?;
+            if batch.is_empty() && self.adopted_count() > adopted_at_last_retry {
+                // A provider's own settings can come from a lost resource, as a cluster's address does.
+                adopted_at_last_retry = self.adopted_count();
+                self.candidates.values_mut().for_each(Candidate::allow_another_reading);
+                batch = self.next_batch(Patience::WaitForInputs)?;
+            }
             if batch.is_empty() {
                 // What these wait for will never be known, as when a database has a password that was lost.
                 batch = self.next_batch(Patience::None)?;
@@ -214,18 +221,30 @@ impl<'a> Search<'a> {
 
     fn finish(self, room: Room, tainted: Vec<String>) -> Adoption {
         let Self { schemas, state, plan, candidates, .. } = self;
-        // A new random name would give a second bucket, and only importing the old name prevents that.
-        let real = candidates.iter().filter(|(address, _)| !schemas.is_local(kind_of(address)));
-        let needed: BTreeSet<&String> = real.flat_map(|(_, candidate)| &candidate.depends_on).collect();
+        // A new random name would give a second bucket, and a database that ignores changes to its password would never
+        // get the new one. Only importing the old value prevents that.
+        let mut needed = BTreeSet::new();
+        for (address, candidate) in candidates.iter().filter(|(address, _)| !schemas.is_local(kind_of(address))) {
+            needed.extend(candidate.depends_on.iter().cloned());
+            if candidate.is_in() && candidate.lacked_an_input() && plan.action(address).is_none() {
+                needed.extend(state.get(address).into_iter().flat_map(Object::dependencies));
+            }
+        }
         let Room { removed, kept, deposed, mut left } = room;
         let mut adopted = Vec::new();
         for (address, candidate) in &candidates {
             match candidate.reason() {
                 None => adopted.push(candidate.as_adopted(address, &state, &schemas)),
-                Some(reason) => left.push(Left::new(address, candidate.id.clone(), reason)),
+                Some(reason) => {
+                    let is_id_untried = !candidate.has_tried_import;
+                    left.push(Left { is_id_untried, ..Left::new(address, candidate.id.clone(), reason) });
+                }
             }
         }
         for it in &mut left {
+            if plan.action(&it.address).is_none() && plan.refreshed.get(&it.address).is_none() {
+                it.reason = Reason::NoBlock;
+            }
             let is_created_again = matches!(plan.action(&it.address), Some(Action::Create | Action::Replace));
             it.is_safe_to_repeat = is_created_again
                 && !it.reason.is_duplicate()
@@ -243,7 +262,7 @@ impl<'a> Search<'a> {
 
 impl Left {
     fn new(address: &str, id: Option<String>, reason: Reason) -> Self {
-        Self { address: address.to_owned(), id, reason, is_safe_to_repeat: false }
+        Self { address: address.to_owned(), id, reason, is_id_untried: false, is_safe_to_repeat: false }
     }
 }
 

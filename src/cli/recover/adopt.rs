@@ -40,15 +40,16 @@ pub fn run(session: &Session, state: &StateRef, records: &Records, options: &Opt
     if !records.is_empty() || Crashes::of(ctx, state).any() {
         let binary = &session.binary()?;
         let mut recovery = Recovery { session, state, binary, records, options, stale_lock: None };
-        recovery.check_lock()?;
+        let lock = recovery.check_lock()?;
         recovery.restore_what_was_saved()?;
         adoption = recovery.adopt()?;
         if recovery.stale_lock.is_some() {
             recovery.get_consent("Go on?")?;
         }
         // The lock is free and the state whole, so the next plan need not speak of the dead run.
-        let settlement = Crashes::of(ctx, state).settlement(None);
-        settlement.into_iter().for_each(|note| state.journal(ctx).note(note));
+        if lock != Verdict::Unknown {
+            Crashes::of(ctx, state).settlement(None).into_iter().for_each(|note| state.journal(ctx).note(note));
+        }
     }
 
     let unsaved = records.compare(None)?;
@@ -106,15 +107,15 @@ impl<'a> Recovery<'a> {
         bail!("nothing can be adopted into {}, because {obstacle}\nto import instead, run: {write}", self.state.label)
     }
 
-    fn check_lock(&mut self) -> Result<()> {
+    fn check_lock(&mut self) -> Result<Verdict> {
         let finding = self.lock().status();
         self.lock().remember(&finding);
         ensure!(finding.state != Verdict::Held, "nothing was changed: {}", finding.describe(self.state));
         if finding.state == Verdict::Stale {
             self.lock().ensure_breakable(&finding)?;
-            self.stale_lock = Some(finding);
+            self.stale_lock = Some(finding.clone());
         }
-        Ok(())
+        Ok(finding.state)
     }
 
     /// Asks, unless `--yes`, and then breaks the dead run's lock if that is still there.

@@ -61,14 +61,14 @@ fn next_plan(changes: &[(Action, String)]) -> String {
 pub fn next_steps(left: &[Left], unsaved: &Unsaved, commands: &Commands) -> Vec<String> {
     let (safe, open): (Vec<&Left>, Vec<&Left>) = left.iter().partition(|left| left.is_safe_to_repeat);
     let with = |reasons: fn(&Reason) -> bool| open.iter().copied().filter(move |left| reasons(&left.reason));
-    let import = |Left { address, id, reason, .. }: &Left| match reason {
-        // With any other reason, the printed ID has been tried.
-        Reason::Replaced(_) => commands.import(address, id.as_deref()),
-        Reason::Provisioning => {
-            format!("{} && {}", commands.import(address, None), commands.terraform("taint", &ui::quote(address)))
+    let import = |Left { address, id, reason, is_id_untried, .. }: &Left| {
+        let import = commands.import(address, id.as_deref().filter(|_| *is_id_untried));
+        match reason {
+            Reason::Provisioning => format!("{import} && {}", commands.terraform("taint", &ui::quote(address))),
+            _ => import,
         }
-        _ => commands.import(address, None),
     };
+    let is_any_replaced = open.iter().any(|left| matches!(left.reason, Reason::Replaced(_)));
     let paragraphs = [
         listing("Safe to create again, which the next apply does:", safe.iter().map(|left| &left.address)),
         listing(
@@ -76,11 +76,15 @@ pub fn next_steps(left: &[Left], unsaved: &Unsaved, commands: &Commands) -> Vec<
             with(|reason| !reason.is_duplicate() && *reason != Reason::NoBlock).map(import),
         ),
         listing(
+            "One that would be replaced may only lack a value of another. Once that is imported, run:",
+            (is_any_replaced && open.len() > 1).then(|| commands.recover("--adopt")),
+        ),
+        listing(
             "Each of these may be a duplicate of what the state has. Delete the one that you do not need:",
             with(Reason::is_duplicate).map(name),
         ),
         listing(
-            "These have no block any more. Delete them, or put their blocks back and run this again:",
+            "These have no block any more. Delete those that exist, or put their blocks back and run this again:",
             with(|reason| *reason == Reason::NoBlock).map(name),
         ),
         report::gaps(unsaved),

@@ -229,7 +229,7 @@ impl Site {
         let sandbox = &self.sandbox;
         let ran = sandbox.tfshim("recover --adopt --yes --json").run();
         assert!(ran.status.success(), "{round}: {ran:#?}");
-        sandbox.tf(APPLY).run().ok().prints(" 0 changed").silent();
+        sandbox.tf(APPLY).run().ok().prints(" 0 changed").never("warning");
         sandbox.tf("plan -detailed-exitcode").run().ok().silent();
 
         let (state, mut adoptable) = (self.state(), list["created"].as_array().unwrap().clone());

@@ -19,7 +19,7 @@ const OBJECTS: usize = RESOURCES - 2;
 const LATEST_KILL: usize = RESOURCES - 5;
 
 #[test]
-#[ignore = "takes minutes: tests/run.sh --profile stress --run-ignored only --no-capture aws_recovers"]
+#[ignore = "takes minutes; run tests/aws.sh"]
 fn aws_recovers_from_kills_at_seeded_moments() {
     let kills: usize = std::env::var(KILLS_VARIABLE).map_or(10, |kills| kills.parse().expect(KILLS_VARIABLE));
     let (mut random, mut lost, mut adopted) = (fastrand::Rng::with_seed(25), 0, 0);
@@ -35,11 +35,17 @@ fn aws_recovers_from_kills_at_seeded_moments() {
 }
 
 #[test]
-#[ignore = "takes a minute: tests/run.sh --run-ignored only aws_adopts"]
+#[ignore = "takes minutes; run tests/aws.sh"]
 fn aws_adopts_what_has_a_lost_input_and_names_what_it_cannot() {
     let main = r#"
         resource "random_password" "lost" { length = 16 }
         resource "aws_secretsmanager_secret" "described" { description = sha1(random_password.lost.result) }
+
+        resource "random_password" "set_once" { length = 16 }
+        resource "aws_secretsmanager_secret" "set_once" {
+          description = sha1(random_password.set_once.result)
+          lifecycle { ignore_changes = [description] }
+        }
 
         resource "random_id" "prefixed" {
           prefix      = "files-"
@@ -52,23 +58,38 @@ fn aws_adopts_what_has_a_lost_input_and_names_what_it_cannot() {
           container_definitions = jsonencode([{ name = "app", image = "app", memory = 128 }])
         }
 
+        resource "aws_vpc" "west" {
+          provider   = aws.west
+          cidr_block = "10.0.0.0/16"
+        }
+        provider "aws" {
+          alias                   = "west"
+          region                  = "us-west-2"
+          skip_metadata_api_check = true
+        }
+
         resource "aws_iam_user" "ci" { name = "ci" }
         resource "aws_iam_access_key" "ci" { user = aws_iam_user.ci.name }
     "#;
-    let all = "aws_secretsmanager_secret.described, aws_s3_bucket.named, aws_ecs_task_definition.read_by_arn, aws_iam_access_key.ci";
+    let all = "aws_secretsmanager_secret.described, aws_secretsmanager_secret.set_once, aws_vpc.west, \
+               aws_s3_bucket.named, aws_ecs_task_definition.read_by_arn, aws_iam_access_key.ci";
     let (sandbox, _aws) = project(&(main.to_owned() + &slow_after(all)));
     start_until_slow(&sandbox, "terraform apply -auto-approve").kill();
     sandbox.write("go", "");
 
-    let ran = sandbox.tfshim("recover --adopt --yes").run().exits(3).prints("Adopted 3 resources");
+    let ran = sandbox.tfshim("recover --adopt --yes").run().exits(3).prints("Adopted 5 resources");
     println!("{}{}", ran.stderr, ran.stdout);
     let ran =
         ran.prints("update   aws_secretsmanager_secret.described").prints("its provider cannot read back: secret");
     let ran = ran.prints("the next plan would replace it (forced by bucket)");
     let ran = ran.prints("terraform import aws_ecs_task_definition.read_by_arn ID");
-    // With a new one, the bucket would get another name.
+    let ran = ran.prints("import random_id.prefixed ID").prints("import aws_s3_bucket.named files-");
+    // With a new one, the bucket would get another name, and the second secret would keep the old value.
     let safe = ran.stdout.split_once("Safe to create again").unwrap().1.split_once("\n\n").unwrap().0;
-    assert!(safe.contains("random_password.lost") && !safe.contains("random_id"), "{safe}");
+    assert!(
+        safe.contains("random_password.lost") && !safe.contains("random_id") && !safe.contains("set_once"),
+        "{safe}"
+    );
 }
 
 fn project(main: &str) -> (Sandbox, Aws) {

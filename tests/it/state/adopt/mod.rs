@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::on_http;
 use super::recover::{MADE, killed_on_http, list, printed_id, slow_after, start_until_slow};
-use crate::support::backends::Http;
+use crate::support::backends::{Http, declare};
 use crate::support::manual::assert_shows;
 use crate::support::parts::{self, TF_0_13, TF_1_15, TOFU};
 use crate::support::project::{APPLY, layers, nulls};
@@ -141,6 +141,11 @@ fn it_plans_with_the_variables_of_the_killed_run_and_asks_for_those_that_it_cann
         resource "terraform_data" "b" { triggers_replace = terraform_data.a.output[0] }
     "#;
     let (sandbox, http) = on_http(TF_1_15, &(main.to_owned() + &slow_after("terraform_data.b")));
+    // The backend's settings are given to `init`, as Terragrunt gives them.
+    declare(&sandbox, "http", "");
+    let settings = ["address", "lock_address", "unlock_address"]
+        .map(|name| format!("-backend-config={name}={}/state", http.server.url()));
+    sandbox.bare("init -reconfigure").args(settings).run().ok();
     sandbox.write("prod.tfvars", "from_file = \"prod\"");
     let variables = "-var-file=prod.tfvars -var typed=hunter2";
     sandbox.tf(&format!("plan -out=saved {variables}")).run().ok();

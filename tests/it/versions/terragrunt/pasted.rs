@@ -84,11 +84,10 @@ fn what_a_killed_apply_created_is_adopted_after_the_cache_is_deleted() {
 
         desk.paste(&desk.run("plan").exits(1), "lock break").ok();
         assert!(!desk.http.is_locked() && !desk.holds("made"));
-        let listed = desk.paste(&desk.run("plan").ok().says("random_id.made"), "recover").exits(3);
-        let id = after(&listed, "random_id.made");
-        desk.paste(&listed, "recover --write").exits(3);
-        desk.paste(&listed, "recover --forget").ok();
-        desk.apply().ok().prints("1 imported, 0 added");
+        let adopted = desk.paste(&desk.run("plan").ok().says("random_id.made"), "recover --adopt").exits(3);
+        let id = after(&adopted, "random_id.made");
+        desk.paste(&adopted.prints("null_resource.slow: the configuration no longer has it"), "recover --forget").ok();
+        desk.apply().ok().prints("0 added");
         assert!(desk.http.state().contains(&id), "{id}");
     }
 }
