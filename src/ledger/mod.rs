@@ -109,7 +109,7 @@ impl Ledger {
         self.read(|db| run::select_outlines(db, FILTER))
     }
 
-    /// The states that their last run found gone, empty or replaced.
+    /// The states that a run found gone, empty or replaced. They may have been mended since.
     pub fn states_with_loss(&self) -> BTreeSet<StateId> {
         // The search for the text spares parsing every healthy inventory.
         const SELECT: &str = r#"SELECT state FROM sightings

@@ -13,7 +13,7 @@ use crate::backup::errored::Errored;
 use crate::cli::Session;
 use crate::context::Context;
 use crate::guard::inventory;
-use crate::ledger::{OpenRun, Run, StateId};
+use crate::ledger::{Loss, OpenRun, Run, StateId};
 use crate::project::{StateRef, datadir, name};
 use crate::recorder::Records;
 use crate::terraform::local_lock;
@@ -153,8 +153,7 @@ fn problems(ctx: &Context, run: &Run, signs: &Signs) -> Vec<(&'static str, Strin
     if signs.with_records.contains(id) && Records::any_is_unsettled(ctx, id) {
         problems.push(("runs", "an apply's work may be missing from the state".to_owned()));
     }
-    let has_loss = signs.with_loss.contains(id);
-    if file.map_or(has_loss, |file| (is_missing || has_loss) && is_lost(ctx, file, &run.workspace)) {
+    if (is_missing || signs.with_loss.contains(id)) && is_lost(ctx, run, file) {
         problems.push(("state", "the state is gone, empty or another one".to_owned()));
     }
     let dir = Path::new(&run.dir);
@@ -164,11 +163,18 @@ fn problems(ctx: &Context, run: &Run, signs: &Signs) -> Vec<(&'static str, Strin
     problems
 }
 
-fn is_lost(ctx: &Context, file: &Path, workspace: &str) -> bool {
-    // Terraform empties the file each time that it writes it.
-    let is_at_rest = !local_lock::holder(file).is_ok_and(|holder| holder.is_some());
-    let inventory = inventory::load(ctx, &StateRef::file(file, workspace));
-    is_at_rest && Content::of_file(file).is_ok_and(|content| inventory.loss_in(&content).is_some())
+/// A remote state has no `file`, and is judged by what its last run found.
+fn is_lost(ctx: &Context, run: &Run, file: Option<&Path>) -> bool {
+    // The inventory is filed under the ID alone, so no backend has to be looked up.
+    let state = StateRef { id: run.state_id.clone(), ..StateRef::file(Path::new(&run.state), &run.workspace) };
+    let inventory = inventory::load(ctx, &state);
+    let loss = match file {
+        // Terraform empties the file each time that it writes it.
+        Some(file) if local_lock::holder(file).is_ok_and(|holder| holder.is_some()) => None,
+        Some(file) => Content::of_file(file).ok().and_then(|content| inventory.loss_in(&content)),
+        None => inventory.loss,
+    };
+    loss.is_some_and(|loss| loss != Loss::Emptied)
 }
 
 /// The command that tells more, with the cure.

@@ -123,3 +123,20 @@ fn a_dead_run_on_a_remote_state_is_found_without_the_network() {
     // Scripts still get the address.
     sandbox.tfshim("lock status").run().prints("the lock on http:http://");
 }
+
+#[test]
+fn both_forms_agree_on_whether_a_remote_state_is_lost() {
+    let (sandbox, http) = on_http(TF_1_15, &nulls(&["a"]));
+    let both_exit = |code| ["status", "status --all"].map(|line| sandbox.tfshim(line).run().exits(code));
+    sandbox.tf(APPLY).run().ok();
+    http.held().state.clear();
+    // With nobody to say yes, it ends at the question.
+    sandbox.tf("apply").run().exits(1);
+    both_exit(3);
+    sandbox.tfshim("backup restore latest --yes").run().ok();
+    both_exit(0);
+
+    sandbox.bare("destroy -auto-approve").run().ok();
+    sandbox.tf("apply").run().exits(1);
+    both_exit(0);
+}
