@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::on_http;
 use crate::support::parts::TF_1_15;
 use crate::support::project::APPLY;
-use crate::support::{Ran, Run, Sandbox, wait_until};
+use crate::support::{Ran, Run, Sandbox};
 
 fn data(names: &[&str]) -> String {
     names.iter().map(|name| format!("resource \"terraform_data\" \"{name}\" {{}}\n")).collect()
@@ -103,7 +103,7 @@ fn a_run_in_another_pid_namespace_is_alive_until_it_is_killed() {
     let mut job = sandbox.start_slow(contained);
     assert_eq!(log(&sandbox)[0]["status"], "running");
     job.kill();
-    wait_until("its last process has gone", || log(&sandbox)[0]["status"] == "unfinished");
+    crate::support::wait_until("its last process has gone", || log(&sandbox)[0]["status"] == "unfinished");
     sandbox.write("terraform.tfstate", "");
     sandbox.tf(APPLY).run().exits(1).says("is empty").says("backup restore");
 }
