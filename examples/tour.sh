@@ -32,7 +32,7 @@ prepare() {
     tests/parts.sh "$terraform" "$tofu" "provider-local-$provider_version")
 
   path=$home/.local/share/tfshim/shims:$parts/$terraform:$parts/$tofu:/usr/bin:/bin
-  cp -R examples/tour/{shop,warehouse} "$home"
+  cp -R examples/tour/{orders,shop,warehouse} "$home"
   cd "$home"
   sealed "$target/${CARGO_BUILD_TARGET:+$CARGO_BUILD_TARGET/}debug/tfshim" setup --no-modify-path >/dev/null
   platform=$(sealed "$parts/$terraform/terraform" version | sed -n 's/^on //p')
@@ -154,6 +154,18 @@ shows local_file.main
 run 'tfshim backup restore previous --yes'
 run 'terraform plan -detailed-exitcode'
 is_silent
+
+chapter "A script would replace the database"
+cd "$home/orders"
+run 'terraform apply -auto-approve | tail -n 1'
+run "sed -i.old 's/\"orders\"/\"sales\"/' main.tf"
+say "Nobody is asked under -auto-approve, and a database with another name starts empty."
+run 'terraform apply -auto-approve' 1
+shows 'terraform_data.orders_db' 'Nothing was changed' 'TFSHIM_ACCEPT='
+code=$(sed -n 's/.*TFSHIM_ACCEPT=//p' "$screen")
+say "If you do mean it, the code lets this one loss through."
+run "TFSHIM_ACCEPT=$code terraform apply -auto-approve | tail -n 1"
+shows '1 added, 0 changed, 1 destroyed'
 
 chapter "An apply is killed"
 cd "$home/warehouse"

@@ -42,6 +42,37 @@ pub fn run(report: &mut Report) {
     report.row(case, &show(times[0]), &show(times[1]), &later, "at most 20 ms", delay <= Duration::from_millis(20));
 
     large_output(report, &sandbox);
+    hidden_question(report);
+}
+
+/// The same apply with something at stake, so that tfshim has it ask and answers, and with nothing at stake.
+fn hidden_question(report: &mut Report) {
+    let main = |count: usize| format!("resource \"terraform_data\" \"r\" {{ count = {count} }}\n");
+    let sandbox = Sandbox::project(TF_1_15, &main(100));
+    sandbox.tf(APPLY).run().ok();
+    sandbox.write("main.tf", main(120));
+    let before = sandbox.read("terraform.tfstate");
+    sandbox.write("../unasked", sandbox.bare(APPLY).run().ok().stdout);
+    sandbox.write("terraform.tfstate", before);
+    let asked = sandbox.bash("echo yes | ../real/terraform apply -no-color").run().ok().stdout;
+    let (question, rest) = asked.split_at(asked.find(PROMPT).expect("a prompt") + PROMPT.len() + 1);
+    sandbox.write("../question", question);
+    sandbox.write("../rest", rest);
+
+    // Each branch starts two programs.
+    let body = "case $* in *=false) cat ../question; read -r answer; [ \"$answer\" = yes ] && exec cat ../rest;;\n\
+                *) cat /dev/null; exec cat ../unasked;; esac";
+    stand_in(&sandbox, body);
+    let apply = |data: &str| {
+        sandbox.user_config(&format!("[guard]\ndata = [\"{data}\"]\n"));
+        on_a_terminal(sandbox.tf(APPLY))
+    };
+    let times = medians(41, &mut [&mut || apply("nothing.*"), &mut || apply("terraform_data.*")]);
+    sandbox.tf(APPLY).env("TFSHIM_LOG", "debug").run().ok().says("tfshim answers the question");
+    let delay = times[1].saturating_sub(times[0]);
+    let (case, added) =
+        ("An unattended apply whose question tfshim hides and answers", format!("adds {}", show(delay)));
+    report.row(case, &show(times[0]), &show(times[1]), &added, "at most 10 ms", delay <= Duration::from_millis(10));
 }
 
 fn stand_in(sandbox: &Sandbox, body: &str) {

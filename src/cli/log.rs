@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{Session, Status};
 use crate::context::Context;
-use crate::ledger::{Effect, Elsewhere, Journal, Run};
+use crate::ledger::{Effect, Elsewhere, Hold, Journal, Run};
 use crate::project::name;
 use crate::recorder::Records;
 use crate::run::{Notice, Notices, SnapshotId};
@@ -140,7 +140,12 @@ impl Entry {
             or_dash(Some(&run.who).filter(|who| !who.is_empty())),
             format!("{} {}", run.binary, run.version.as_deref().unwrap_or_default()),
             checkout(run),
-            run.exit_code.map_or(self.status.to_owned(), |code| code.to_string()),
+            match (run.exit_code, run.hold) {
+                (Some(code), Some(Hold::Stopped)) => format!("{code} (stopped)"),
+                (Some(code), Some(Hold::Accepted)) => format!("{code} (accepted)"),
+                (Some(code), None) => code.to_string(),
+                (None, _) => self.status.to_owned(),
+            },
             changes.added.count.to_string(),
             (changes.replaced.count + changes.recreated.count).to_string(),
             changes.removed.count.to_string(),
@@ -213,6 +218,7 @@ impl Entry {
             "git_dirty": run.git_dirty,
             "var_files": run.var_files,
             "exit_code": run.exit_code,
+            "held": run.hold,
             "added": changes.added.addresses,
             "added_count": changes.added.count,
             "removed": changes.removed.addresses,

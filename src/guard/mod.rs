@@ -7,6 +7,7 @@ mod books;
 pub mod checkout;
 mod configuration;
 mod failure;
+pub mod hold;
 pub mod inventory;
 mod inventory_update;
 mod migration;

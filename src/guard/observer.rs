@@ -6,13 +6,13 @@ use anyhow::Result;
 
 use super::aftermath::Aftermath;
 use super::books::{self, Books};
+use super::hold::Stop;
 use super::review::{self, Finding, Kind, Request, Review, Subject};
 use super::reviewer::{self, Reviewer};
 use super::versions::{Upgrade, Versions};
 use super::{migration, stored, strict};
-use crate::config::GuardMode;
 use crate::driver;
-use crate::ledger::{Milestone, RunEntry};
+use crate::ledger::{Hold, Milestone, RunEntry};
 use crate::project::modules;
 use crate::run::{End, Ending, Facts, Notice, Notices, Observer, Transcript};
 use crate::terraform::output::Event;
@@ -35,6 +35,7 @@ pub struct Guard<'a> {
     aftermath: Aftermath<'a>,
     /// `None` until the plan has been reviewed.
     findings: Option<Vec<Finding>>,
+    hold_of_saved_plan: Option<Hold>,
 }
 
 impl<'a> Guard<'a> {
@@ -57,19 +58,34 @@ impl<'a> Guard<'a> {
             targets: addresses("target"),
             is_targeted: call.is_targeted(),
             applies_saved_plan: facts.saved_plan.is_some(),
-            is_unattended: call.is_on("auto-approve"),
+            is_unattended: call.approves_itself(),
         };
         let file = match state.path() {
             Some(path) if facts.before.content().is_none() && plans(facts) => Content::of_file(path).ok(),
             _ => None,
         };
         let reviewer = Reviewer::gather(ctx, binary, state, content(facts, &file), &versions, var_files);
-        Self { facts, reviewer, aftermath: Aftermath::new(facts), versions, request, file, findings: None }
+        Self {
+            facts,
+            reviewer,
+            aftermath: Aftermath::new(facts),
+            versions,
+            request,
+            file,
+            findings: None,
+            hold_of_saved_plan: None,
+        }
     }
 
-    /// `None` until the plan has been reviewed, and for a plan that could not be read.
-    pub fn findings(&self) -> Option<&[Finding]> {
-        self.findings.as_deref()
+    /// What an unattended run stops for. `None` too until the plan has been reviewed, and if it could not be read.
+    pub fn stop(&self) -> Option<Stop> {
+        let findings = self.findings.as_deref().filter(|_| self.request.is_unattended && self.facts.is_guarded())?;
+        Stop::of(self.facts, findings)
+    }
+
+    /// Known after `check`.
+    pub fn hold_of_saved_plan(&self) -> Option<Hold> {
+        self.hold_of_saved_plan
     }
 
     /// For a run whose arguments do not show that nobody will be asked. Call it before the plan is reviewed.
@@ -186,10 +202,12 @@ impl Observer for Guard<'_> {
             let block = self.block(&findings);
             self.announce(findings, block, notices);
         }
-        if facts.ctx.config.guard.mode == GuardMode::Strict {
-            strict::ensure_accepted(facts.ctx, &saved.path, self.findings.as_deref())?;
-        }
-        Ok(())
+        let Some(findings) = &self.findings else { return strict::ensure_checked_or_accepted(facts.ctx, facts.call) };
+        let Some(stop) = Stop::of_saved_plan(facts, findings) else { return Ok(()) };
+        notices.extend(stop.is_accepted().then(|| stop.acceptance()));
+        let is_accepted = stop.is_accepted() || strict::is_accepted(facts.ctx, &saved.path)?;
+        self.hold_of_saved_plan = Some(if is_accepted { Hold::Accepted } else { Hold::Stopped });
+        if is_accepted { Ok(()) } else { Err(stop.refusal_of_saved_plan(facts.ctx, &saved.path)) }
     }
 
     fn observe(&mut self, event: &Event, transcript: &Transcript, notices: &mut Notices) {
@@ -203,7 +221,7 @@ impl Observer for Guard<'_> {
         match event {
             Event::Prompt if transcript.has_plan => self.review_printed(transcript, PROMPT_ROWS, None, notices),
             Event::Prompt if facts.is_guarded() => notices.extend(self.unread()),
-            Event::PlanEnded(_) if call.is_on("auto-approve") => {
+            Event::PlanEnded(_) if call.approves_itself() => {
                 self.review_printed(transcript, CLOSING_ROWS, None, notices)
             }
             _ => {}

@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 
-use super::review::Finding;
 use crate::config::GuardMode;
 use crate::context::Context;
 use crate::driver::Binary;
@@ -74,26 +73,28 @@ pub fn spell((name, value): &(String, Option<OsString>)) -> String {
     }
 }
 
-/// `findings` is `None` for a plan that could not be read.
-pub fn ensure_accepted(ctx: &Context, plan: &Path, findings: Option<&[Finding]>) -> Result<()> {
-    if findings.is_some_and(|findings| !findings.iter().any(Finding::is_warning)) || record(ctx, plan)?.exists() {
-        return Ok(());
-    }
-    bail!(
-        "guard.mode is \"strict\" ({}), and {} {}.\nIf it is what you want, run: {}",
+/// `fault` says what is wrong with the plan.
+pub fn refusal(ctx: &Context, plan: &Path, fault: &str) -> String {
+    format!(
+        "guard.mode is \"strict\" ({}), and {} {fault}.\nIf it is what you want, run: {}",
         ctx.config.source("guard.mode"),
         ui::path(plan),
-        if findings.is_some() { "has the risks above" } else { "cannot be checked" },
         ctx.tfshim(&format!("guard accept {}", ui::quote(plan)))
     )
 }
 
-/// For an apply whose state cannot be found, so that its plan cannot be reviewed.
+/// For an apply whose plan cannot be reviewed. That has no code, since nobody has been shown what it does.
 pub fn ensure_checked_or_accepted(ctx: &Context, call: &Call) -> Result<()> {
     match Plan::applied_by(&ctx.dir, call) {
-        Some(plan) if ctx.config.guard.mode == GuardMode::Strict => ensure_accepted(ctx, &plan, None),
+        Some(plan) if ctx.config.guard.mode == GuardMode::Strict && !is_accepted(ctx, &plan)? => {
+            bail!(refusal(ctx, &plan, "cannot be checked"))
+        }
         _ => Ok(()),
     }
+}
+
+pub fn is_accepted(ctx: &Context, plan: &Path) -> Result<bool> {
+    Ok(record(ctx, plan)?.exists())
 }
 
 /// Accepts these very bytes: planning again makes another plan.

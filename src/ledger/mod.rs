@@ -31,7 +31,7 @@ pub use inventory::{Inventory, Loss, Sighting};
 pub use journal::Journal;
 pub use lease::{Lease, Liveness};
 pub use lineages::Lineages;
-pub use run::{OpenRun, Run, Sequence};
+pub use run::{Hold, OpenRun, Run, Sequence};
 pub use snapshot_id::SnapshotId;
 pub use state_id::StateId;
 pub use writing::{Import, Place};

@@ -58,6 +58,8 @@ pub struct Run {
     /// The names of the variables that `-var` or the environment set. For a saved plan, those of its `plan`.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub given_variables: BTreeSet<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hold: Option<Hold>,
     /// As a shell reports it.
     pub exit_code: Option<u8>,
     #[serde(flatten)]
@@ -79,6 +81,15 @@ pub struct Run {
     pub machine: Option<Machine>,
     pub shim: Option<ProcessId>,
     pub terraform: Option<ProcessId>,
+}
+
+/// What became of a run that the guard held back.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Hold {
+    Stopped,
+    /// By its code, or by a person's yes.
+    Accepted,
 }
 
 /// A run that is under way or has died, and when it was last seen alive.

@@ -30,7 +30,7 @@ pub struct ProcessId {
 pub struct Process {
     pub id: ProcessId,
     pub name: String,
-    parent: u32,
+    pub(super) parent: u32,
 }
 
 impl Machine {

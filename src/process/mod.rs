@@ -6,11 +6,14 @@ pub mod helper;
 pub mod identity;
 mod lines;
 mod pty;
+mod readers;
 mod relay;
 pub mod scribe;
 mod signals;
+mod stand_in;
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 pub mod start;
+mod stdin;
 mod supervise;
 mod witness;
 
@@ -20,6 +23,7 @@ use std::process::{Command, ExitCode, ExitStatus};
 pub use destination::Destination;
 pub use relay::{Coverage, Relays, Stream};
 pub use signals::{Deferral, check_interrupt, request_stop, survive_file_size_limit};
+pub use stdin::{Stdin, StdinRelay};
 pub use supervise::{Exit, Protection, Report, supervise};
 
 use crate::ui;

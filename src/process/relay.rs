@@ -14,6 +14,7 @@ use super::destination::{Destination, Kind};
 use super::lines::Intake;
 use super::pty;
 use super::scribe::Scribe;
+use super::stdin::StdinRelay;
 use crate::ui;
 
 /// Which of a program's output a relay carries.
@@ -36,7 +37,7 @@ pub enum Coverage {
 pub struct Relays {
     /// At most two, with that of stdout first.
     pub(super) all: Vec<Relay>,
-    lease: Option<File>,
+    pub(super) stdin: Option<StdinRelay>,
 }
 
 pub(super) struct Relay {
@@ -73,7 +74,7 @@ impl Relays {
                 Err(error) => ui::debug(|| format!("{stream:?} is not watched: {error}")),
             }
         }
-        Self { all: relays, lease: None }
+        Self { all: relays, stdin: None }
     }
 
     /// Stdout has the plan and the progress.
@@ -81,18 +82,15 @@ impl Relays {
         self.all.iter().any(|relay| relay.stream != Stream::Stderr)
     }
 
-    /// A locked file that says that the run is alive. If the shim is killed, a scribe that is added later keeps
-    /// it locked until Terraform is gone and the record is complete.
-    pub fn share_lease(&mut self, lease: File) {
-        self.lease = Some(lease);
+    pub fn add_stdin(&mut self, stdin: StdinRelay) {
+        self.stdin = Some(stdin);
     }
 
     /// Leads stdout through a scribe, which gets these instructions and this file.
     pub fn add_scribe(&mut self, instructions: &[u8], record: &File) -> Result<()> {
         let relay =
             self.all.iter_mut().find(|relay| relay.stream != Stream::Stderr).context("stdout is not watched")?;
-        let started =
-            Scribe::start(relay.source.as_fd(), relay.inlet.as_fd(), record, self.lease.as_ref(), instructions);
+        let started = Scribe::start(relay.source.as_fd(), relay.inlet.as_fd(), record, instructions);
         relay.scribe = Some(started.context("cannot start a second tfshim process")?);
         Ok(())
     }
@@ -101,7 +99,7 @@ impl Relays {
         self.all.iter().find_map(|relay| relay.scribe.as_ref())
     }
 
-    /// Points the command's output at the relays.
+    /// Points the command's streams at the relays.
     pub(super) fn attach(&self, command: &mut Command) -> io::Result<()> {
         for relay in &self.all {
             if relay.stream != Stream::Stderr {
@@ -111,7 +109,7 @@ impl Relays {
                 command.stderr(relay.inlet.try_clone()?);
             }
         }
-        Ok(())
+        self.stdin.as_ref().map_or(Ok(()), |stdin| stdin.attach(command))
     }
 }
 

@@ -51,27 +51,20 @@ pub(super) struct Scribe {
 }
 
 impl Scribe {
-    pub fn start(
-        source: BorrowedFd,
-        inlet: BorrowedFd,
-        record: &File,
-        lease: Option<&File>,
-        instructions: &[u8],
-    ) -> io::Result<Self> {
+    pub fn start(source: BorrowedFd, inlet: BorrowedFd, record: &File, instructions: &[u8]) -> io::Result<Self> {
         let (control, their_control) = UnixStream::pair()?;
         let (output, their_output) = io::pipe()?;
         fcntl(&output, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
         control.set_read_timeout(Some(START_LIMIT))?;
         control.set_write_timeout(Some(START_LIMIT))?;
 
-        let needed = [their_control.as_fd(), source, inlet, their_output.as_fd(), record.as_fd()];
-        let fds: Vec<RawFd> = needed.into_iter().chain(lease.map(File::as_fd)).map(|fd| fd.as_raw_fd()).collect();
+        let fds = [their_control.as_fd(), source, inlet, their_output.as_fd(), record.as_fd()].map(|fd| fd.as_raw_fd());
         let mut command = Command::new(own_binary()?);
-        command.arg0("tfshim").args([COMMAND, VERSION]).args(fds.iter().map(RawFd::to_string));
+        command.arg0("tfshim").args([COMMAND, VERSION]).args(fds.map(|fd| fd.to_string()));
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
         let prepare = move || {
             nix::unistd::setsid()?;
-            for &fd in &fds {
+            for fd in fds {
                 // SAFETY: each is open until `spawn` returns.
                 fcntl(unsafe { BorrowedFd::borrow_raw(fd) }, FcntlArg::F_SETFD(FdFlag::empty()))?;
             }
@@ -133,29 +126,24 @@ pub trait Reader {
 pub fn serve<R: Reader>(arguments: &[OsString], prepare: impl FnOnce(&[u8], File) -> io::Result<R>) -> io::Result<()> {
     // Whatever asks every process to end has asked Terraform too, which still has things to say.
     signals::FORWARDED.into_iter().for_each(signals::ignore);
-    let mut fds = inherited(arguments).ok_or(io::ErrorKind::InvalidInput)?.into_iter();
-    let mut next = || fds.next().ok_or(io::ErrorKind::InvalidInput);
-    let (mut control, source, _inlet) = (UnixStream::from(next()?), File::from(next()?), next()?);
-    let (mut backlog, record, lease) = (Backlog::new(next()?.into())?, File::from(next()?), next().map(File::from));
+    let [control, source, _inlet, output, record] = inherited(arguments).ok_or(io::ErrorKind::InvalidInput)?;
+    let (mut control, source, mut backlog) =
+        (UnixStream::from(control), File::from(source), Backlog::new(output.into())?);
 
     let mut length = [0; 8];
     control.read_exact(&mut length)?;
     let mut instructions = Vec::new();
     (&control).take(u64::from_ne_bytes(length)).read_to_end(&mut instructions)?;
-    let mut reader = prepare(&instructions, record)?;
+    let mut reader = prepare(&instructions, record.into())?;
     control.write_all(&[READY])?;
 
     let shim = follow(&control, &source, &mut backlog, &mut reader);
     reader.finish(shim);
-    if let (Shim::Dead, Ok(lease)) = (shim, lease) {
-        // The witness shares the lock, and a stalled reader can keep that alive for long.
-        let _ = fs2::FileExt::unlock(&lease);
-    }
     backlog.finish();
     Ok(())
 }
 
-fn inherited(arguments: &[OsString]) -> Option<Vec<OwnedFd>> {
+fn inherited(arguments: &[OsString]) -> Option<[OwnedFd; 5]> {
     let (_, numbers) = arguments.split_first().filter(|(version, _)| *version == VERSION)?;
     let mut fds: Vec<RawFd> = Vec::new();
     for number in numbers {
@@ -164,7 +152,7 @@ fn inherited(arguments: &[OsString]) -> Option<Vec<OwnedFd>> {
         (unsafe { libc::fcntl(fd, libc::F_GETFD) } >= 0).then(|| fds.push(fd))?;
     }
     // SAFETY: each is open and distinct, and this process has opened nothing of its own yet.
-    Some(fds.into_iter().map(|fd| unsafe { OwnedFd::from_raw_fd(fd) }).collect())
+    Some(<[RawFd; 5]>::try_from(fds).ok()?.map(|fd| unsafe { OwnedFd::from_raw_fd(fd) }))
 }
 
 /// Reads all that Terraform writes, and passes on as much of it as the shim takes.

@@ -53,6 +53,11 @@ pub enum Report<'a> {
         bytes: &'a [u8],
         destination: &'a Destination,
     },
+    /// No more output follows on this stream.
+    Drained {
+        stream: Stream,
+        destination: &'a Destination,
+    },
     /// The output's reader has gone, so the program has been interrupted.
     PipeClosed,
     /// Output may still follow: a slow reader can hold up the end of `supervise` for long after.
@@ -95,6 +100,9 @@ pub fn supervise(mut command: Command, protection: Protection, tell: impl Fn(Rep
     // SAFETY: the closure makes only async-signal-safe calls and does not allocate.
     let mut child = unsafe { command.pre_exec(prepare) }.spawn().with_context(|| format!("cannot run {name}"))?;
     let mut forwarder = Forwarder::new(Pid::from_raw(child.id() as i32), witness, is_protected, interrupt);
+    if let Some(stdin) = &relays.stdin {
+        stdin.start(child.id());
+    }
     tell(Report::Started { pid: child.id() });
 
     let pumping = AtomicUsize::new(relays.all.len());
@@ -102,6 +110,7 @@ pub fn supervise(mut command: Command, protection: Protection, tell: impl Fn(Rep
         for relay @ Relay { stream, destination, .. } in &relays.all {
             scope.spawn(|| {
                 relay.pump(&exited, |bytes| tell(Report::Output { stream: *stream, bytes, destination }));
+                tell(Report::Drained { stream: *stream, destination });
                 pumping.fetch_sub(1, SeqCst);
                 signals::wake();
             });
@@ -109,6 +118,9 @@ pub fn supervise(mut command: Command, protection: Protection, tell: impl Fn(Rep
         let status = attend(&mut child, &catcher, &mut forwarder, &relays.all, &tell);
         if let Some(scribe) = relays.scribe() {
             scribe.note_exit();
+        }
+        if let Some(stdin) = &relays.stdin {
+            stdin.close();
         }
         drop(has_exited);
         // The pid is free for reuse now, so the witness must go before a slow reader is waited for.

@@ -21,6 +21,7 @@ use nix::unistd::{ForkResult, Pid, fork};
 use super::lines::Intake;
 use super::relay::{Relay, Relays};
 use super::signals;
+use super::stdin::StdinRelay;
 
 /// Messages are native-endian `i32`s; a positive one is Terraform's pid.
 const REPORT: i32 = -1;
@@ -35,12 +36,17 @@ impl Witness {
     pub fn start(relays: &Relays, interrupt: Signal) -> io::Result<Self> {
         let (socket, theirs) = UnixStream::pair()?;
         socket.set_read_timeout(Some(Duration::from_secs(5)))?;
+        let answers = relays.stdin.as_ref().and_then(StdinRelay::writer);
         // SAFETY: the child runs only `serve`, which is async-signal-safe, and leaves by `_exit`.
         match unsafe { fork() }? {
             ForkResult::Parent { child } => Ok(Self { pid: child, socket }),
             ForkResult::Child => {
                 signals::stop_waking();
                 drop(socket);
+                if let Some(fd) = answers {
+                    // SAFETY: this process leaves by `_exit`, so nothing uses or closes the descriptor again.
+                    unsafe { libc::close(fd) };
+                }
                 serve(&theirs, relays, interrupt);
                 // SAFETY: ends the process without running the parent's destructors.
                 unsafe { libc::_exit(0) }

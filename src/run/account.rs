@@ -9,7 +9,7 @@ use super::{Authors, Background, End, Ending, Facts, Notice, Stage, Transcript, 
 use crate::context::Context;
 use crate::fs;
 use crate::git::{Checkout, StatusCheck};
-use crate::ledger::{Elsewhere, Lease, LeftState, Milestone, Note, Run, RunEntry};
+use crate::ledger::{Elsewhere, Hold, Lease, LeftState, Milestone, Note, Run, RunEntry};
 use crate::process::identity::{self, Machine, ProcessId};
 use crate::process::{Exit, shell_code};
 use crate::project::StateRef;
@@ -111,6 +111,20 @@ impl<'a> Account<'a> {
             entry.note(Note::Left(left.summary_or_nothing().map(LeftState::of)));
         }
         entry
+    }
+
+    /// For a saved plan that the guard has refused, so that Terraform never starts.
+    pub fn note_refusal(&mut self) {
+        let (finished, exit_code, hold) = (Some(Timestamp::now()), Some(1), Some(Hold::Stopped));
+        self.open(RunEntry::new(Run {
+            finished,
+            exit_code,
+            hold,
+            writes_state: false,
+            is_clean: true,
+            ..self.run.clone()
+        }));
+        self.close(&RunEntry::new(self.run.clone()));
     }
 
     pub fn close(&self, entry: &RunEntry) {

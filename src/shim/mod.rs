@@ -1,6 +1,7 @@
 //! tfshim under the names `terraform` and `tofu`.
 
 mod facts;
+mod gate;
 mod observers;
 mod output;
 mod snapshots;

@@ -1,6 +1,7 @@
 //! Terraform's own formats. Each is known to one module, and none starts a process.
 
 pub mod address;
+mod approval;
 pub mod args;
 pub mod cli_config;
 mod flavor;
@@ -13,6 +14,7 @@ pub mod output;
 mod plain_text;
 pub mod plan;
 pub mod platform;
+pub mod question;
 mod quoting;
 #[cfg(test)]
 mod samples;

@@ -21,6 +21,7 @@ mod restore;
 mod secrets;
 mod status;
 mod stress;
+mod unattended;
 
 use crate::support::backends::Http;
 use crate::support::{Real, Run, Sandbox};
