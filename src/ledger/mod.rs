@@ -117,6 +117,12 @@ impl Ledger {
         self.read(|db| db.prepare(SELECT)?.query_map([entry::kind::INVENTORY], |row| row.get(0))?.collect())
     }
 
+    /// The states in whose last plan the guard found anything.
+    pub fn states_with_findings(&self) -> BTreeSet<StateId> {
+        const SELECT: &str = "SELECT state FROM sightings WHERE kind = ? AND detail != '[]'";
+        self.read(|db| db.prepare(SELECT)?.query_map([entry::kind::REVIEW], |row| row.get(0))?.collect())
+    }
+
     /// `finished`, `running` or `unfinished`.
     pub fn progress(&self, run: &Run) -> &'static str {
         match run.exit_code {

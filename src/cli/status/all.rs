@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use serde::Serialize;
 
-use super::{Item, LastRun, print_verdict};
+use super::{Item, LastRun, open_warnings, print_verdict};
 use crate::backup::History;
 use crate::backup::errored::Errored;
 use crate::cli::Session;
@@ -39,6 +39,7 @@ struct Signs {
     dead_runs: BTreeMap<StateId, Vec<Run>>,
     with_records: BTreeSet<StateId>,
     with_loss: BTreeSet<StateId>,
+    with_findings: BTreeSet<StateId>,
 }
 
 /// With `units`, only the states below this directory. Returns whether anything needs attention.
@@ -95,7 +96,7 @@ fn gather(ctx: &Context) -> (Vec<Run>, Signs) {
     let others: Vec<Run> =
         others.into_iter().filter_map(|state| outside_the_log(ctx, state, &dead_runs, &with_records)).collect();
     states.extend(others);
-    (states, Signs { dead_runs, with_records, with_loss })
+    (states, Signs { dead_runs, with_records, with_loss, with_findings: ctx.ledger.states_with_findings() })
 }
 
 /// Where a state is, in the form of a run that has no ID.
@@ -155,6 +156,9 @@ fn problems(ctx: &Context, run: &Run, signs: &Signs) -> Vec<(&'static str, Strin
     }
     if (is_missing || signs.with_loss.contains(id)) && is_lost(ctx, run, file) {
         problems.push(("state", "the state is gone, empty or another one".to_owned()));
+    }
+    if signs.with_findings.contains(id) {
+        problems.extend(open_warnings(&ctx.ledger.journal(id, None), run).map(|message| ("guard", message)));
     }
     let dir = Path::new(&run.dir);
     if dir.is_absolute() && dir.join(ERRORED_FILE).exists() && Errored::find(&ctx.at(dir)).is_some() {

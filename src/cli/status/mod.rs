@@ -9,7 +9,9 @@ use serde::Serialize;
 
 use super::{Session, Status};
 use crate::context::Context;
-use crate::ledger::Run;
+use crate::guard::stored;
+use crate::ledger::{Journal, Run};
+use crate::run::Unsaved;
 use crate::ui::{self, Span, Style};
 
 #[derive(Debug, clap::Args)]
@@ -42,6 +44,19 @@ pub fn run(session: &Session, options: &Options) -> Result<Status> {
     let needs_attention =
         if options.all || !units.is_empty() { all::show(session, &units) } else { one::show(session) }?;
     Ok(if needs_attention { Status::FoundSomething } else { Status::Fine })
+}
+
+/// The guard's warnings about a plan stand until it is applied, or another run follows.
+fn open_warnings(journal: &Journal, last: &Run) -> Option<String> {
+    let is_unapplied = match last.command.as_str() {
+        "plan" => true,
+        "apply" | "destroy" => last.exit_code.is_some_and(|code| code != 0),
+        _ => false,
+    };
+    // What a killed apply left has a check of its own.
+    let findings = is_unapplied.then(|| stored::last_findings(journal, &Unsaved::default()))?;
+    let count = findings.iter().filter(|finding| finding.is_warning()).count();
+    (count > 0).then(|| format!("the last plan got {} from the guard", ui::count(count, "warning")))
 }
 
 impl Item {

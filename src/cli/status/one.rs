@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde::Serialize;
 
-use super::{Item, LastRun, print_verdict};
+use super::{Item, LastRun, open_warnings, print_verdict};
 use crate::backup::History;
 use crate::cli::doctor::{self, Level};
 use crate::cli::{Session, settings};
@@ -93,6 +93,8 @@ impl Overview {
         let mut ids = History::of(&ctx.paths, &state.id).ids();
         (self.snapshots, self.newest_snapshot) = (ids.len(), ids.pop());
         if let Some(run) = journal.newest_runs(1).pop() {
+            let warnings = open_warnings(&journal, &run);
+            self.problems.extend(warnings.map(|message| Item::new("guard", message, state.tfshim(ctx, "guard show"))));
             (self.last_run, self.last_changes) = (Some(LastRun::of(ctx, &run)), run.changes);
         }
         (self.state, self.name) = (Some(state.label.clone()), Some(name_of(ctx, state)));

@@ -140,3 +140,25 @@ fn both_forms_agree_on_whether_a_remote_state_is_lost() {
     sandbox.tf("apply").run().exits(1);
     both_exit(0);
 }
+
+#[test]
+fn a_warning_about_the_last_plan_stands_until_it_is_applied_or_planned_away() {
+    let sandbox = Sandbox::new(TF_1_15);
+    let both_exit = |code| ["status", "status --all"].map(|line| sandbox.tfshim(line).run().exits(code));
+    let named = |name: &str| format!("resource \"terraform_data\" \"db\" {{ triggers_replace = \"{name}\" }}");
+    sandbox.write(".tfshim.toml", "guard.data = ['terraform_data.db']");
+    sandbox.apply(&named("orders"));
+    sandbox.write("main.tf", named("sales"));
+    for line in ["plan", "apply"] {
+        sandbox.tf(line).run().says("destroys data");
+        let [one, _] = both_exit(3).map(|ran| ran.prints("the last plan got 1 warning"));
+        follow_advice(&sandbox, &one).exits(3).prints("terraform_data.db");
+    }
+    sandbox.write("main.tf", named("orders"));
+    sandbox.tf("plan").run().ok().silent();
+    both_exit(0);
+
+    sandbox.write("main.tf", "");
+    sandbox.tf(APPLY).run().ok().says("destroys data");
+    both_exit(0);
+}
