@@ -123,9 +123,10 @@ cd "$home/shop"
 sealed terraform init >"$screen" 2>&1 || die "$(cat "$screen")"
 
 chapter "An ordinary day"
-say "When all is well, you see only Terraform."
+say "Once on each machine, tfshim says where it keeps its backups. After that, when all is well, you see only Terraform."
 run 'terraform apply -auto-approve | tail -n 1'
-shows '2 added'
+shows '2 added' 'keeping encrypted copies'
+run 'terraform apply -auto-approve | tail -n 1'
 is_silent
 
 chapter "Somebody deletes a table"
