@@ -1,6 +1,7 @@
 //! Every published figure, each beside its baseline in the same run: `benches/run.sh [GROUP...]`.
 
 mod adoption;
+mod checkout;
 mod encryption;
 mod ledger;
 mod measure;
@@ -30,6 +31,7 @@ const GROUPS: &[Group] = &[
     ("status", status::run),
     ("output", output::run),
     ("review", review::run),
+    ("checkout", checkout::run),
     ("recorder", recorder::run),
     ("adoption", adoption::run),
 ];

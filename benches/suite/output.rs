@@ -13,7 +13,7 @@ use crate::support::project::APPLY;
 use crate::support::terminal::Terminal;
 use crate::support::{Run, Sandbox};
 
-const PROMPT: &str = "Enter a value:";
+pub const PROMPT: &str = "Enter a value:";
 const MEGABYTE: usize = 1_000_000;
 
 pub fn run(report: &mut Report) {
@@ -75,7 +75,7 @@ fn hidden_question(report: &mut Report) {
     report.row(case, &show(times[0]), &show(times[1]), &added, "at most 10 ms", delay <= Duration::from_millis(10));
 }
 
-fn stand_in(sandbox: &Sandbox, body: &str) {
+pub fn stand_in(sandbox: &Sandbox, body: &str) {
     std::fs::remove_file(sandbox.root.join("real/terraform")).expect("a binary to replace");
     let version = format!("[ \"$1\" = version ] && exec echo Terraform v{}", TF_1_15.version);
     sandbox.script("../real/terraform", &format!("{version}\n{body}"));
@@ -88,7 +88,7 @@ fn on_a_terminal(command: Command) -> Duration {
     started.elapsed()
 }
 
-fn until_prompt(command: Command) -> Duration {
+pub fn until_prompt(command: Command) -> Duration {
     let mut terminal = Terminal::start(command);
     terminal.expect("Refreshing state");
     let started = Instant::now();

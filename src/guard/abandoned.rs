@@ -19,7 +19,7 @@ pub fn abandoned<'a>(facts: &'a Facts, ending: &Ending) -> Vec<&'a StateRef> {
 
 /// That is how some people change between environments. The selected workspace tells: its destination is the run's
 /// own state, and its source is among the others.
-fn was_copy_declined(facts: &Facts, ending: &Ending) -> bool {
+pub fn was_copy_declined(facts: &Facts, ending: &Ending) -> bool {
     let source = facts.others.iter().find(|(state, _)| state.workspace == facts.state.workspace);
     match (source.and_then(|(_, before)| before.summary()), ending.after.summary_or_nothing()) {
         // What these hold is unknown, but a copy changes the destination's serial or lineage.

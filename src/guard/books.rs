@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
-use super::abandoned::abandoned;
+use super::abandoned::{abandoned, was_copy_declined};
 use super::checkout::Memory;
 use super::configuration::Configuration;
 use super::inventory_update::{InventoryUpdate, StateSeen};
@@ -139,6 +139,7 @@ impl Books<'_> {
             memory = Memory {
                 run: Some(entry.run.seq),
                 commit: entry.run.git_commit.clone(),
+                was_dirty: entry.run.git_dirty == Some(true),
                 awaited: awaited.cloned().collect(),
                 foreign: foreign.filter(|_| !has_applied).map(|loss| loss.address.clone()).collect(),
                 ..memory
@@ -198,8 +199,10 @@ impl Books<'_> {
         if !(was_empty && inventory.resources.is_empty()) {
             entry.note(Note::Inventory(inventory));
         }
-        // A migration empties its sources, and `state mv -state-out` fills another state.
-        for (other, _) in facts.others.iter().filter(|_| update.succeeded) {
+        // A migration empties its sources, and `state mv -state-out` fills another state. What `init` did not copy
+        // exists still, and the plans for the new state must know of it.
+        let is_left_behind = facts.call.command == Subcommand::Init && was_copy_declined(facts, ending);
+        for (other, _) in facts.others.iter().filter(|_| update.succeeded && !is_left_behind) {
             let snapshot = History::of(&facts.ctx.paths, &other.id).ids().pop();
             entry.note_on(
                 &other.id,

@@ -2,11 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use super::review::{Subject, WrongState};
+use super::review::{LeftBehind, Subject, WrongState};
 use crate::context::Context;
 use crate::ledger::{Journal, Milestone, Run};
 use crate::project::StateRef;
-use crate::terraform::{Flavor, module};
+use crate::terraform::{Flavor, module, state};
 use crate::{fs, git, terragrunt};
 
 /// No more addresses than this are looked up in other states.
@@ -15,7 +15,7 @@ const LOOKUP_LIMIT: usize = 1000;
 pub fn wrong_state(ctx: &Context, state: &StateRef, journal: &Journal, subject: Subject) -> Option<WrongState> {
     let project = fs::resolve(ctx.project_dir());
     if subject.starts_from_nothing() {
-        held_elsewhere(ctx, state, &project, subject)
+        held_elsewhere(ctx, state, &project, subject).filter(|_| journal.last(&Milestone::Applied).is_none())
     } else {
         // Where CI applies, a plan with nothing to do is the only sign of whose state it is.
         let last = journal.last(&Milestone::Applied).or_else(|| journal.last(&Milestone::Agreed))?;
@@ -38,7 +38,7 @@ fn is_another_project(other: &Path, own: &Path, has_changes: bool) -> bool {
     }
 }
 
-/// For an empty state: another one that has most of what the plan creates, and that this project has left behind.
+/// For a new state: another one that has most of what the plan creates, and that this project has left behind.
 /// A second environment has the same addresses too, but the first one's directory still leads to its own state.
 fn held_elsewhere(ctx: &Context, state: &StateRef, project: &Path, subject: Subject) -> Option<WrongState> {
     let created: Vec<&str> = subject.additions().take(LOOKUP_LIMIT).map(|change| change.address.as_str()).collect();
@@ -48,23 +48,32 @@ fn held_elsewhere(ctx: &Context, state: &StateRef, project: &Path, subject: Subj
             continue;
         }
         let journal = ctx.ledger.journal(&holder, None);
-        let Some(run) = journal.last(&Milestone::Ran).filter(|run| run.workspace == state.workspace) else { continue };
-        let dir = PathBuf::from(&run.project);
-        let is_left_behind = match local_file(&run) {
-            Some(file) => dir == project && state.path().is_none() && file.metadata().is_ok_and(|file| file.len() > 0),
-            None => !holds_a_project(&dir) && was_beside(&dir, project),
-        };
-        if is_left_behind {
-            let sign =
-                WrongState::HeldElsewhere { label: run.state, held: held.len(), is_dir_gone: dir != project, dir };
-            candidates.push(((held.len(), run.seq), sign));
+        let last = journal.last(&Milestone::Applied).or_else(|| journal.last(&Milestone::Ran));
+        let Some(run) = last.filter(|run| run.workspace == state.workspace) else { continue };
+        if let Some(place) = left_behind(ctx, project, &run) {
+            candidates.push(((held.len(), run.seq), WrongState::HeldElsewhere { held: held.len(), place }));
         }
     }
     candidates.into_iter().max_by_key(|(rank, _)| *rank).map(|(_, sign)| sign)
 }
 
-fn local_file(run: &Run) -> Option<PathBuf> {
-    Some(Path::new(&run.project).join(run.state_file.as_ref()?))
+/// `run` is the last that applied or planned the other state.
+fn left_behind(ctx: &Context, project: &Path, run: &Run) -> Option<LeftBehind> {
+    let (dir, label) = (PathBuf::from(&run.project), run.state.clone());
+    let has_content = |file: &PathBuf| file.metadata().is_ok_and(|file| file.len() > 0);
+    if dir != project {
+        let exists = run.state_file.is_none() || has_content(&PathBuf::from(&label));
+        return (exists && !holds_a_project(&dir) && was_beside(&dir, project))
+            .then_some(LeftBehind::Directory { dir, label });
+    }
+    // Terraform chose that name itself, for want of a backend. `init` empties the file even if the answer is no.
+    let name = run
+        .state_file
+        .as_ref()
+        .filter(|name| *name == "terraform.tfstate" || name.starts_with("terraform.tfstate.d/"))?;
+    module::backend_block(&ctx.dir, Flavor::Tofu)?;
+    let file = ctx.dir.join(name);
+    [file.clone(), state::backup_path(&file)].into_iter().find(has_content).map(LeftBehind::LocalFile)
 }
 
 /// `git mv` leaves a directory behind if it has untracked files, such as `.terraform`.

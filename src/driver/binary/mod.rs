@@ -51,11 +51,6 @@ impl Binary {
         capability.is_in(self.flavor, || self.version(ctx))
     }
 
-    /// A binary of unknown version is taken for a current one.
-    pub fn predates(&self, ctx: &Context, major: u64, minor: u64) -> bool {
-        self.version(ctx).is_some_and(|version| (version.major, version.minor) < (major, minor))
-    }
-
     /// As `version`, but writes nothing down.
     pub fn peek_version(&self, ctx: &Context) -> Option<Version> {
         self.version.get_or_init(|| probe::version(self, ctx, false)).clone()

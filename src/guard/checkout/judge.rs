@@ -108,7 +108,10 @@ impl<'a> History<'a> {
             // In any directory, since the project or its module may have moved.
             Origin::Unknown => *is_complete && branches.has_remote && self.own.touching(&mark, None).is_empty(),
         };
-        has_never_had_it.then(|| self.behind(None))
+        match has_never_had_it {
+            true => Some(self.behind(None)),
+            false => (!is_complete).then_some(Explanation::BeyondHistory),
+        }
     }
 
     /// For what has left the state, and would be created again.
@@ -125,13 +128,15 @@ impl<'a> History<'a> {
         let mut touches = marks.iter().flat_map(|(mark, dir)| self.own.touching(mark, *dir));
         // Nothing in the text stands for the index that a shorter list has lost, nor for what lies in a downloaded module.
         let has_no_mark = suspect.is_end_of_a_list || suspect.dirs.contains(&None);
-        if touches.any(|(commit, balance)| balance < 0 && is_new(commit))
-            || (has_no_mark && self.own.commits.iter().any(|commit| commit.removes_a_line && is_new(commit)))
-        {
+        if touches.any(|(commit, balance)| balance < 0 && is_new(commit)) {
             return Some(Explanation::OwnChange);
         }
-        if let Some(commit) = self.newest_on_main().filter(|_| has_no_mark) {
+        let mut on_main = self.incoming.commits.iter().filter(|commit| has_no_mark && self.is_on_main(commit));
+        if let Some(commit) = on_main.find(|commit| commit.removes_a_line) {
             return Some(self.behind(Some(commit)));
+        }
+        if has_no_mark && self.own.commits.iter().any(|commit| commit.removes_a_line && is_new(commit)) {
+            return Some(Explanation::OwnChange);
         }
         let is_recent = |fetched: Timestamp| {
             Some(fetched) > suspect.last_seen && Timestamp::now().duration_since(fetched) < JUST_NOW
@@ -188,7 +193,7 @@ impl<'a> History<'a> {
             Some(new) => new.contains(&commit.id),
             None => last_seen.is_none_or(|seen| seen.as_second() <= commit.time.as_second()),
         };
-        has_come_since && !self.answers.unpushed.contains(&commit.id)
+        has_come_since && !self.answers.harmless.contains(&commit.id)
     }
 
     fn behind(&self, commit: Option<&Logged>) -> Explanation {

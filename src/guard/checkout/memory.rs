@@ -15,6 +15,8 @@ pub struct Memory {
     pub run: Option<Sequence>,
     /// What git had checked out then.
     pub commit: Option<String>,
+    /// It had edits that were not committed yet.
+    pub was_dirty: bool,
     /// It would have created these. Whoever applies them, they are this checkout's.
     pub awaited: BTreeSet<String>,
     /// It would have destroyed these only because the checkout was behind.

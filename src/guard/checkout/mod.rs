@@ -32,6 +32,8 @@ use crate::{fs, ui};
 pub enum Explanation {
     /// The checkout's history or its working tree has the change that leads to this.
     OwnChange,
+    /// Its block is gone, and the history is too short to show who deleted it, as in a shallow clone.
+    BeyondHistory,
     Behind(Behind),
 }
 
@@ -78,7 +80,7 @@ impl Inquiry<'_> {
         let explained = |explain: &dyn Fn(&Change, LossAction) -> Option<Explanation>| {
             let all =
                 losses.iter().filter_map(|(change, action)| Some((change.address.clone(), explain(change, *action)?)));
-            all.filter(|(_, explanation)| is_shared || *explanation == Explanation::OwnChange).collect()
+            all.filter(|(_, explanation)| is_shared || !matches!(explanation, Explanation::Behind(_))).collect()
         };
         let without_git = || explained(&|change, action| judge::explain_without_git(action, origin(&change.address)));
 
@@ -88,7 +90,13 @@ impl Inquiry<'_> {
         let own_dirs: BTreeMap<&str, PathBuf> =
             self.configuration.dirs().filter_map(|(key, dir)| Some((key, relative(dir)?))).collect();
         let modules = (!is_copy).then(|| Vec::from_iter(BTreeSet::from_iter(own_dirs.values().cloned())));
-        let questions = Questions { git: &git, project: &unit, modules, baseline: self.memory.commit.as_deref() };
+        let questions = Questions {
+            git: &git,
+            project: &unit,
+            modules,
+            baseline: self.memory.commit.as_deref(),
+            was_dirty: self.memory.was_dirty,
+        };
         let Some(answers) = questions.ask() else {
             ui::debug(|| "git gave no answer, so the plan is not held against the checkout's history".to_owned());
             return BTreeMap::new();

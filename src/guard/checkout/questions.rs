@@ -48,6 +48,8 @@ pub struct Questions<'a> {
     pub modules: Option<Vec<PathBuf>>,
     /// The commit of the last plan in this checkout.
     pub baseline: Option<&'a str>,
+    /// That plan had edits that were not committed yet.
+    pub was_dirty: bool,
 }
 
 #[derive(Debug, Default)]
@@ -60,8 +62,9 @@ pub struct Answers {
     pub is_complete: bool,
     /// Those that have come since the baseline, if they are all known.
     pub since_baseline: Option<HashSet<String>>,
-    /// Those that no remote is known to have, so that nobody else can have applied them.
-    pub unpushed: HashSet<String>,
+    /// Those that can have changed nothing unseen: no remote is known to have them, or they were made here of the
+    /// edits that the last plan had.
+    pub harmless: HashSet<String>,
     /// The patches of the commits that other branches have and the checkout lacks.
     pub incoming: String,
     pub branches: Branches,
@@ -96,6 +99,7 @@ impl Questions<'_> {
             // A shallow clone may lack some of those in between.
             let since_baseline = since_baseline.filter(|new| new.len() < OWN_LIMIT && (new.is_empty() || !is_shallow));
             let unpushed = self.commits(&["--not", "--remotes"])?;
+            let planned = if self.was_dirty { self.made_here() } else { Vec::new() };
 
             let ((count, own), (branches, incoming)) = (own.join().ok()??, incoming.join().ok()??);
             Some(Answers {
@@ -103,7 +107,7 @@ impl Questions<'_> {
                 own,
                 is_complete: count < OWN_LIMIT && !is_shallow,
                 since_baseline: since_baseline.map(HashSet::from_iter),
-                unpushed: unpushed.into_iter().filter(|_| branches.has_remote).collect(),
+                harmless: unpushed.into_iter().filter(|_| branches.has_remote).chain(planned).collect(),
                 incoming,
                 branches,
                 fetched: fetched.and_then(|time| Timestamp::try_from(time).ok()),
@@ -115,6 +119,15 @@ impl Questions<'_> {
         let limit = format!("--max-count={OWN_LIMIT}");
         let listed = self.run(&[&["rev-list", &limit, "HEAD"], exclusions, &["--"]].concat())?;
         Some(listed.lines().map(str::to_owned).collect())
+    }
+
+    /// As the reflog tells, which a repository need not have.
+    fn made_here(&self) -> Vec<String> {
+        let limit = format!("--max-count={OWN_LIMIT}");
+        let reflog =
+            self.run(&["log", "--walk-reflogs", "--no-show-signature", &limit, "--format=%H %gs", "HEAD", "--"]);
+        let entries = reflog.iter().flat_map(|reflog| reflog.lines()).filter_map(|line| line.split_once(' '));
+        entries.filter(|(_, what)| what.starts_with("commit")).map(|(commit, _)| commit.to_owned()).collect()
     }
 
     fn committed(&self) -> Option<BTreeMap<PathBuf, BTreeSet<String>>> {

@@ -51,7 +51,9 @@ impl Team {
         let git = Git::containing(&Env::new("/", &[("PATH", "/usr/bin:/bin")]), &self.root.path().join("me")).unwrap();
         let (project, levels) = (Path::new("p"), levels(address));
         let baseline = self.baseline.as_deref().filter(|_| origin != Origin::Unknown);
-        let answers = Questions { git: &git, project, modules: Some(vec![project.into()]), baseline }.ask().unwrap();
+        let answers = Questions { git: &git, project, modules: Some(vec![project.into()]), baseline, was_dirty: true }
+            .ask()
+            .unwrap();
         let wanted =
             Wanted { blocks: [levels[0].block].into_iter().collect(), words: levels[0].word().into_iter().collect() };
         let scope = Scope { project: project.into(), ..Scope::default() };
@@ -71,6 +73,7 @@ impl Team {
         };
         match History::new(&answers, |patches| Log::parse(patches, &wanted, &scope)).explain(&suspect) {
             None => String::new(),
+            Some(Explanation::BeyondHistory) => "beyond".to_owned(),
             Some(Explanation::OwnChange) => "own".to_owned(),
             Some(Explanation::Behind(Behind { commit: None, .. })) => "behind".to_owned(),
             Some(Explanation::Behind(Behind { commit: Some(commit), .. })) => {
@@ -121,7 +124,7 @@ fn an_unmerged_branch_is_named_and_a_squashed_one_is_not() {
             "cd me; git checkout -qb mine; put p/try.tf t.try; save; git checkout -q main",
             &[("-t.try", ["Local(mine)"; 3])],
         ),
-        ("rm -rf me; git clone -q --depth 1 --no-single-branch file://$PWD/origin me", &[("-t.new", [""; 3])]),
+        ("rm -rf me; git clone -q --depth 1 --no-single-branch file://$PWD/origin me", &[("-t.new", ["beyond"; 3])]),
     ]);
 }
 
@@ -153,6 +156,14 @@ fn keys_indexes_and_attributes_are_held_against_the_history_too() {
         ),
         ("cd me; git pull -q --rebase", &[("-t.b[\"z\"]", [""; 3]), ("-t.list[2]", [""; 3]), ("!t.a", [""; 3])]),
     ]);
+}
+
+#[test]
+fn pushing_what_the_last_plan_had_explains_no_later_change() {
+    assert_story(&[(
+        "cd me; put p/names.tfvars y; share; cd ../mate; git pull -q; put p/names.tfvars y z; share",
+        &[("-t.list[1]", ["", "behind", ""]), ("+t.list[1]", ["behind", "behind", "behind"])],
+    )]);
 }
 
 #[test]

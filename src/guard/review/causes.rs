@@ -28,7 +28,8 @@ pub(super) struct Causes<'a> {
     pub wrong_target: Option<Kind>,
     pub behind: HashMap<&'a str, &'a Behind>,
     pub renames: Vec<Move>,
-    renamed: HashSet<String>,
+    /// Both addresses of each rename, a teammate's too.
+    renamed: HashSet<&'a str>,
     pub shifts: Vec<Shift<'a>>,
     shifted: HashSet<&'a str>,
     /// Most of the state has vanished.
@@ -76,13 +77,13 @@ impl<'a> Causes<'a> {
         let deletions: Vec<&Change> = subject.with_action(Action::Delete).collect();
         let additions = subject.additions().filter(|change| !known.unsaved.explains(&change.address, None));
         for (old, new) in rename::find(&deletions, &Vec::from_iter(additions)) {
+            self.renamed.extend([old, new]);
             // That the new address was once in the state is too little, when the old one is this checkout's to delete.
             let theirs = self.behind.get(new).filter(|behind| behind.commit.is_some());
             match self.behind.get(old).or(theirs).copied() {
                 Some(behind) => self.behind.extend([(old, behind), (new, behind)]),
                 None => {
                     self.behind.remove(new);
-                    self.renamed.extend([old.to_owned(), new.to_owned()]);
                     self.renames.push(Move::new(old, new));
                 }
             }
@@ -124,19 +125,23 @@ impl<'a> Causes<'a> {
         }
 
         let deletions = || losses().filter(|(_, loss)| loss.action == LossAction::Destroy);
-        let unexplained = deletions().filter(|(change, loss)| {
-            self.own_cause(change, loss) == Cause::Edit
-                && evidence.explanations.get(&loss.address) != Some(&Explanation::OwnChange)
-        });
-        // Whoever means to be rid of everything runs `destroy`, so then even a deleted block is no explanation.
-        let is_anothers_or_moved = |loss: &Loss| {
-            self.renamed.contains(&loss.address)
-                || self.behind.get(&*loss.address).is_some_and(|it| it.commit.is_some())
+        let is_own_change = |loss: &Loss| evidence.explanations.get(&loss.address) == Some(&Explanation::OwnChange);
+        let may_be_own_change = |loss: &Loss| {
+            is_own_change(loss) || evidence.explanations.get(&loss.address) == Some(&Explanation::BeyondHistory)
         };
+        let unexplained = deletions()
+            .filter(|(change, loss)| self.own_cause(change, loss) == Cause::Edit && !may_be_own_change(loss))
+            .count();
         let out_of = self.held.len();
-        let all_go = out_of >= MANY && deletions().filter(|(_, loss)| !is_anothers_or_moved(loss)).count() >= out_of;
-        let unexplained = unexplained.count();
         let most_go = unexplained >= MANY_OF_A_PART && is_most(unexplained, out_of);
+        // Whoever means to be left with nothing runs `destroy`, so then even a deleted block is no explanation.
+        let leaves_something = subject.additions().next().is_some();
+        let is_explained = |loss: &Loss| {
+            self.renamed.contains(&*loss.address)
+                || self.behind.get(&*loss.address).is_some_and(|behind| behind.commit.is_some())
+                || (leaves_something && is_own_change(loss))
+        };
+        let all_go = out_of >= MANY && deletions().filter(|(_, loss)| !is_explained(loss)).count() >= out_of;
         let destroyed = deletions().count();
         let sign = WrongState::MostOfItGoes { destroyed, out_of: out_of.max(destroyed) };
         (!subject.is_targeted() && out_of > 0 && (all_go || most_go)).then_some(Kind::WrongState { sign })

@@ -79,17 +79,25 @@ pub enum WrongState {
     OtherDirectory {
         dir: PathBuf,
     },
-    /// The plan creates `held` resources that the state `label` has, which was applied from `dir`.
+    /// The plan creates `held` resources that another state has.
     HeldElsewhere {
-        label: String,
         held: usize,
-        dir: PathBuf,
-        is_dir_gone: bool,
+        place: LeftBehind,
     },
     MostOfItGoes {
         destroyed: usize,
         out_of: usize,
     },
+}
+
+/// A state that its project no longer leads to.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum LeftBehind {
+    /// It was applied from a directory that is gone.
+    Directory { dir: PathBuf, label: String },
+    /// It was not copied when the project got a backend.
+    LocalFile(PathBuf),
 }
 
 /// A change by which something is lost.

@@ -21,7 +21,7 @@ mod verdict;
 use std::collections::BTreeMap;
 
 pub use evidence::{Evidence, Knowledge, Versioned};
-pub use finding::{Finding, Kind, Loss, LossAction, WrongState, stopping, warned};
+pub use finding::{Finding, Kind, LeftBehind, Loss, LossAction, WrongState, stopping, warned};
 use foldhash::HashSet;
 pub use losses::{is_local_file, vanishes_by_design};
 pub use recap::recap;

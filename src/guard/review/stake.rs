@@ -9,6 +9,7 @@ use wildmatch::WildMatchPattern;
 
 use super::levels::{kind_of, without_keys};
 use crate::config;
+use crate::terraform::address;
 
 const DATA_TYPES: &str = include_str!("data-types.txt");
 
@@ -91,7 +92,9 @@ impl Patterns {
             _ => Some(text),
         });
         // As with `-target`, a resource stands for its instances, and a module for all that is in it.
-        let widened = for_this_workspace.flat_map(|text| [text.to_owned(), format!("{text}[*"), format!("{text}.*")]);
+        let widened = for_this_workspace
+            .map(address::normalize)
+            .flat_map(|text| [text.to_string(), format!("{text}[*"), format!("{text}.*")]);
         Self(widened.map(|text| Pattern::new(&text)).collect())
     }
 

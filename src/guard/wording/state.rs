@@ -1,9 +1,9 @@
 //! The words for a state that is lost, or is not the one that was meant.
 
-use super::{Wording, effect};
+use super::{Wording, effect, set_in};
 use crate::backup::History;
 use crate::context::Context;
-use crate::guard::review::{Loss, WrongState};
+use crate::guard::review::{LeftBehind, Loss, WrongState};
 use crate::guard::var_files::Mismatch;
 use crate::ledger::{Loss as StateLoss, Sighting, SnapshotId};
 use crate::project::{StateRef, advice, datadir};
@@ -113,32 +113,32 @@ impl Wording<'_> {
                         advice::terraform(self.ctx, self.binary.flavor, "init -reconfigure")
                     ))
             }
-            WrongState::HeldElsewhere { label, held, dir, is_dir_gone } => {
-                let (count, label) = (ui::count(*held, "resource"), ui::inline(label));
-                let notice =
-                    Notice::warning(format!("this plan creates {count} that another state already holds: {label}"));
-                let migrate = advice::terraform(self.ctx, self.binary.flavor, "init -migrate-state");
-                if *is_dir_gone {
-                    notice
-                        .with_remedy(format_args!("That state belongs to {}, which is gone.", ui::path(dir)))
-                        .with_remedy(
-                            "If this directory is that one under a new name, set its backend key back to the old one.",
-                        )
-                        .with_remedy(format_args!(
-                            "To move the state as well, then change the key again and run: {migrate}"
-                        ))
-                } else {
-                    let push = format!("state push {}", ui::quote(&*label));
-                    let push = advice::terraform(self.ctx, self.binary.flavor, &push);
-                    notice.with_remedy(format_args!("It was not copied to the backend. To do that now, run: {push}"))
-                }
-            }
+            WrongState::HeldElsewhere { held, place } => self.held_elsewhere(*held, place),
             WrongState::MostOfItGoes { destroyed, out_of } => {
                 let share = if destroyed == out_of { "all".to_owned() } else { format!("{destroyed} of the") };
                 Notice::warning(format!("this plan destroys {share} {out_of} resources in the state:"))
                     .with_evidence(self.losses(losses))
                     .with_remedy("Check the directory, the workspace, the variables and each module's source.")
             }
+        }
+    }
+
+    fn held_elsewhere(&self, held: usize, place: &LeftBehind) -> Notice {
+        let notice = Notice::warning(format!(
+            "this plan creates {} that another state already holds:",
+            ui::count(held, "resource")
+        ));
+        let command = |arguments: &str| advice::terraform(self.ctx, self.binary.flavor, arguments);
+        match place {
+            LeftBehind::Directory { dir, label } => notice
+                .with_evidence([label])
+                .with_remedy(format_args!("That state belongs to {}, which is gone.", ui::path(dir)))
+                .with_remedy("If this directory is that one under a new name, set its backend key back, and run:")
+                .with_remedy(set_in(&command("init -reconfigure"))),
+            LeftBehind::LocalFile(file) => notice.with_evidence([ui::path(file)]).with_remedy(format_args!(
+                "It was not copied to the backend. To do that now, run: {}",
+                command(&format!("state push {}", ui::quote(file)))
+            )),
         }
     }
 

@@ -1,5 +1,6 @@
 //! Units of the real Terragrunt. What a message says to type is run as it was printed.
 
+mod guard;
 mod pasted;
 
 use std::os::unix::fs::symlink;

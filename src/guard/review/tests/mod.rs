@@ -138,9 +138,12 @@ impl Case<'_> {
         let commit =
             Commit { id: "4f2a9c1".to_owned(), time: Default::default(), branch: Branch::Local(String::new()) };
         let behind = |commit| Explanation::Behind(Behind { commit, has_git: true });
-        for (name, explanation) in
-            [("own", Explanation::OwnChange), ("behind", behind(Some(commit))), ("unfetched", behind(None))]
-        {
+        for (name, explanation) in [
+            ("own", Explanation::OwnChange),
+            ("shallow", Explanation::BeyondHistory),
+            ("behind", behind(Some(commit))),
+            ("unfetched", behind(None)),
+        ] {
             evidence.explanations.extend(self.values(name).into_iter().map(|address| (address, explanation.clone())));
         }
         evidence.wrong_state = self.has("copied").then(|| WrongState::OtherDirectory { dir: "/other".into() });

@@ -71,6 +71,7 @@ fn a_checkout_that_is_behind_is_told_so_and_offered_no_reverse_move_or_import() 
 fn a_wrong_target_is_one_finding_with_all_that_it_loses() {
     let (seven, abcd) = ("-t.a, -t.b, -t.c, -t.d, -t.e, -t.f, -db.a", "t.a t.b t.c t.d");
     let all_own = "own:t.a own:t.b own:t.c own:t.d own:t.e own:t.f own:db.a";
+    let all_shallow = all_own.replace("own", "shallow");
     let other = || state("other", "db.z");
     assert_finds([
         (
@@ -89,9 +90,21 @@ fn a_wrong_target_is_one_finding_with_all_that_it_loses() {
         (Case { state: other(), ..case("-db.z", "db.z", abcd, "destroy") }, "lost_state! OtherLineage 4 db.z"),
         (edit(seven, ""), "wrong_state! 7 of 8"),
         (edit(seven, all_own), "data db.a"),
+        (edit(seven, &all_shallow), "data db.a"),
+        (case("-t.a, -t.b, -t.c, +u.a", "t.a t.b t.c", "", &all_shallow), "wrong_state 3 of 3"),
         (edit(seven, "target:module.m"), "data db.a"),
         (edit("-t.a, -t.b, -t.c, -t.d", ""), ""),
         (case("-t.a, -t.b, -t.c", "t.a t.b t.c", "", all_own), "wrong_state 3 of 3"),
+        (case("-t.a, -t.b, -t.c, +u.a", "t.a t.b t.c", "", all_own), ""),
+        (
+            case(
+                "-t.a n=1, -t.b n=2, -t.c n=3, +t.d n=1, +t.e n=2, +t.f n=3",
+                "t.a t.b t.c",
+                "",
+                "unfetched:t.a unfetched:t.b unfetched:t.c",
+            ),
+            "stale_checkout t.a t.b t.c t.d t.e t.f",
+        ),
         (case("-t.a, -t.b", "t.a t.b", "", ""), ""),
         (case("-t.a", abcd, "", "destroy"), "vanished 3 of 4"),
         (case("-t.a, -t.b, -t.c", abcd, "", "destroy"), ""),

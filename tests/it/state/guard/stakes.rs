@@ -101,7 +101,7 @@ fn a_migration_over_other_resources_is_named_above_the_question_and_can_be_undon
 fn a_local_state_that_was_not_copied_to_a_new_backend_is_pointed_out() {
     let sandbox = applied(TF_1_15, &nulls(&["a", "b"]));
     let _http = Http::start(&sandbox);
-    sandbox.bash("mv terraform.tfstate kept; terraform init; mv kept terraform.tfstate").run().ok();
+    sandbox.bash("echo no | terraform init").run().ok();
     let said = sandbox.tf("plan").run().ok().says("creates 2 resources that another state already holds").stderr;
     sandbox.bash(said.rsplit_once("run: ").unwrap().1).run().ok();
     sandbox.tf("plan -detailed-exitcode").run().ok().silent();
