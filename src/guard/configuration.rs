@@ -8,7 +8,7 @@ use super::review::levels::{Level, levels};
 use crate::context::Context;
 use crate::fs;
 use crate::project::modules;
-use crate::terraform::module::{self, Declared};
+use crate::terraform::module::{self, Declared, Instances};
 use crate::terraform::{Flavor, address, hcl};
 
 pub struct Configuration {
@@ -71,6 +71,24 @@ impl Configuration {
             }
         }
         true
+    }
+
+    /// Whether a `count` or a `for_each` that is written out as a constant leaves this instance out.
+    pub fn lists_without(&self, address: &str) -> bool {
+        let levels = levels(address);
+        levels.iter().enumerate().any(|(depth, level)| {
+            let keys = self.declared(&module_key(&levels[..depth])).and_then(|it| it.repeated.get(level.block));
+            keys.is_some_and(|keys| *keys != Instances::Computed && !keys.may_contain(level.key))
+        })
+    }
+
+    /// Whether it is one of a counted resource's instances, which are all configured alike.
+    pub fn is_interchangeable(&self, address: &str) -> bool {
+        let levels = levels(address);
+        levels.split_last().is_some_and(|(resource, modules)| {
+            self.declared(&module_key(modules))
+                .is_some_and(|declared| declared.interchangeable.contains(resource.block))
+        })
     }
 
     /// The resources with `prevent_destroy`, as addresses without keys.

@@ -170,8 +170,7 @@ impl<'a> Guard<'a> {
 
     /// For output in which no plan was found.
     fn unread(&self) -> Option<Notice> {
-        let call = self.facts.call;
-        let expects_changes = !call.is_on("refresh-only") && !call.destroys() && !call.is_on("destroy");
+        let expects_changes = !self.facts.call.is_on("refresh-only");
         expects_changes.then(|| Notice::note("this plan was not checked: no plan was found in the output"))
     }
 }

@@ -105,6 +105,10 @@ impl<'a> Reviewer<'a> {
         if subject.plan.is_destroy || subject.state_loss(known).is_some() {
             return evidence;
         }
+        if subject.plan.changes.iter().any(|change| !change.rewrites.is_empty()) {
+            let deleted = subject.with_action(Action::Delete).map(|change| change.address.clone());
+            evidence.interchangeable = deleted.filter(|address| configuration.is_interchangeable(address)).collect();
+        }
 
         let has_left = subject.additions().filter(|change| subject.has_left(change, &known.inventory));
         let (awaited, has_left): (Vec<&Change>, Vec<&Change>) =

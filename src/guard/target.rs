@@ -2,10 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
+use super::checkout;
 use super::review::{LeftBehind, Subject, WrongState};
 use crate::context::Context;
 use crate::ledger::{Journal, Milestone, Run};
 use crate::project::StateRef;
+use crate::terraform::plan::{Action, Plan};
 use crate::terraform::{Flavor, module, state};
 use crate::{fs, git, terragrunt};
 
@@ -20,22 +22,27 @@ pub fn wrong_state(ctx: &Context, state: &StateRef, journal: &Journal, subject: 
         // Where CI applies, a plan with nothing to do is the only sign of whose state it is.
         let last = journal.last(&Milestone::Applied).or_else(|| journal.last(&Milestone::Agreed))?;
         let dir = PathBuf::from(last.project);
-        is_another_project(&dir, &project, !subject.plan.changes.is_empty())
-            .then_some(WrongState::OtherDirectory { dir })
+        is_another_project(ctx, &dir, &project, subject.plan).then_some(WrongState::OtherDirectory { dir })
     }
 }
 
 /// A directory that was copied with its backend key is another project. A second clone or worktree is the same one,
 /// and so is a directory that was moved.
-fn is_another_project(other: &Path, own: &Path, has_changes: bool) -> bool {
+fn is_another_project(ctx: &Context, other: &Path, own: &Path, plan: &Plan) -> bool {
     if other == own || !holds_a_project(other) {
         return false;
     }
-    let in_checkout = |dir: &Path| Some(dir.strip_prefix(git::top_of(dir)?).ok()?.to_owned());
-    match (in_checkout(other), in_checkout(own)) {
-        (Some(other), Some(own)) => other != own,
-        _ => has_changes && other.file_name() != own.file_name(),
-    }
+    let Some((other_top, own_top)) = git::top_of(other).zip(git::top_of(own)) else {
+        return !plan.changes.is_empty() && other.file_name() != own.file_name();
+    };
+    // One checkout that has both shows that they are two. Otherwise it may only be from before a move.
+    let has_both = |top: &Path, dir: &Path, twin: &Path, twin_top: &Path| {
+        twin.strip_prefix(twin_top).map(|path| top.join(path)).is_ok_and(|twin| twin != dir && holds_a_project(&twin))
+    };
+    let loses_something = plan.changes.iter().any(|change| matches!(change.action, Action::Delete | Action::Replace));
+    has_both(own_top, own, other, other_top)
+        || has_both(other_top, other, own, own_top)
+        || (loses_something && checkout::are_unrelated(&ctx.env, own, other))
 }
 
 /// For a new state: another one that has most of what the plan creates, and that this project has left behind.

@@ -24,7 +24,7 @@ pub struct Suspect<'a> {
     pub undeclared: Option<usize>,
     pub forced_by: &'a BTreeSet<String>,
     pub origin: Origin,
-    /// It has an index, and the state has nothing at the next one.
+    /// It has an index above 0, and the state has nothing at the next one.
     pub is_end_of_a_list: bool,
     /// When this machine last saw it in the state.
     pub last_seen: Option<Timestamp>,
@@ -55,7 +55,11 @@ impl<'a> History<'a> {
         match suspect.action {
             LossAction::Destroy => self.explain_deletion(suspect),
             LossAction::Create => self.explain_creation(suspect),
-            LossAction::Replace => self.incoming_edit(suspect).map(|commit| self.behind(Some(commit))),
+            LossAction::Replace => match self.incoming_edit(suspect) {
+                Some(commit) => Some(self.behind(Some(commit))),
+                // The value may come through a variable, a local or a module's input.
+                None => self.editing_on_main().map(|commit| Explanation::MayBeBehind(self.describe(commit))),
+            },
             LossAction::Forget => None,
         }
     }
@@ -75,15 +79,21 @@ impl<'a> History<'a> {
             commits.filter_map(|word| self.incoming_change(&word, None, 1)).max_by_key(|commit| commit.time)
         };
         match suspect.origin {
-            Origin::Here => None,
+            Origin::Here => adding().filter(|_| self.answers.is_complete).map(|commit| self.behind(Some(commit))),
             Origin::Unknown => adding().or_else(|| self.incoming_edit(suspect)).map(|it| self.behind(Some(it))),
             Origin::Elsewhere => {
                 if let Some(commit) = adding() {
                     return Some(self.behind(Some(commit)));
                 }
-                // With no word to go by, whatever has been pulled since the last plan may have brought it.
-                let is_new = |commit: &Logged| commit.is_in_scope && self.is_new(commit, None);
-                let may_have_had_it = self.answers.since_baseline.is_none() || self.own.commits.iter().any(is_new);
+                let may_have_had_it =
+                    match suspect.levels.iter().rev().find(|level| !level.key.is_empty()).and_then(Level::word) {
+                        _ if self.answers.since_baseline.is_none() => true,
+                        Some(key) if suspect.undeclared.is_none() => {
+                            self.has_touched_lately(&Mark::Word(key.to_owned()), None)
+                        }
+                        // With no word to go by, whatever has been pulled since the last plan may have brought it.
+                        _ => self.own.commits.iter().any(|commit| commit.is_in_scope && self.is_new(commit, None)),
+                    };
                 (!may_have_had_it).then(|| self.behind(self.incoming_edit(suspect).or_else(|| self.newest_on_main())))
             }
         }
@@ -97,7 +107,12 @@ impl<'a> History<'a> {
         if let Some(commit) = self.incoming_change(&mark, Some(dir), 1) {
             return Some(self.behind(Some(commit)));
         }
-        if !self.own.touching(&mark, Some(dir)).is_empty() {
+        // What has just come into the state is not explained by a deletion of long ago.
+        let is_deleted_here = match origin {
+            Origin::Elsewhere => self.has_touched_lately(&mark, Some(dir)),
+            _ => !self.own.touching(&mark, Some(dir)).is_empty(),
+        };
+        if is_deleted_here {
             return Some(Explanation::OwnChange);
         }
         let Answers { is_complete, since_baseline, branches, .. } = self.answers;
@@ -126,16 +141,15 @@ impl<'a> History<'a> {
 
         let is_new = |commit: &Logged| self.is_new(commit, suspect.last_seen);
         let mut touches = marks.iter().flat_map(|(mark, dir)| self.own.touching(mark, *dir));
-        // Nothing in the text stands for the index that a shorter list has lost, nor for what lies in a downloaded module.
-        let has_no_mark = suspect.is_end_of_a_list || suspect.dirs.contains(&None);
         if touches.any(|(commit, balance)| balance < 0 && is_new(commit)) {
             return Some(Explanation::OwnChange);
         }
-        let mut on_main = self.incoming.commits.iter().filter(|commit| has_no_mark && self.is_on_main(commit));
-        if let Some(commit) = on_main.find(|commit| commit.removes_a_line) {
+        // Nothing in the text stands for an index, nor for what lies in a downloaded module.
+        let has_no_mark = suspect.levels.iter().any(|level| level.index().is_some()) || suspect.dirs.contains(&None);
+        if let Some(commit) = self.editing_on_main().filter(|_| has_no_mark) {
             return Some(self.behind(Some(commit)));
         }
-        if has_no_mark && self.own.commits.iter().any(|commit| commit.removes_a_line && is_new(commit)) {
+        if suspect.is_end_of_a_list && self.own.commits.iter().any(|commit| commit.removes_a_line && is_new(commit)) {
             return Some(Explanation::OwnChange);
         }
         let is_recent = |fetched: Timestamp| {
@@ -178,6 +192,17 @@ impl<'a> History<'a> {
         edited.into_iter().map(|(commit, _)| commit).filter(|commit| self.is_on_main(commit)).max_by_key(|it| it.time)
     }
 
+    /// Whether a commit since the last plan, or any if that is not known, has added or removed the mark.
+    fn has_touched_lately(&self, mark: &Mark, dir: Option<&Path>) -> bool {
+        let is_late = |commit: &Logged| self.answers.since_baseline.as_ref().is_none_or(|new| new.contains(&commit.id));
+        self.own.touching(mark, dir).into_iter().any(|(commit, _)| is_late(commit))
+    }
+
+    /// The newest commit that the checkout lacks, and that does more than add to the project.
+    fn editing_on_main(&self) -> Option<&Logged> {
+        self.incoming.commits.iter().find(|commit| commit.removes_a_line && self.is_on_main(commit))
+    }
+
     fn newest_on_main(&self) -> Option<&Logged> {
         self.incoming.commits.iter().find(|commit| commit.is_in_scope && self.is_on_main(commit))
     }
@@ -197,17 +222,18 @@ impl<'a> History<'a> {
     }
 
     fn behind(&self, commit: Option<&Logged>) -> Explanation {
-        let commit = commit.map(|Logged { id, time, source, .. }| {
-            let branch = match (source.strip_prefix("refs/remotes/"), source.trim_start_matches("refs/heads/")) {
-                (remote, local) if self.answers.branches.upstream.as_ref() == Some(source) => {
-                    Branch::Upstream(remote.unwrap_or(local).to_owned())
-                }
-                (Some(remote), _) => Branch::Remote(remote.to_owned()),
-                (None, local) => Branch::Local(local.to_owned()),
-            };
-            Commit { id: id.chars().take(7).collect(), time: *time, branch }
-        });
-        Explanation::Behind(Behind { commit, has_git: true })
+        Explanation::Behind(Behind { commit: commit.map(|commit| self.describe(commit)), has_git: true })
+    }
+
+    fn describe(&self, Logged { id, time, source, .. }: &Logged) -> Commit {
+        let branch = match (source.strip_prefix("refs/remotes/"), source.trim_start_matches("refs/heads/")) {
+            (remote, local) if self.answers.branches.upstream.as_ref() == Some(source) => {
+                Branch::Upstream(remote.unwrap_or(local).to_owned())
+            }
+            (Some(remote), _) => Branch::Remote(remote.to_owned()),
+            (None, local) => Branch::Local(local.to_owned()),
+        };
+        Commit { id: id.chars().take(7).collect(), time: *time, branch }
     }
 }
 

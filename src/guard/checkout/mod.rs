@@ -22,6 +22,7 @@ use super::configuration::{Configuration, module_key};
 use super::review::levels::{Level, levels};
 use super::review::{Evidence, LossAction};
 use crate::context::Context;
+use crate::env::Env;
 use crate::git::Git;
 use crate::ledger::{Inventory, Journal};
 use crate::project::StateRef;
@@ -35,6 +36,8 @@ pub enum Explanation {
     /// Its block is gone, and the history is too short to show who deleted it, as in a shallow clone.
     BeyondHistory,
     Behind(Behind),
+    /// The checkout lacks a commit that edits the project, and nothing shows whether that matters here.
+    MayBeBehind(Commit),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -61,6 +64,13 @@ pub enum Branch {
     Local(String),
 }
 
+impl Branch {
+    pub fn name(&self) -> &str {
+        let (Self::Upstream(name) | Self::Remote(name) | Self::Local(name)) = self;
+        name
+    }
+}
+
 pub struct Inquiry<'a> {
     pub ctx: &'a Context,
     pub state: &'a StateRef,
@@ -80,7 +90,10 @@ impl Inquiry<'_> {
         let explained = |explain: &dyn Fn(&Change, LossAction) -> Option<Explanation>| {
             let all =
                 losses.iter().filter_map(|(change, action)| Some((change.address.clone(), explain(change, *action)?)));
-            all.filter(|(_, explanation)| is_shared || !matches!(explanation, Explanation::Behind(_))).collect()
+            all.filter(|(_, explanation)| {
+                is_shared || !matches!(explanation, Explanation::Behind(_) | Explanation::MayBeBehind(_))
+            })
+            .collect()
         };
         let without_git = || explained(&|change, action| judge::explain_without_git(action, origin(&change.address)));
 
@@ -128,11 +141,11 @@ impl Inquiry<'_> {
                 Some(format!(
                     "{}[{}]{}",
                     level.call,
-                    level.index()?.checked_add(1)?,
+                    level.index().filter(|index| *index > 0)?.checked_add(1)?,
                     &change.address[level.instance.len()..]
                 ))
             };
-            history.explain(&Suspect {
+            let suspect = Suspect {
                 is_end_of_a_list: levels.iter().filter_map(next).any(|next| !is_held(&next)),
                 action,
                 dirs: (0..levels.len()).map(dir).collect(),
@@ -141,7 +154,14 @@ impl Inquiry<'_> {
                 origin: if action == LossAction::Destroy { origin(&change.address) } else { Origin::Unknown },
                 last_seen: self.inventory.expects(&change.address).map(|sighting| sighting.time),
                 levels,
-            })
+            };
+            // No variable can have changed a `count` or a `for_each` that is written out.
+            let is_edited = || {
+                action == LossAction::Destroy
+                    && !suspect.dirs.contains(&None)
+                    && self.configuration.lists_without(&change.address)
+            };
+            history.explain(&suspect).or_else(|| is_edited().then_some(Explanation::OwnChange))
         })
     }
 
@@ -176,4 +196,10 @@ impl Inquiry<'_> {
 /// Nobody else writes a state file that lies in the project, or else it comes with their configuration.
 pub fn is_shared(ctx: &Context, state: &StateRef) -> bool {
     state.path().is_none_or(|file| !fs::resolve(file).starts_with(fs::resolve(ctx.project_dir())))
+}
+
+/// Whether two repositories are known to have no recent commit in common, as two clones of one would.
+pub fn are_unrelated(env: &Env, one: &Path, other: &Path) -> bool {
+    let Some((one, other)) = Git::containing(env, one).zip(Git::containing(env, other)) else { return false };
+    questions::lacks_all_of(&one, &other) == Some(true) && questions::lacks_all_of(&other, &one) == Some(true)
 }

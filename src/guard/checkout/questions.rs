@@ -174,18 +174,30 @@ impl Questions<'_> {
     }
 
     fn run(&self, arguments: &[&str]) -> Option<String> {
-        ui::debug(|| format!("asking git {}", arguments[0]));
-        let mut command = self.git.command();
-        command.args(["-c", "core.quotePath=false"]).args(arguments);
-        for name in ["GIT_LITERAL_PATHSPECS", "GIT_GLOB_PATHSPECS", "GIT_NOGLOB_PATHSPECS"] {
-            command.env_remove(name);
-        }
-        let (mut running, mut output) = (helper::start(&mut command, TIME_LIMIT).ok()?, Vec::new());
-        let size = running.by_ref().take(OUTPUT_LIMIT).read_to_end(&mut output).ok()?;
-        let status = (size as u64 != OUTPUT_LIMIT).then(|| running.finish().ok())??.status;
-        let found_nothing = arguments[0] == "grep" && status.code() == Some(1);
-        (status.success() || found_nothing).then(|| String::from_utf8_lossy(&output).into_owned())
+        run(self.git, arguments)
     }
+}
+
+/// Whether `git` has none of the newest commits of `other`. A shallow clone cannot tell.
+pub fn lacks_all_of(git: &Git, other: &Git) -> Option<bool> {
+    let commits = run(other, &["rev-list", &format!("--max-count={OWN_LIMIT}"), "HEAD", "--"])?;
+    let arguments: Vec<&str> =
+        ["rev-list", "--no-walk", "--ignore-missing"].into_iter().chain(commits.lines()).collect();
+    Some(run(git, &arguments)?.is_empty() && run(git, &["rev-parse", "--is-shallow-repository"])?.trim() == "false")
+}
+
+fn run(git: &Git, arguments: &[&str]) -> Option<String> {
+    ui::debug(|| format!("asking git {}", arguments[0]));
+    let mut command = git.command();
+    command.args(["-c", "core.quotePath=false"]).args(arguments);
+    for name in ["GIT_LITERAL_PATHSPECS", "GIT_GLOB_PATHSPECS", "GIT_NOGLOB_PATHSPECS"] {
+        command.env_remove(name);
+    }
+    let (mut running, mut output) = (helper::start(&mut command, TIME_LIMIT).ok()?, Vec::new());
+    let size = running.by_ref().take(OUTPUT_LIMIT).read_to_end(&mut output).ok()?;
+    let status = (size as u64 != OUTPUT_LIMIT).then(|| running.finish().ok())??.status;
+    let found_nothing = arguments[0] == "grep" && status.code() == Some(1);
+    (status.success() || found_nothing).then(|| String::from_utf8_lossy(&output).into_owned())
 }
 
 impl Branches {

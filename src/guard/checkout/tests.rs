@@ -65,7 +65,7 @@ impl Team {
             },
             dirs: vec![Some(project)],
             undeclared: (sign == "-" && levels[0].key.is_empty()).then_some(0),
-            is_end_of_a_list: levels[0].index().is_some(),
+            is_end_of_a_list: levels[0].index().is_some_and(|index| index > 0),
             levels,
             forced_by: &["size".to_owned()].into(),
             origin,
@@ -74,6 +74,7 @@ impl Team {
         match History::new(&answers, |patches| Log::parse(patches, &wanted, &scope)).explain(&suspect) {
             None => String::new(),
             Some(Explanation::BeyondHistory) => "beyond".to_owned(),
+            Some(Explanation::MayBeBehind(_)) => "maybe".to_owned(),
             Some(Explanation::OwnChange) => "own".to_owned(),
             Some(Explanation::Behind(Behind { commit: None, .. })) => "behind".to_owned(),
             Some(Explanation::Behind(Behind { commit: Some(commit), .. })) => {
@@ -148,14 +149,35 @@ fn keys_indexes_and_attributes_are_held_against_the_history_too() {
         (
             "cd me; git fetch -q",
             &[
-                ("-t.b[\"z\"]", ["", MAIN, MAIN]),
+                ("-t.b[\"z\"]", [MAIN; 3]),
                 ("-t.list[2]", ["", MAIN, MAIN]),
                 ("!t.a", [MAIN; 3]),
-                ("!t.b", [""; 3]),
+                ("!t.b", ["maybe"; 3]),
             ],
         ),
         ("cd me; git pull -q --rebase", &[("-t.b[\"z\"]", [""; 3]), ("-t.list[2]", [""; 3]), ("!t.a", [""; 3])]),
     ]);
+}
+
+#[test]
+fn neither_an_unrelated_commit_nor_an_old_deletion_explains_what_has_just_come() {
+    let mut team = Team::new();
+    team.run("cd mate; put p/main.tf t.a; share; cd ../me; git pull -q");
+    team.baseline = Some(team.run("cd me; git rev-parse HEAD").trim().to_owned());
+    team.run("cd mate; put p/more.tf t.more; share; cd ../me; git pull -q");
+    for change in ["-t.b", "-t.a[\"z\"]"] {
+        assert_eq!(team.explain(change, Origin::Elsewhere), "behind", "{change}");
+    }
+}
+
+#[test]
+fn two_clones_are_related_and_two_projects_are_not() {
+    let team = Team::new();
+    team.run("cd me; put p/mine.tf t.mine; save; cd ..; git init -q blog; cd blog; put p/main.tf t.a; save");
+    team.run("cd mate; put p/new.tf t.new; share; cd ..; git clone -q --depth 1 file://$PWD/origin shallow");
+    let (env, dir) = (Env::new("/", &[("PATH", "/usr/bin:/bin")]), |name| team.root.path().join(name));
+    let found = ["mate", "shallow", "blog"].map(|other| are_unrelated(&env, &dir("me"), &dir(other)));
+    assert_eq!(found, [false, false, true]);
 }
 
 #[test]
@@ -171,7 +193,10 @@ fn what_left_the_state_is_a_teammate_s_removal_unless_a_fresh_fetch_shows_none()
     assert_story(&[
         ("cd mate; put p/names.tfvars x; put p/main.tf t.a t.list=count=2; share", &[("+t.b", ["behind"; 3])]),
         ("cd me; git fetch -q", &[("+t.b", [MAIN; 3]), ("+t.a[\"y\"]", [MAIN; 3]), ("+t.list[1]", [MAIN; 3])]),
-        ("cd me; git pull -q", &[("+t.b", ["own"; 3]), ("+t.list[1]", ["own"; 3]), ("+t.a", [""; 3])]),
+        (
+            "cd me; git pull -q",
+            &[("+t.b", ["own"; 3]), ("+t.list[1]", ["own"; 3]), ("+t.list[0]", [""; 3]), ("+t.a", [""; 3])],
+        ),
     ]);
 }
 

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use foldhash::{HashMap, HashSet};
 
 use super::evidence::Versioned;
+use super::levels::levels;
 use super::rename::{self, Move};
 use super::shift::{self, Shift};
 use super::verdict::Cause;
@@ -88,7 +89,7 @@ impl<'a> Causes<'a> {
                 }
             }
         }
-        for shift in shift::find(&subject.plan.changes, &self.held) {
+        for shift in shift::find(&subject.plan.changes, &self.held, &evidence.interchangeable) {
             match shift.addresses.iter().find_map(|address| self.behind.get(address).copied()) {
                 Some(behind) => self.behind.extend(shift.addresses.iter().map(|address| (*address, behind))),
                 None => {
@@ -124,27 +125,40 @@ impl<'a> Causes<'a> {
             return Some(Kind::WrongVarFiles { files: files.clone() });
         }
 
-        let deletions = || losses().filter(|(_, loss)| loss.action == LossAction::Destroy);
-        let is_own_change = |loss: &Loss| evidence.explanations.get(&loss.address) == Some(&Explanation::OwnChange);
-        let may_be_own_change = |loss: &Loss| {
-            is_own_change(loss) || evidence.explanations.get(&loss.address) == Some(&Explanation::BeyondHistory)
+        self.most_of_it_goes(&Vec::from_iter(losses())).map(|sign| Kind::WrongState { sign })
+    }
+
+    fn most_of_it_goes(&self, losses: &[&(&Change, Loss)]) -> Option<WrongState> {
+        let Self { subject, evidence, .. } = self;
+        let (deletions, out_of) =
+            (losses.iter().filter(|(_, loss)| loss.action == LossAction::Destroy), self.held.len());
+        let destroyed = deletions.clone().count();
+        if subject.is_targeted() || out_of < MANY || !is_most(destroyed, out_of) {
+            return None;
+        }
+        // `-json` has no attributes, so there a renamed module shows only in the names of its resources.
+        let in_module = |change: &'a Change| levels(&change.address).last().map(|it| (it.block, it.key));
+        let arriving: HashSet<_> = subject.additions().filter(|it| it.fingerprint.is_unseen()).map(in_module).collect();
+        let may_be_renamed = |address: &str| {
+            self.renamed.contains(address)
+                || levels(address).last().is_some_and(|it| arriving.contains(&Some((it.block, it.key))))
         };
-        let unexplained = deletions()
-            .filter(|(change, loss)| self.own_cause(change, loss) == Cause::Edit && !may_be_own_change(loss))
-            .count();
-        let out_of = self.held.len();
+        let deletions = deletions.filter(|(_, loss)| !may_be_renamed(&loss.address));
+        let explanation = |loss: &Loss| evidence.explanations.get(&loss.address);
+
+        let unexplained = deletions
+            .clone()
+            .filter(|(change, loss)| self.own_cause(change, loss) == Cause::Edit && explanation(loss).is_none());
+        let unexplained = unexplained.count();
         let most_go = unexplained >= MANY_OF_A_PART && is_most(unexplained, out_of);
         // Whoever means to be left with nothing runs `destroy`, so then even a deleted block is no explanation.
         let leaves_something = subject.additions().next().is_some();
-        let is_explained = |loss: &Loss| {
-            self.renamed.contains(&*loss.address)
-                || self.behind.get(&*loss.address).is_some_and(|behind| behind.commit.is_some())
-                || (leaves_something && is_own_change(loss))
+        let is_explained = |loss: &Loss| match explanation(loss) {
+            Some(Explanation::Behind(behind)) => behind.commit.is_some(),
+            explanation => leaves_something && explanation == Some(&Explanation::OwnChange),
         };
-        let all_go = out_of >= MANY && deletions().filter(|(_, loss)| !is_explained(loss)).count() >= out_of;
-        let destroyed = deletions().count();
-        let sign = WrongState::MostOfItGoes { destroyed, out_of: out_of.max(destroyed) };
-        (!subject.is_targeted() && out_of > 0 && (all_go || most_go)).then_some(Kind::WrongState { sign })
+        let all_go = deletions.filter(|(_, loss)| !is_explained(loss)).count() >= out_of;
+        (all_go || most_go).then_some(WrongState::MostOfItGoes { destroyed, out_of: out_of.max(destroyed) })
     }
 
     pub fn of(&self, change: &Change, loss: &Loss) -> Cause {

@@ -31,6 +31,8 @@ pub struct Evidence {
     pub wrong_state: Option<WrongState>,
     /// For each deletion whose block is gone, the outermost level of its address that is no longer declared.
     pub undeclared: HashMap<String, usize>,
+    /// The deleted instances of counted resources whose instances are all configured alike.
+    pub interchangeable: BTreeSet<String>,
     /// What this checkout's history says of a change.
     pub explanations: BTreeMap<String, Explanation>,
     /// Local files that the provider does not find, and that this checkout did not write.

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::{Move, Stake, Verdict};
-use crate::guard::checkout::Behind;
+use crate::guard::checkout::{Behind, Commit};
 use crate::guard::var_files::Mismatch;
 use crate::guard::versions::Upgrade;
 use crate::ledger::{Loss as StateLoss, Sighting};
@@ -28,6 +28,8 @@ pub struct Finding {
 pub enum Kind {
     Data {
         is_targeted: bool,
+        /// A commit that the checkout lacks, and that may be why.
+        lacking: Option<Commit>,
     },
     Protected,
     LostState {

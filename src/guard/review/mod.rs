@@ -33,6 +33,7 @@ pub use verdict::Verdict;
 use self::causes::{Causes, is_most, lost_state};
 use self::losses::Weigher;
 use self::verdict::{Cause, verdict};
+use super::checkout::Explanation;
 use super::versions::Upgrade;
 use crate::ledger::Loss as StateLoss;
 use crate::terraform::plan::{Action, Change};
@@ -149,7 +150,11 @@ fn group(by_cause: BTreeMap<Cause, Vec<Loss>>, causes: &Causes, weigher: &Weighe
     }
     let (protected, data): (Vec<Loss>, Vec<Loss>) =
         by_stake.into_iter().partition(|loss| loss.stake == Stake::Protected);
-    let by_stake = [(Kind::Protected, protected), (Kind::Data { is_targeted: subject.is_targeted() }, data)];
+    let lacking = data.iter().find_map(|loss| match evidence.explanations.get(&loss.address)? {
+        Explanation::MayBeBehind(commit) => Some(commit.clone()),
+        _ => None,
+    });
+    let by_stake = [(Kind::Protected, protected), (Kind::Data { is_targeted: subject.is_targeted(), lacking }, data)];
     found.extend(by_stake.into_iter().filter(|(_, losses)| !losses.is_empty()));
     found
 }

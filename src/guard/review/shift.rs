@@ -7,7 +7,7 @@ use foldhash::HashMap;
 
 use super::Move;
 use super::levels::{Level, levels};
-use crate::terraform::plan::{Action, Change};
+use crate::terraform::plan::{Action, Change, Fingerprint};
 
 #[derive(Debug)]
 pub(super) struct Shift<'a> {
@@ -34,8 +34,8 @@ struct Member<'a> {
 /// Where each old index belongs now.
 type Destinations = BTreeMap<usize, usize>;
 
-/// `held` is what the state holds.
-pub(super) fn find<'a>(changes: &'a [Change], held: &[&str]) -> Vec<Shift<'a>> {
+/// `held` is what the state holds. For `interchangeable`, see `Evidence`.
+pub(super) fn find<'a>(changes: &'a [Change], held: &[&str], interchangeable: &BTreeSet<String>) -> Vec<Shift<'a>> {
     if changes.iter().all(|change| change.rewrites.is_empty()) {
         return Vec::new();
     }
@@ -53,8 +53,13 @@ pub(super) fn find<'a>(changes: &'a [Change], held: &[&str]) -> Vec<Shift<'a>> {
     // yet. It shows only in that the same instances change.
     let by_outline: HashMap<_, Destinations> =
         shifted.iter().map(|(call, destinations)| (lists[call].outline(), destinations.clone())).collect();
+    // One that is the same for every index, such as each user's password, shows only in losing the same last ones.
+    let by_tail: HashMap<_, Destinations> =
+        shifted.iter().map(|(call, destinations)| (lists[call].tail(), destinations.clone())).collect();
     for (call, list) in &lists {
-        if let Some(destinations) = by_outline.get(&list.outline()) {
+        let is_interchangeable = list.changes.iter().all(|member| interchangeable.contains(&member.change.address));
+        let by_tail = || by_tail.get(&list.tail()).filter(|_| is_interchangeable);
+        if let Some(destinations) = by_outline.get(&list.outline()).or_else(by_tail) {
             shifted.entry(call).or_insert_with(|| destinations.clone());
         }
     }
@@ -71,7 +76,7 @@ pub(super) fn find<'a>(changes: &'a [Change], held: &[&str]) -> Vec<Shift<'a>> {
         let involved: BTreeSet<usize> = destinations.iter().flat_map(|(from, to)| [*from, *to]).collect();
         let members = list.changes.iter().filter(|member| involved.contains(&member.index));
         let at = |index: usize| format!("{call}[{index}]");
-        let moves = in_order(destinations, &list.occupied(), length);
+        let moves = in_order(destinations, &list.created(), length);
         Shift {
             addresses: members.map(|member| member.change.address.as_str()).collect(),
             moves: moves.into_iter().map(|(from, to)| Move { from: at(from), to: at(to) }).collect(),
@@ -96,12 +101,23 @@ impl<'a> Counted<'a> {
         }
         let destinations: Destinations = pairs.iter().copied().collect();
         let is_one_to_one = BTreeSet::from_iter(destinations.values()).len() == pairs.len();
-        (is_one_to_one && !pairs.is_empty()).then_some(destinations)
+        // With the length unchanged, a value that moves on by one index may be a version that is being rolled out.
+        let changes_length = self.changes.iter().any(|it| matches!(it.change.action, Action::Create | Action::Delete));
+        let is_reordered = destinations.values().all(|to| destinations.contains_key(to));
+        let renames = self.changes.iter().flat_map(|it| &it.change.forced_by).any(|name| Fingerprint::is_a_name(name));
+        (is_one_to_one && !pairs.is_empty() && (changes_length || is_reordered || renames)).then_some(destinations)
     }
 
-    /// The indexes that have something in the state.
-    fn occupied(&self) -> BTreeSet<usize> {
-        self.changes.iter().filter(|member| member.change.action != Action::Create).map(|member| member.index).collect()
+    /// The indexes that have nothing in the state yet.
+    fn created(&self) -> BTreeSet<usize> {
+        let old: BTreeSet<usize> =
+            self.changes.iter().filter(|it| it.change.action != Action::Create).map(|it| it.index).collect();
+        self.changes.iter().map(|member| member.index).filter(|index| !old.contains(index)).collect()
+    }
+
+    /// The module, and the indexes that are deleted.
+    fn tail(&self) -> (&'a str, BTreeSet<usize>) {
+        (self.parent, self.changes.iter().filter(|it| it.change.action == Action::Delete).map(|it| it.index).collect())
     }
 
     /// The module, and each index that changes with whether it exists before and after.
@@ -127,7 +143,7 @@ impl Member<'_> {
 
 /// Orders the moves so that each finds its destination free. What is in the way and belongs nowhere has left the
 /// list. It goes past the end, where the next plan destroys it and nothing else.
-fn in_order(mut destinations: Destinations, occupied: &BTreeSet<usize>, length: usize) -> Vec<(usize, usize)> {
+fn in_order(mut destinations: Destinations, created: &BTreeSet<usize>, length: usize) -> Vec<(usize, usize)> {
     let mut spare = length;
     let mut moves = Vec::new();
     let mut vacated = BTreeSet::new();
@@ -138,7 +154,7 @@ fn in_order(mut destinations: Destinations, occupied: &BTreeSet<usize>, length: 
             chain.push((to, further));
             to = further;
         }
-        if occupied.contains(&to) && !vacated.contains(&to) {
+        if !created.contains(&to) && !vacated.contains(&to) {
             moves.push((to, spare));
             // In a circle, the one that made way is the first, which then goes on to its own place.
             if to == first {

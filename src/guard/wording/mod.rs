@@ -38,7 +38,9 @@ impl Wording<'_> {
     pub fn notice(&self, finding: &Finding) -> Notice {
         let losses = &finding.losses[..];
         let mut notice = match &finding.kind {
-            Kind::Data { is_targeted } => self.data(losses, finding.is_destroy, *is_targeted),
+            Kind::Data { is_targeted, lacking } => {
+                self.data(losses, finding.is_destroy && *is_targeted, lacking.as_ref())
+            }
             Kind::Protected => self.protected(losses),
             Kind::LostState { loss, resources, last_seen } => self.lost_state(*loss, *resources, last_seen, losses),
             Kind::WrongVarFiles { files } => self.wrong_var_files(files, losses),
@@ -62,9 +64,16 @@ impl Wording<'_> {
         notice
     }
 
-    fn data(&self, losses: &[Loss], is_destroy: bool, is_targeted: bool) -> Notice {
-        let notice = Notice::warning("this plan destroys data:")
+    fn data(&self, losses: &[Loss], is_targeted_destroy: bool, lacking: Option<&Commit>) -> Notice {
+        let mut notice = Notice::warning("this plan destroys data:")
             .with_evidence(self.list(losses, |loss| loss.line(loss.reason())));
+        if let Some(Commit { id, branch, .. }) = lacking {
+            notice = notice.with_remedy(format_args!(
+                "Your checkout lacks commit {id} on {}, which edits this project. First run `{}`, and plan again.",
+                ui::inline(branch.name()),
+                catch_up(branch)
+            ));
+        }
         let (replaced, destroyed): (Vec<&Loss>, Vec<&Loss>) =
             losses.iter().partition(|it| it.action == LossAction::Replace);
         let options: Vec<String> =
@@ -79,9 +88,7 @@ impl Wording<'_> {
         };
         match destroyed.len() {
             0 => notice,
-            _ if is_destroy && is_targeted => {
-                notice.with_remedy("-target takes along all that depends on what it names.")
-            }
+            _ if is_targeted_destroy => notice.with_remedy("-target takes along all that depends on what it names."),
             _ => notice.with_remedy("No apply brings the data back. If you still need it, make a backup first."),
         }
     }
@@ -119,10 +126,9 @@ impl Wording<'_> {
                 false => "Your checkout is behind the state. Get the latest configuration, and plan again.".to_owned(),
             });
         };
-        let (Branch::Upstream(name) | Branch::Remote(name) | Branch::Local(name)) = branch;
         notice.with_remedy("Your checkout is behind the state.").with_remedy(format_args!(
             "Commit {id} on {} {deed}, {}. Run `{}`, and plan again.",
-            ui::inline(name),
+            ui::inline(branch.name()),
             ui::ago(*time),
             catch_up(branch)
         ))

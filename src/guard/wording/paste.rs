@@ -60,9 +60,15 @@ impl Wording<'_> {
     }
 
     pub(super) fn shifted(&self, moves: &[Move], losses: &[Loss]) -> Notice {
-        let commands = self.cut(moves.iter().map(|it| self.state_mv(it)), LINE_LIMIT);
-        Notice::warning(format!("a list under `count` has shifted, so this plan {}:", effect(losses, "resource")))
-            .with_evidence(self.losses(losses))
+        let problem = format!("a list under `count` has shifted, so this plan {}:", effect(losses, "resource"));
+        let notice = Notice::warning(problem).with_evidence(self.losses(losses));
+        // A part of the sequence would leave the state worse off than none of it.
+        if moves.len() > LINE_LIMIT && !self.is_in_full {
+            let (count, show) = (moves.len(), self.state.tfshim(self.ctx, "guard show"));
+            return notice.with_remedy(format_args!("For the {count} `state mv` commands that end it, run: {show}"));
+        }
+        let commands: Vec<String> = moves.iter().map(|it| self.state_mv(it)).collect();
+        notice
             .with_remedy("To keep what is still in the list, run all of these in order, and plan again:")
             .with_remedy(set_in(&commands.join("\n")))
     }

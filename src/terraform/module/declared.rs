@@ -26,6 +26,8 @@ pub struct Declared {
     pub repeated: BTreeMap<String, Instances>,
     /// The resources that have `prevent_destroy = true`.
     pub prevent_destroy: BTreeSet<String>,
+    /// The resources that have `count` and make no use of `count.index`.
+    pub interchangeable: BTreeSet<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -109,6 +111,7 @@ pub fn encrypts_state(dir: &Path, flavor: Flavor) -> bool {
     })
 }
 
+const INDEX: &str = "count.index";
 const REPEATERS: [&str; 2] = ["count", "for_each"];
 
 impl Declared {
@@ -125,6 +128,10 @@ impl Declared {
         match (block.ident.as_str(), block.labels.as_slice()) {
             ("resource", [kind, name]) => {
                 self.add_resource(kind.as_str(), name.as_str(), repetition, lifecycle_switch(block, "prevent_destroy"));
+                let source = block.span().and_then(|span| text.get(span));
+                if block.body.has_attribute("count") && source.is_some_and(|source| !source.contains(INDEX)) {
+                    self.interchangeable.insert(format!("{}.{}", kind.as_str(), name.as_str()));
+                }
             }
             ("module", [name]) => self.add_module(name.as_str(), repetition),
             ("moved", []) => self.moved.extend(address("from").zip(address("to"))),
@@ -152,6 +159,10 @@ impl Declared {
                     for (kind, names) in content.members() {
                         for (name, body) in names.members() {
                             self.add_resource(kind, name, repetition(body), switch(body, "prevent_destroy"));
+                            let ignores_index = || serde_json::to_string(body).is_ok_and(|it| !it.contains(INDEX));
+                            if !body.find(&["count"]).is_empty() && ignores_index() {
+                                self.interchangeable.insert(format!("{kind}.{name}"));
+                            }
                         }
                     }
                 }

@@ -81,6 +81,11 @@ impl Fingerprint {
         matches!(literal, "null" | "\"\"" | "0" | "false" | "[]" | "{}")
     }
 
+    /// Whether this attribute gives an object the name by which its cloud knows it.
+    pub fn is_a_name(attribute: &str) -> bool {
+        Role::of(attribute) == Role::Name
+    }
+
     /// Starts the attribute or block that the next values lie in.
     pub fn begin(&mut self, name: &str, is_block: bool) {
         let hashed = hash(name);

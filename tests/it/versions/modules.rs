@@ -45,6 +45,7 @@ fn declarations_read_the_same_in_both_syntaxes() {
         ]
         .into(),
         prevent_destroy: set(&["a.two"]),
+        interchangeable: set(&["a.one"]),
     };
     for (file, text) in [("main.tf", native), ("main.tf.json", json)] {
         let sandbox = Sandbox::empty();

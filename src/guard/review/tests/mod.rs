@@ -32,7 +32,10 @@ fn change(text: &str) -> Change {
         change.has_data_attribute |= name == "force_destroy";
         let mark = |value| with_value(Fingerprint::default(), name, value).marks().next().unwrap();
         match value.split_once('>') {
-            Some((old, new)) => change.rewrites.push(Rewrite { old: mark(old), new: mark(new) }),
+            Some((old, new)) => {
+                change.rewrites.push(Rewrite { old: mark(old), new: mark(new) });
+                change.forced_by.extend((action == Action::Replace).then(|| name.to_owned()));
+            }
             None => change.fingerprint = with_value(change.fingerprint, name, value),
         }
     }
@@ -146,6 +149,7 @@ impl Case<'_> {
         ] {
             evidence.explanations.extend(self.values(name).into_iter().map(|address| (address, explanation.clone())));
         }
+        evidence.interchangeable = self.values("alike").into_iter().collect();
         evidence.wrong_state = self.has("copied").then(|| WrongState::OtherDirectory { dir: "/other".into() });
         evidence
     }

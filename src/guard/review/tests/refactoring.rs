@@ -108,6 +108,12 @@ fn a_shift_is_named_with_the_moves_that_end_it() {
             edit("!module.m[0].t.a[0] name=a>b, !module.m[0].u.a, -module.m[1].t.a[0] name=b, -module.m[1].u.a", ""),
             "shifted module.m[0]>module.m[2] module.m[1]>module.m[0]",
         ),
+        (
+            edit("!t.a[0] name=a>b, -t.a[1] name=b, -u.a[1], -v.a[1]", "alike:u.a[1]"),
+            "shifted t.a[0]>t.a[2] t.a[1]>t.a[0] u.a[0]>u.a[2] u.a[1]>u.a[0]",
+        ),
+        (edit("!t.a[0] name=a>b, !t.a[1] name=b>c", ""), "shifted t.a[0]>t.a[2] t.a[1]>t.a[0]"),
+        (edit("!t.a[0] image=1>2, !t.a[1] image=2>3", ""), ""),
         (edit("-t.a[2] name=c", ""), ""),
         (edit("!t.a[0] image=1>2, !t.a[1] image=1>2, -t.a[2] image=1", ""), ""),
         (edit("!t.a[0] size=1>2, !t.a[1] size=1>2, -t.a[2] size=2", ""), ""),
@@ -134,7 +140,7 @@ fn whatever_happens_to_a_list_the_moves_leave_each_element_at_its_new_index() {
         let mut state: BTreeMap<String, char> =
             old.iter().enumerate().map(|(at, name)| (format!("t.a[{at}]"), *name)).collect();
         let (changes, held) = (plan(&Vec::from_iter((0..7).filter_map(step)).join(", ")).changes, state.clone());
-        for shift in shift::find(&changes, &Vec::from_iter(held.keys().map(String::as_str))) {
+        for shift in shift::find(&changes, &Vec::from_iter(held.keys().map(String::as_str)), &Default::default()) {
             shifts += 1;
             for Move { from, to } in shift.moves {
                 let element = state.remove(&from).unwrap();

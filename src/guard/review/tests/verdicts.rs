@@ -72,6 +72,7 @@ fn a_wrong_target_is_one_finding_with_all_that_it_loses() {
     let (seven, abcd) = ("-t.a, -t.b, -t.c, -t.d, -t.e, -t.f, -db.a", "t.a t.b t.c t.d");
     let all_own = "own:t.a own:t.b own:t.c own:t.d own:t.e own:t.f own:db.a";
     let all_shallow = all_own.replace("own", "shallow");
+    let renamed_in_json = "-module.a.t.a, -module.a.t.b, -module.a.t.c, +module.b.t.a, +module.b.t.b, +module.b.t.c";
     let other = || state("other", "db.z");
     assert_finds([
         (
@@ -103,9 +104,10 @@ fn a_wrong_target_is_one_finding_with_all_that_it_loses() {
                 "",
                 "unfetched:t.a unfetched:t.b unfetched:t.c",
             ),
-            "stale_checkout t.a t.b t.c t.d t.e t.f",
+            "stale_checkout t.a t.b t.c",
         ),
         (case("-t.a, -t.b", "t.a t.b", "", ""), ""),
+        (case(renamed_in_json, "module.a.t.a module.a.t.b module.a.t.c", "", ""), ""),
         (case("-t.a", abcd, "", "destroy"), "vanished 3 of 4"),
         (case("-t.a, -t.b, -t.c", abcd, "", "destroy"), ""),
     ]);
