@@ -6,8 +6,11 @@
 
 #[cfg(test)]
 mod tests;
+mod warnings;
 
 use memchr::memmem;
+
+use warnings::Warning;
 
 const QUESTIONS: &[&str] = &["Do you want to perform these actions", "Do you really want to destroy"];
 const PROMPT: &str = "  Enter a value: ";
@@ -16,15 +19,16 @@ const VALUES: &[&str] = &["var.", "provider."];
 const OLD_PLAN: &[&str] = &["An execution plan has been generated"];
 const PLAN_ENDS: &[&str] = &["Plan: ", "Changes to Outputs:"];
 const WARNINGS: &[&str] = &["╷", "Warning: ", "Warnings:"];
-/// What can follow the last step of an apply, besides a blank line.
-const CLOSINGS: &[&str] = &["╷", "Releasing state lock"];
+/// The heading of a warning or an error comes after a blank line, or after this.
+const BOX_START: &str = "╷";
+const WARNING_HEADINGS: &[&str] = &["Warning: ", "│ Warning: "];
+const UNLOCKING: &str = "Releasing state lock";
+/// What can follow an apply's warnings.
+const CLOSINGS: &[&str] = &["Apply complete!", "Destroy complete!", "Error: ", "│ Error: ", UNLOCKING];
+/// In a step's line, which shows that a warning above it was another program's.
+const STEP_WORDS: &[&str] = &["ing...", " complete after "];
 
-/// The very first bytes of a warning, in each style. A reset before them belongs to the line above.
-const WARNING_STARTS: [&str; 5] =
-    ["\x1b[33m╷", "\x1b[33m\n\x1b[1m\x1b[33mWarning", "\n\x1b[1m\x1b[33mWarnings:", "\nWarnings:", "\nWarning: "];
 const BOLD: &[u8] = b"\x1b[0m\x1b[1m";
-/// Under `-auto-approve` these are dropped from the plan's warnings, since the apply checks again.
-const CHECK_WARNING: &[u8] = b"Warning: Check block assertion";
 /// More than the longest of the texts above, with any colours.
 const HEAD_LIMIT: usize = 256;
 
@@ -57,6 +61,10 @@ enum Phase {
     Answered,
     /// The plan's warnings wait for the end of the apply.
     Applying,
+    /// After a line that may begin the apply's own warnings.
+    Pausing,
+    /// Those are held back, to be joined with the plan's.
+    Closing,
     Open,
 }
 
@@ -70,7 +78,7 @@ pub struct Curtain {
     /// The start of the current line, whether held or shown.
     head: Vec<u8>,
     asks_for_value: bool,
-    warnings: Vec<u8>,
+    warnings: Vec<Warning>,
 }
 
 /// What was held back, in its parts.
@@ -108,22 +116,15 @@ impl Curtain {
 
     /// Drops the question, and returns what is to be shown of the text above it: all of it if `shows_plan`.
     pub fn hide(&mut self, shows_plan: bool) -> Vec<u8> {
-        let Revealed { mut above, question } = self.reveal();
+        let Revealed { above, question } = self.reveal();
         // A question in words that we do not know has been shown, and so its line must end.
         self.phase = if question.is_empty() { Phase::Open } else { Phase::Answered };
         if shows_plan {
             return above;
         }
-        let starts = WARNING_STARTS.iter().map(|start| memmem::find_iter(&above, start).collect::<Vec<_>>());
-        let starts = starts.into_iter().find(|starts| !starts.is_empty()).unwrap_or_default();
-        for (index, start) in starts.iter().enumerate() {
-            let warning = &above[*start..starts.get(index + 1).copied().unwrap_or(above.len())];
-            if memmem::find(&text_of(&warning[..warning.len().min(HEAD_LIMIT)]), CHECK_WARNING).is_none() {
-                self.warnings.extend_from_slice(warning);
-            }
-        }
-        above.truncate(starts.first().copied().unwrap_or(above.len()));
-        if self.imitation == Imitation::AutoApproveWithoutPlan { Vec::new() } else { above }
+        let (plan, warnings) = warnings::split(&above);
+        self.warnings.extend(warnings.into_iter().filter(|warning| !warning.is_of_a_check()));
+        if self.imitation == Imitation::AutoApproveWithoutPlan { Vec::new() } else { plan.to_vec() }
     }
 
     /// Gives up all that was held back. Nothing more is.
@@ -137,8 +138,15 @@ impl Curtain {
 
     /// What is left when the stream has ended.
     pub fn finish(&mut self) -> Vec<u8> {
+        self.close(if self.phase == Phase::Closing { self.held.len() } else { 0 })
+    }
+
+    /// All warnings, and then the rest of what is held. The apply's own end at `end`.
+    fn close(&mut self, end: usize) -> Vec<u8> {
+        let held = std::mem::take(&mut self.held);
+        let (before, of_apply) = warnings::split(&held[..end]);
         self.phase = Phase::Open;
-        [std::mem::take(&mut self.warnings), std::mem::take(&mut self.held)].concat()
+        [before, &warnings::join(std::mem::take(&mut self.warnings), of_apply), &held[end..]].concat()
     }
 
     /// From 0.15 on, the blank line above the question is its own.
@@ -180,7 +188,7 @@ impl Curtain {
     fn question_at(&self, line: Line) -> Option<Question> {
         let is_prompt = line.text == PROMPT.as_bytes() && !line.is_whole;
         match self.phase {
-            Phase::Answered | Phase::Applying | Phase::Open => None,
+            Phase::Answered | Phase::Applying | Phase::Pausing | Phase::Closing | Phase::Open => None,
             _ if self.question_line.is_some() => line.starts_with(&[PROMPT]).then_some(Question::Approval),
             _ if self.asks_for_value => is_prompt.then_some(Question::Value),
             // A later release may have other words, and must get its answer all the same.
@@ -215,9 +223,23 @@ impl Curtain {
                 self.held.clear();
                 self.phase = if self.warnings.is_empty() { Phase::Open } else { Phase::Applying };
             }
-            Phase::Applying if line.is_blank() || line.starts_with(CLOSINGS) => shown.extend(self.finish()),
-            Phase::Answered | Phase::Applying if line.may_become(CLOSINGS) => {}
+            Phase::Applying if line.is_blank() || (line.is_whole && line.starts_with(&[BOX_START])) => {
+                self.phase = Phase::Pausing;
+            }
+            Phase::Applying if line.starts_with(&[UNLOCKING]) => shown.extend(self.close(0)),
+            Phase::Answered | Phase::Applying if line.may_become(&[BOX_START, UNLOCKING]) => {}
             Phase::Answered | Phase::Applying => self.release(self.held.len(), shown),
+            Phase::Pausing if line.starts_with(WARNING_HEADINGS) => self.phase = Phase::Closing,
+            Phase::Pausing if line.may_become(WARNING_HEADINGS) => {}
+            Phase::Pausing => shown.extend(self.close(0)),
+            Phase::Closing if line.starts_with(&[UNLOCKING]) => shown.extend(self.close(self.line_start)),
+            // The line above these is their own.
+            Phase::Closing if line.starts_with(CLOSINGS) => {
+                let above = &self.held[..self.line_start.saturating_sub(1)];
+                shown.extend(self.close(memchr::memrchr(b'\n', above).map_or(0, |end| end + 1)));
+            }
+            Phase::Closing if line.is_foreign() => shown.extend(self.close(0)),
+            Phase::Closing => {}
         }
     }
 
@@ -241,6 +263,13 @@ impl Line<'_> {
 
     fn starts_with(self, starts: &[&str]) -> bool {
         starts.iter().any(|start| self.text.starts_with(start.as_bytes()))
+    }
+
+    /// A step or a prompt, and so no part of a warning.
+    fn is_foreign(self) -> bool {
+        let is_step = STEP_WORDS.iter().any(|words| memmem::find(self.text, words.as_bytes()).is_some());
+        let ends_like_a_prompt = self.text.ends_with(b": ") || self.text.ends_with(b"? ");
+        is_step || (ends_like_a_prompt && !self.is_whole && !self.starts_with(&["Warning: ", "│", " "]))
     }
 
     fn may_become(self, starts: &[&str]) -> bool {

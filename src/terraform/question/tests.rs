@@ -116,3 +116,33 @@ fn a_line_of_the_log_after_the_prompt_is_kept() {
     let (shown, questions) = filter(Imitation::AutoApprove, &asked, 4096, true);
     assert_eq!((shown, questions), (format!("{}{log}{}", PLAIN.plan, PLAIN.steps), vec![Question::Approval]));
 }
+
+#[test]
+fn the_same_warning_from_the_plan_and_the_apply_is_shown_once() {
+    let Style { plan, question, steps, closing, warning: general, .. } = PLAIN;
+    let old = |count: &str| format!("\nWarning: Deprecated\n\n  on main.tf line 4:\n\nUse another.\n{count}");
+    let [one, three] =
+        ["one more similar warning", "3 more similar warnings"].map(|it| format!("\n(and {it} elsewhere)\n"));
+    for (each, both) in [("", &one), (&one, &three)] {
+        for closing in [closing, "\nError: No\n", "Releasing state lock.\n", ""] {
+            let asked = format!("{plan}{}{question}\n{steps}{general}{}{closing}", old(each), old(each));
+            for size in (1..40).chain([4096]) {
+                let shown = filter(Imitation::AutoApprove, &asked, size, true).0;
+                assert_eq!(shown, format!("{plan}{steps}{general}{}{closing}", old(both)), "{size}");
+            }
+        }
+    }
+}
+
+#[test]
+fn another_program_s_warning_holds_back_no_step_and_no_prompt() {
+    let Style { plan, warning, question, steps, .. } = PLAIN;
+    for next in [steps, "MFA code: "] {
+        let (mut curtain, mut shown) = (Curtain::new(Imitation::AutoApprove), Vec::new());
+        curtain.take(&mut format!("{plan}{warning}{question}").as_bytes(), &mut shown);
+        curtain.hide(false);
+        let rest = format!("\nWarning: your session has expired\n{next}");
+        curtain.take(&mut format!("\n{rest}").as_bytes(), &mut shown);
+        assert!(shown.ends_with(rest.as_bytes()), "{next}");
+    }
+}

@@ -67,6 +67,21 @@ fn warnings_outputs_failures_and_empty_plans_print_the_same_bytes() {
 }
 
 #[test]
+fn a_warning_of_both_the_plan_and_the_apply_prints_the_same_bytes() {
+    let deprecated = "resource \"local_file\" \"a\" {\n filename = \"a\"\n sensitive_content = \"x\"\n}\n";
+    for real in [TF_0_13, TF_1_5, TF_1_15, TOFU] {
+        let sandbox = with_database(real);
+        sandbox.write("main.tf", database("orders") + deprecated);
+        sandbox.bare("init").run().ok();
+        for options in ["", "-no-color -target=local_file.a"] {
+            assert!(
+                assert_same(&sandbox, &format!("apply -auto-approve {options}"), Place::Pipe).contains("Deprecated")
+            );
+        }
+    }
+}
+
+#[test]
 fn with_nothing_at_stake_a_run_keeps_its_arguments_and_its_stdin() {
     let main = r#"resource "null_resource" "a" {
       provisioner "local-exec" { command = "ps -ww -o args= -p $PPID" }
