@@ -4,10 +4,10 @@ use std::path::Path;
 use std::process::Command;
 
 /// What the program is built from.
-const SOURCES: [&str; 5] = ["build.rs", "Cargo.toml", "Cargo.lock", "src", "shell"];
+const SOURCES: [&str; 6] = ["build.rs", "start-up.ld", "Cargo.toml", "Cargo.lock", "src", "shell"];
 
 fn main() {
-    let is_release = std::env::var("PROFILE").is_ok_and(|profile| profile == "release");
+    let is_release = variable("PROFILE") == "release";
     for path in watched(is_release).iter().filter(|path| Path::new(path).exists()) {
         println!("cargo::rerun-if-changed={path}");
     }
@@ -53,11 +53,31 @@ fn git(args: &[&str]) -> Option<String> {
 /// Every call to `terraform` pays for start-up. The C library stays dynamic, because a static one cannot
 /// safely load the system's name-resolution modules.
 fn trim_start_up() {
-    let target = |name: &str| std::env::var(format!("CARGO_CFG_TARGET_{name}")).unwrap_or_default();
+    let target = |name: &str| variable(&format!("CARGO_CFG_TARGET_{name}"));
     if target("OS") == "linux" && target("ENV") == "gnu" && !target("FEATURE").contains("crt-static") {
         // No relocations to apply at load time, as in Terraform's own builds.
         println!("cargo::rustc-link-arg-bins=-no-pie");
         // The unwinder, in place of one more shared library.
         println!("cargo::rustc-link-lib=static:+whole-archive,-bundle=gcc_eh");
+        // Fewer page faults. gold and mold do not take such a script.
+        let script = format!("-Wl,-T,{}/start-up.ld", variable("CARGO_MANIFEST_DIR"));
+        if linker_takes(&script) {
+            println!("cargo::rustc-link-arg-bins={script}");
+        }
     }
+}
+
+/// Links an empty program in the way that this build will.
+fn linker_takes(argument: &str) -> bool {
+    let (dir, flags, linker) = (variable("OUT_DIR"), variable("CARGO_ENCODED_RUSTFLAGS"), variable("RUSTC_LINKER"));
+    let source = Path::new(&dir).join("probe.rs");
+    let mut rustc = Command::new(variable("RUSTC"));
+    rustc.arg(&source).args(["--out-dir", &dir, "--target", &variable("TARGET"), &format!("-Clink-arg={argument}")]);
+    rustc.args(flags.split('\x1f').filter(|flag| !flag.is_empty()));
+    rustc.args((!linker.is_empty()).then(|| format!("-Clinker={linker}")));
+    std::fs::write(&source, "fn main() {}").is_ok() && rustc.output().is_ok_and(|output| output.status.success())
+}
+
+fn variable(name: &str) -> String {
+    std::env::var(name).unwrap_or_default()
 }

@@ -90,7 +90,7 @@ pub fn write(dir: &Path, imports: &[Import], owner: &Owner) -> Result<PathBuf> {
     let write = || -> std::io::Result<PathBuf> {
         let mut staged = tempfile::Builder::new().prefix(fs::STAGED_PREFIX).tempfile_in(dir)?;
         staged.write_all(render(imports, owner).as_bytes())?;
-        staged.as_file().sync_all()?;
+        fs::sync(staged.as_file())?;
         let mut path = dir.join(format!("{FILE_STEM}.tf"));
         for number in 2.. {
             match staged.persist_noclobber(&path) {
