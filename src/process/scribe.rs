@@ -39,6 +39,10 @@ const EXITED: u8 = b'x';
 const START_LIMIT: Duration = Duration::from_secs(10);
 /// How often the scribe of a dead shim looks whether Terraform has ended, in milliseconds.
 const LOOK_INTERVAL: u8 = 5;
+/// In a large apply, small pieces of output gather for this many milliseconds. Waking two processes for each line
+/// would cost more than recording it.
+const GATHERING: u8 = 10;
+const SMALL_PIECE: usize = 2048;
 /// With this much waiting for a stalled reader, Terraform is held back.
 const QUEUE_LIMIT: usize = 8 << 20;
 
@@ -118,6 +122,9 @@ pub trait Reader {
     /// Before the shim gets these bytes.
     fn read(&mut self, bytes: &[u8]);
 
+    /// Whether so many steps have come that the next need not be passed on one by one.
+    fn is_in_a_large_apply(&self) -> bool;
+
     /// All that Terraform wrote has been read.
     fn finish(self, shim: Shim);
 }
@@ -162,14 +169,18 @@ fn follow(mut control: &UnixStream, source: &File, backlog: &mut Backlog, reader
         return Shim::Dead;
     }
     let terraform = ProcessId::of(u32::from_ne_bytes(pid));
-    let (mut intake, mut shim) = (Intake::new(), Shim::Alive);
+    let (mut intake, mut shim, mut gathers) = (Intake::new(), Shim::Alive, false);
     loop {
         let has_room = backlog.len() < QUEUE_LIMIT;
         let mut fds = Vec::with_capacity(3);
         fds.extend((shim == Shim::Alive).then(|| PollFd::new(control.as_fd(), PollFlags::POLLIN)));
-        fds.extend(has_room.then(|| PollFd::new(source.as_fd(), PollFlags::POLLIN)));
+        fds.extend((has_room && !gathers).then(|| PollFd::new(source.as_fd(), PollFlags::POLLIN)));
         fds.extend(backlog.waits_for().map(|pipe| PollFd::new(pipe, PollFlags::POLLOUT)));
-        let patience = if shim == Shim::Alive { PollTimeout::NONE } else { LOOK_INTERVAL.into() };
+        let patience = match shim {
+            Shim::Alive if gathers => GATHERING.into(),
+            Shim::Alive => PollTimeout::NONE,
+            Shim::Dead => LOOK_INTERVAL.into(),
+        };
         let _ = poll(&mut fds, if has_room { intake.patience(patience) } else { patience });
 
         match shim {
@@ -180,10 +191,11 @@ fn follow(mut control: &UnixStream, source: &File, backlog: &mut Backlog, reader
             Shim::Dead => break,
         }
         if has_room {
-            intake.pass(source, &mut |bytes| {
+            let count = intake.pass(source, &mut |bytes| {
                 reader.read(bytes);
                 backlog.push(bytes);
             });
+            gathers = matches!(count, Some(1..SMALL_PIECE)) && reader.is_in_a_large_apply();
         }
         backlog.flush();
     }

@@ -14,6 +14,9 @@ use super::tally::Id;
 use crate::process::scribe::{self, Reader, Shim};
 use crate::terraform::output::{Event, Expectations, ExpectedPlan, Parser};
 
+/// In finished steps.
+const LARGE_APPLY: usize = 50;
+
 /// What the shim knows of the run, and the scribe needs.
 #[derive(Serialize, Deserialize)]
 pub struct Instructions {
@@ -62,6 +65,10 @@ impl Reader for Recording {
     fn read(&mut self, bytes: &[u8]) {
         let events = self.parser.feed(bytes);
         self.record(events.into_iter().map(|(_, event)| event));
+    }
+
+    fn is_in_a_large_apply(&self) -> bool {
+        self.steps.done.len() > LARGE_APPLY
     }
 
     fn finish(mut self, shim: Shim) {

@@ -13,7 +13,7 @@ use crate::support::stalled::StalledReader;
 use crate::support::terminal::Terminal;
 use crate::support::{Run, Sandbox, wait_until};
 
-const FILES: usize = 40;
+const FILES: usize = 80;
 
 /// Many files, and then a resource that waits.
 fn files_then_slow() -> String {
