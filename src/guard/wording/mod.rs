@@ -156,12 +156,14 @@ impl Wording<'_> {
     }
 
     fn upgrade(&self, upgrade: &Upgrade, losses: &[Loss]) -> Notice {
-        let condition = match losses.iter().all(|loss| loss.action == LossAction::Replace) {
-            true => "If you did not change those attributes",
-            false => "If you changed nothing else",
+        let (condition, lines) = if losses.iter().all(|loss| loss.action == LossAction::Replace) {
+            let line = |loss: &Loss| with_stakes(with_cause(&loss.address, &loss.forced_by), loss);
+            ("If you did not change those attributes", self.list(losses, line))
+        } else {
+            ("If you changed nothing else", self.losses(losses))
         };
         Notice::warning(format!("{upgrade}\nThis plan {}:", effect(losses, "resource")))
-            .with_evidence(self.losses(losses))
+            .with_evidence(lines)
             .with_remedy(format_args!("{condition}, the new version is the cause. Go back to the old one."))
     }
 
