@@ -4,6 +4,7 @@ mod drill;
 mod reading;
 mod stakes;
 mod upgrades;
+mod week;
 
 use nix::sys::signal::{Signal, kill};
 
