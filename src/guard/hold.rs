@@ -1,7 +1,7 @@
 //! Holding back a run that nobody is watching: whether that can be done, the code that lets one through, and the words.
 //! The review decides what stops, and `shim::gate` does the asking.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::anyhow;
@@ -31,8 +31,17 @@ pub fn obstacle(facts: &Facts) -> Option<&'static str> {
     } else if !ctx.config.output.watch {
         Some("output.watch is false")
     } else {
-        files.any(|file| Stdin::is_named_by(&file)).then_some("it reads a file from stdin")
+        let reads_stdin = files.any(|file| Stdin::is_named_by(&file)) || mentions_stdin(&ctx.dir);
+        reads_stdin.then_some("it reads a file from stdin")
     }
+}
+
+/// As in `file("/dev/stdin")`, in the root module.
+fn mentions_stdin(dir: &Path) -> bool {
+    let is_configuration = |path: &&PathBuf| path.extension().is_some_and(|it| it == "tf" || it == "tofu");
+    let files = fs::list(dir);
+    let mut texts = files.iter().filter(is_configuration).filter_map(|path| fs::read(path, 16 * fs::MIB).ok()?);
+    texts.any(|text| memchr::memmem::find(&text, b"(\"/dev/stdin\"").is_some())
 }
 
 pub fn not_held_back(obstacle: &str) -> Notice {
@@ -108,6 +117,11 @@ impl Stop {
     pub fn question(&self) -> Notice {
         Notice::note(format_args!("this run would lose {}, so it waits five minutes for your yes", self.lost))
             .with_remedy(self.way_on("To accept the loss without being asked"))
+    }
+
+    /// For the terminal itself, when the output goes into a pipe that may not show the question.
+    pub fn call_for_attention(&self) -> String {
+        format!("tfshim: Terraform waits for a yes or no, because this run would lose {}\n", self.lost)
     }
 
     pub fn refusal(&self) -> Notice {

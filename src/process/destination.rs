@@ -87,9 +87,8 @@ impl Destination {
         named.is_some_and(|it| (it.dev(), it.ino()) == self.identity)
     }
 
-    /// Nobody is likely to be reading a file as it is written.
-    pub fn may_have_a_reader(&self) -> bool {
-        self.kind != Kind::File
+    pub fn is_terminal(&self) -> bool {
+        self.kind == Kind::Terminal
     }
 
     pub fn is_pipe(&self) -> bool {

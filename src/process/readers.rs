@@ -34,6 +34,10 @@ impl Readers {
     /// `stdin` is the same file as Terraform's.
     pub fn look(&mut self, stdin: &File) -> Sign {
         let (all, mut sign, mut seen) = (Process::all(), Sign::None, HashMap::new());
+        // A module can read `/dev/stdin` as a file.
+        if system::has_opened_again(self.terraform, stdin) {
+            return Sign::Reading;
+        }
         // Each with whether a provider has started it. A list of pids is no snapshot, so none is visited twice.
         let mut parents = vec![(self.terraform, false)];
         while let Some((parent, is_under_provider)) = parents.pop() {
@@ -79,12 +83,19 @@ mod system {
     use super::{File, Usage};
     use crate::fs;
 
+    fn is_open_as(pid: u32, fd: u64, stdin: &File) -> Option<bool> {
+        let (open, stdin) = (std::fs::metadata(format!("/proc/{pid}/fd/{fd}")).ok()?, stdin.metadata().ok()?);
+        Some((open.dev(), open.ino()) == (stdin.dev(), stdin.ino()))
+    }
+
+    pub fn has_opened_again(pid: u32, stdin: &File) -> bool {
+        let open = fs::list(format!("/proc/{pid}/fd").as_ref());
+        let mut fds = open.iter().filter_map(|path| fs::file_name(path).parse().ok());
+        fds.any(|fd| fd != 0 && is_open_as(pid, fd, stdin) == Some(true))
+    }
+
     pub fn usage(pid: u32, stdin: &File) -> Usage {
-        let identity = |file: std::fs::Metadata| (file.dev(), file.ino());
-        let is_stdin = |fd: u64| {
-            let open = std::fs::metadata(format!("/proc/{pid}/fd/{fd}")).ok()?;
-            Some(identity(open) == identity(stdin.metadata().ok()?))
-        };
+        let is_stdin = |fd: u64| is_open_as(pid, fd, stdin);
         let mut usage = Usage::None;
         for thread in fs::list(format!("/proc/{pid}/task").as_ref()) {
             // The number of the call that the thread is blocked in, and then its arguments.
@@ -107,6 +118,10 @@ mod system {
 #[cfg(not(target_os = "linux"))]
 mod system {
     use super::{File, Usage};
+
+    pub fn has_opened_again(_pid: u32, _stdin: &File) -> bool {
+        false
+    }
 
     pub fn usage(_pid: u32, _stdin: &File) -> Usage {
         Usage::Unknown

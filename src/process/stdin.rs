@@ -4,7 +4,7 @@
 //! So the rest stays for the next command in a script, and nothing lies in wait to be taken for the answer.
 
 use std::fs::File;
-use std::io::{self, IsTerminal, Read, Seek, SeekFrom};
+use std::io::{self, IsTerminal, Read, Seek, SeekFrom, Write};
 use std::os::fd::{AsFd, AsRawFd, RawFd};
 use std::path::Path;
 use std::process::Command;
@@ -43,6 +43,11 @@ impl Stdin {
     /// A job in the background is stopped when it reads its terminal.
     pub fn is_terminal_in_foreground(&self) -> bool {
         self.is_terminal() && tcgetpgrp(&self.0).map_or(true, |foreground| foreground == getpgrp())
+    }
+
+    /// Writes to the terminal that this is, and returns whether that worked.
+    pub fn show(&self, text: &str) -> bool {
+        (&self.0).write_all(text.as_bytes()).is_ok()
     }
 
     pub fn has_input(&self) -> bool {

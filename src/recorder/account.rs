@@ -146,5 +146,8 @@ pub fn is(object: &Option<Object>, id: &Id) -> bool {
 }
 
 fn may_be_same(one: &Id, other: &Id) -> bool {
-    one.is_none() || other.is_none() || one == other
+    // Without colours, an ID of several lines reads as ending at the first that ends in a bracket.
+    let is_cut_from = |cut: &str, whole: &str| whole.strip_prefix(cut).is_some_and(|rest| rest.starts_with("]\n"));
+    let (Some(one), Some(other)) = (one, other) else { return true };
+    one == other || is_cut_from(one, other) || is_cut_from(other, one)
 }

@@ -121,9 +121,7 @@ impl Gate {
                 ..as_bare(Reply::Line(waiting))
             };
         }
-        let (notice, shows_question, reply) = if self.can_ask(screen) {
-            // What was typed before the plan was shown is nobody's decision.
-            self.stdin.discard_typed();
+        let (notice, shows_question, reply) = if self.reaches_a_person(&stop, screen) {
             (stop.question(), true, Reply::FromPerson)
         } else {
             (stop.refusal(), shows, Reply::Line(NO.into()))
@@ -155,9 +153,20 @@ impl Gate {
         }
     }
 
-    fn can_ask(&self, screen: &Destination) -> bool {
-        let is_seen = screen.may_have_a_reader() || Destination::stderr().is_some_and(|it| it.may_have_a_reader());
-        self.may_have_a_person && is_seen && self.stdin.real().is_terminal_in_foreground()
+    /// A pipe may show the question, as Terragrunt and `tee` do, or swallow it. So then the terminal is told too.
+    fn reaches_a_person(&self, stop: &Stop, screen: &Destination) -> bool {
+        let (keyboard, stderr) = (self.stdin.real(), Destination::stderr());
+        let any_output = |is: fn(&Destination) -> bool| is(screen) || stderr.as_ref().is_some_and(is);
+        let is_shown = any_output(Destination::is_terminal);
+        if !(self.may_have_a_person
+            && keyboard.is_terminal_in_foreground()
+            && (is_shown || any_output(Destination::is_pipe)))
+        {
+            return false;
+        }
+        // What was typed before the plan was shown is nobody's decision.
+        self.stdin.discard_typed();
+        is_shown || keyboard.show(&stop.call_for_attention())
     }
 }
 

@@ -44,6 +44,7 @@ fn what_the_state_does_not_show_is_left() {
         ("> +1", "1", ""),
         ("> +?", "none", "1 created"),
         ("> +?", "1", ""),
+        ("> +a", "a]\nb", ""),
         ("> +name", "?", ""),
         (">", "none", "1 in flight"),
         (">", "1", ""),

@@ -14,6 +14,7 @@ use warnings::Warning;
 
 const QUESTIONS: &[&str] = &["Do you want to perform these actions", "Do you really want to destroy"];
 const PROMPT: &str = "  Enter a value: ";
+const INSTRUCTIONS: &[u8] = b"Only 'yes' will be accepted";
 /// The first lines of the questions that ask for a value.
 const VALUES: &[&str] = &["var.", "provider."];
 const OLD_PLAN: &[&str] = &["An execution plan has been generated"];
@@ -77,7 +78,8 @@ pub struct Curtain {
     question_line: Option<usize>,
     /// The start of the current line, whether held or shown.
     head: Vec<u8>,
-    asks_for_value: bool,
+    /// What the next prompt is for, by the lines above it.
+    coming: Option<Question>,
     warnings: Vec<Warning>,
 }
 
@@ -92,7 +94,7 @@ impl Curtain {
     pub fn new(imitation: Imitation) -> Self {
         let (held, head, warnings) = Default::default();
         let phase = Phase::Planning;
-        Self { imitation, phase, held, line_start: 0, question_line: None, head, asks_for_value: false, warnings }
+        Self { imitation, phase, held, line_start: 0, question_line: None, head, coming: None, warnings }
     }
 
     /// Takes `bytes` up to the end of the next question, or all of them, and adds to `shown` what may be shown now.
@@ -170,9 +172,14 @@ impl Curtain {
             // A line of the log can follow the prompt at once.
             piece = &piece[..end_of_prompt(&self.head).saturating_sub(known).min(piece.len())];
         }
-        if line.text.first().is_some_and(|first| *first != b' ') {
-            self.asks_for_value = line.starts_with(VALUES);
-        }
+        // Before 1.1, lines of the log can come between those of one question, so only its prompt ends it.
+        self.coming = match self.coming {
+            _ if question.is_some() => None,
+            _ if line.starts_with(VALUES) => Some(Question::Value),
+            _ if line.starts_with(PLAN_ENDS) => Some(Question::Approval),
+            None if memmem::find(line.text, INSTRUCTIONS).is_some() => Some(Question::Approval),
+            coming => coming,
+        };
         self.held.extend_from_slice(piece);
         self.sort(line, shown);
         if piece.ends_with(b"\n") {
@@ -186,13 +193,13 @@ impl Curtain {
     }
 
     fn question_at(&self, line: Line) -> Option<Question> {
-        let is_prompt = line.text == PROMPT.as_bytes() && !line.is_whole;
+        let after_prompt = line.text.strip_prefix(PROMPT.as_bytes());
+        let is_prompt = after_prompt.is_some_and(|rest| if rest.is_empty() { !line.is_whole } else { is_log(rest) });
         match self.phase {
             Phase::Answered | Phase::Applying | Phase::Pausing | Phase::Closing | Phase::Open => None,
             _ if self.question_line.is_some() => line.starts_with(&[PROMPT]).then_some(Question::Approval),
-            _ if self.asks_for_value => is_prompt.then_some(Question::Value),
-            // A later release may have other words, and must get its answer all the same.
-            _ => is_prompt.then_some(Question::Approval),
+            // A later release may ask for approval in other words. When in doubt, the user's own stdin answers.
+            _ => is_prompt.then_some(self.coming.unwrap_or(Question::Value)),
         }
     }
 
@@ -202,6 +209,7 @@ impl Curtain {
             Phase::Planning | Phase::Planned | Phase::Holding if line.starts_with(QUESTIONS) => {
                 (self.phase, self.question_line) = (Phase::Holding, Some(self.line_start));
             }
+            Phase::Holding if line.is_whole && is_log(line.text) => shown.extend(self.held.drain(self.line_start..)),
             Phase::Holding | Phase::Open => {}
             Phase::Planning | Phase::Planned => {
                 let openers = match self.imitation {
@@ -275,6 +283,11 @@ impl Line<'_> {
     fn may_become(self, starts: &[&str]) -> bool {
         !self.is_whole && starts.iter().any(|start| start.as_bytes().starts_with(self.text))
     }
+}
+
+/// A line of `TF_LOG` starts with the date.
+fn is_log(text: &[u8]) -> bool {
+    matches!(text, [b'2', b'0'..=b'9', b'0'..=b'9', b'0'..=b'9', b'-' | b'/', _, _, b'-' | b'/', ..])
 }
 
 /// Without colour codes, even one that is cut short.

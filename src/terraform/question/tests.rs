@@ -100,7 +100,11 @@ fn other_prompts_show_at_once() {
         ("provider.aws.region\n  Enter a value: ", Some(Question::Value)),
         ("\nMFA code: ", None),
         ("\nWarning: your session has expired\nDo you want to sign in? ", None),
-        ("Shall this be applied?\n\n  Enter a value: ", Some(Question::Approval)),
+        ("var.w\n2026/01/01 00:00:00 [DEBUG] a\n  Enter a value: ", Some(Question::Value)),
+        ("var.w\n  Enter a value: 2026/01/01 00:00:00 [DEBUG] a\n", Some(Question::Value)),
+        ("var.w\n  Only 'yes' will be accepted.\n\n  Enter a value: ", Some(Question::Value)),
+        ("Something new\n  Enter a value: ", Some(Question::Value)),
+        ("Shall this be applied?\n  Only 'yes' will be accepted.\n\n  Enter a value: ", Some(Question::Approval)),
     ] {
         let (mut curtain, mut shown, mut bytes) = (Curtain::new(Imitation::AutoApprove), Vec::new(), text.as_bytes());
         assert_eq!(curtain.take(&mut bytes, &mut shown), found, "{text:?}");
@@ -110,11 +114,13 @@ fn other_prompts_show_at_once() {
 }
 
 #[test]
-fn a_line_of_the_log_after_the_prompt_is_kept() {
+fn a_line_of_the_log_in_or_after_the_question_is_kept() {
     let log = "2026-01-01T00:00:00.000Z [DEBUG] provider: plugin exited\n";
     let asked = format!("{}{}{log}\n{}", PLAIN.plan, PLAIN.question, PLAIN.steps);
-    let (shown, questions) = filter(Imitation::AutoApprove, &asked, 4096, true);
-    assert_eq!((shown, questions), (format!("{}{log}{}", PLAIN.plan, PLAIN.steps), vec![Question::Approval]));
+    for asked in [asked.replace(log, "").replace("  There is", &format!("{log}  There is")), asked] {
+        let (shown, questions) = filter(Imitation::AutoApprove, &asked, 4096, true);
+        assert_eq!((shown, questions), (format!("{}{log}{}", PLAIN.plan, PLAIN.steps), vec![Question::Approval]));
+    }
 }
 
 #[test]

@@ -48,6 +48,31 @@ fn a_variable_is_read_from_a_pipe_and_fails_at_its_end() {
 }
 
 #[test]
+fn a_log_between_the_lines_of_a_question_gets_no_variable_a_yes() {
+    let sandbox = with_database(TF_0_13);
+    sandbox.write("main.tf", database("orders") + ASKS);
+    for round in 0..5 {
+        let script = format!("echo value-{round} | TF_LOG=debug terraform {APPLY} 2>&1");
+        sandbox.start(sandbox.bash(&script)).wait().ok().prints(&format!("v = value-{round}"));
+    }
+}
+
+#[test]
+fn a_configuration_can_read_stdin_as_a_file() {
+    let sandbox = with_database(TF_1_15);
+    let reads = "output \"text\" { value = file(\"/dev/stdin\") }\n";
+    sandbox.write("main.tf", database("orders") + reads);
+    sandbox.start(sandbox.bash(&format!("echo hi | terraform {APPLY}"))).wait().ok();
+    if cfg!(target_os = "linux") {
+        // In a module it is noticed only as it happens, and must not hang.
+        sandbox.write("child/main.tf", reads);
+        sandbox.write("main.tf", database("orders") + "module \"child\" { source = \"./child\" }\n");
+        sandbox.bare("init").run().ok();
+        sandbox.start(sandbox.bash(&format!("echo hi | terraform {APPLY}"))).wait().prints("Refreshing state");
+    }
+}
+
+#[test]
 fn questions_at_a_terminal_are_echoed_or_hidden_as_they_are_bare() {
     let sandbox = with_database(TF_1_15);
     let secret = "variable \"w\" { sensitive = true }\noutput \"w\" { value = nonsensitive(length(var.w)) }\n";
@@ -134,7 +159,7 @@ fn ctrl_c_around_the_hidden_question_never_hangs_or_strands_the_lock() {
     sandbox.user_config(HOLDS_DATA);
     sandbox.tf(APPLY).run().ok();
     let before = http.state();
-    for main in [database("orders") + SLOW, database("sales")] {
+    for (main, stops) in [(database("orders") + &nulls(&["a"]), false), (database("sales"), true)] {
         sandbox.write("main.tf", &main);
         for moment in ["Refreshing state", "will perform", "Plan:"] {
             http.held().state = before.clone().into_bytes();
@@ -142,11 +167,11 @@ fn ctrl_c_around_the_hidden_question_never_hangs_or_strands_the_lock() {
             terminal.expect(moment);
             terminal.send("\x03");
             let (code, screen) = (terminal.wait().code(), terminal.screen());
-            assert!(code == Some(1) && !http.is_locked() && !screen.contains("Destroying"), "{screen}");
-            assert!(
-                !screen.contains("Two interrupts") && (main == database("sales") || !screen.contains(PROMPT)),
-                "{screen}"
-            );
+            assert!(!http.is_locked() && !screen.contains("Two interrupts"), "{screen}");
+            // Bare Terraform too may carry out a plan if the interrupt comes just as it starts to.
+            let is_as_expected =
+                if stops { code == Some(1) && http.state() == before } else { !screen.contains(PROMPT) };
+            assert!(is_as_expected, "{screen}");
         }
     }
 }

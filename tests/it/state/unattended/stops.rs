@@ -152,6 +152,15 @@ fn at_a_terminal_the_stop_is_terraform_s_own_question() {
 }
 
 #[test]
+fn a_question_that_a_pipe_swallows_is_announced_on_the_terminal() {
+    let sandbox = before_an_accident(TF_1_15);
+    let mut terminal = Terminal::start(sandbox.bash("output=$(terraform apply -auto-approve 2>&1)"));
+    terminal.expect("waits for a yes or no, because this run would lose null_resource.db");
+    terminal.send("no\n");
+    assert_eq!(terminal.wait().code(), Some(1));
+}
+
+#[test]
 fn a_terminal_with_nobody_at_it_is_not_asked() {
     let sandbox = before_an_accident(TF_1_15);
     for script in [
