@@ -81,6 +81,8 @@ pub struct Adopted {
     pub id: Option<String>,
     /// Secrets that a provider hands out only once, at the creation.
     pub unread_secrets: Vec<String>,
+    /// Its provider has nothing to read, so its settings are taken to be those of today's configuration.
+    pub is_from_configuration: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -102,6 +104,7 @@ pub enum Reason {
     Provisioning,
     CreatedAgain,
     NoBlock,
+    NotTargeted,
     AddressTaken,
     NoId,
     NotRead,
@@ -134,6 +137,7 @@ impl fmt::Display for Reason {
             Self::Provisioning => "its provisioner did not finish, and no ID was printed",
             Self::CreatedAgain => "it was in flight, and has been created again since",
             Self::NoBlock => "the configuration no longer has it",
+            Self::NotTargeted => "the targeted plan does not include it",
             Self::AddressTaken => "another object has its address",
             Self::NoId => "no ID was printed",
             Self::NotRead => "its provider can neither read it back nor import it by this ID",
@@ -178,7 +182,15 @@ impl Adoption {
     /// without the lost objects, the error is a `Failure`.
     pub fn work_out(project: Project, state: State, losses: &Losses, report: &dyn Fn(Progress)) -> Result<Self> {
         let private = PrivateState::new(project.ctx, project.binary, project.state, project.variables)?;
-        Search::run(&private, state, losses, report)
+        let mut adoption = Search::run(&private, state, losses, report)?;
+        // Such a plan says nothing of what it leaves out.
+        if project.variables.is_targeted {
+            adoption.kept.clear();
+            for left in adoption.left.iter_mut().filter(|left| left.reason == Reason::NoBlock) {
+                left.reason = Reason::NotTargeted;
+            }
+        }
+        Ok(adoption)
     }
 
     pub fn changes_state(&self) -> bool {

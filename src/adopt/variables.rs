@@ -36,6 +36,7 @@ pub struct Variables {
     pub flags: Vec<OsString>,
     /// Those that an import does not take.
     pub plan_flags: Vec<OsString>,
+    pub is_targeted: bool,
     /// What Terragrunt would add to the environment.
     pub env: Vec<(OsString, OsString)>,
     /// The killed run had these, and nothing here gives them.
@@ -85,6 +86,7 @@ impl Variables {
     fn add(&mut self, ctx: &Context, name: &str, value: &OsStr) -> Result<()> {
         let path = ctx.dir.join(value);
         if PLAN_OPTIONS.contains(&name) {
+            self.is_targeted |= name != "parallelism";
             self.plan_flags.push(flag(name, value));
         } else if name == "var-file" && path.exists() && !path.is_file() && !path.is_dir() {
             let mut bytes = Vec::new();

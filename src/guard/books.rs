@@ -95,7 +95,8 @@ impl Books<'_> {
         }
         let lacks_var_files =
             self.findings.into_iter().flatten().any(|it| matches!(it.kind, Kind::WrongVarFiles { .. }));
-        if let Some(out) = facts.plan_saved_to().filter(|_| !facts.given_var_files.is_empty() || lacks_var_files) {
+        let has_variables = !facts.given_var_files.is_empty() || !entry.run.given_variables.is_empty();
+        if let Some(out) = facts.plan_saved_to().filter(|_| has_variables || lacks_var_files) {
             reached.extend(fs::sha256_of_file(&out).ok().map(Milestone::SavedPlan));
         }
         reached

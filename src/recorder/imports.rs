@@ -169,8 +169,11 @@ fn written_files(dir: &Path) -> Vec<WrittenFile> {
         let lineage = lines.next().and_then(|line| line.strip_prefix(BEFORE_LINEAGE)).map(str::to_owned);
         Some(WrittenFile { path, label, lineage })
     };
-    let is_ours = |path: &PathBuf| fs::file_name(path).starts_with(FILE_STEM) && fs::file_name(path).ends_with(".tf");
-    fs::list(dir).into_iter().filter(is_ours).filter_map(read).collect()
+    fs::list(dir).into_iter().filter(|path| is_named_as_ours(path)).filter_map(read).collect()
+}
+
+pub fn is_named_as_ours(path: &Path) -> bool {
+    fs::file_name(path).starts_with(FILE_STEM) && fs::file_name(path).ends_with(".tf")
 }
 
 fn render(imports: &[Import], owner: &Owner) -> String {

@@ -232,6 +232,7 @@ impl Candidate {
             (Some(seed), Some(held), Some(schema)) => seed::unread_secrets(&held.attributes(), &seed.unknown, schema),
             _ => Vec::new(),
         };
-        Adopted { address: address.to_owned(), id: self.id.clone(), unread_secrets }
+        let is_from_configuration = schemas.is_local(kind_of(address));
+        Adopted { address: address.to_owned(), id: self.id.clone(), unread_secrets, is_from_configuration }
     }
 }

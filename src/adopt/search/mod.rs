@@ -5,7 +5,7 @@ mod room;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 
 use super::private::{Failure, PrivateState};
 use super::schema::Schemas;
@@ -14,6 +14,7 @@ use crate::terraform::address::Address;
 use crate::terraform::plan::Action;
 use crate::terraform::plan::objects::Objects;
 use crate::terraform::state::edit::{Object, State};
+use crate::ui;
 use candidate::{Attempt, Candidate, Patience};
 use room::Room;
 
@@ -57,7 +58,12 @@ impl<'a> Search<'a> {
         report: &'a dyn Fn(Progress),
     ) -> Result<Adoption> {
         let mut planner = Planner { private, report, plans: 0 };
-        let plan = planner.plan(&state, 0, 0)??;
+        let mut plan = planner.plan(&state, 0, 0)??;
+        // Terraform moves nothing into a module or a resource that has an object already, and would destroy it instead.
+        if let Some(moved) = plan.after_moves.take() {
+            state.replace_objects(moved);
+        }
+        let deleted_anyway = deletions(&plan);
         let schemas = private.schemas(&room::addresses(losses).map(kind_of).collect())?;
         let (mut room, candidates) = Room::make(&mut state, &plan, &schemas, losses);
         let is_plan_outdated = !room.removed.is_empty() || !room.deposed.is_empty();
@@ -75,6 +81,9 @@ impl<'a> Search<'a> {
         tainted.retain(|address| search.state.taint(address));
         search.is_plan_outdated |= !tainted.is_empty();
         search.update_plan()?;
+        if let Some(address) = deletions(&search.plan).difference(&deleted_anyway).next() {
+            bail!("the next plan would then destroy {}, which it does not now", ui::inline(address));
+        }
         Ok(search.finish(room, tainted))
     }
 
@@ -241,6 +250,11 @@ impl<'a> Search<'a> {
                 }
             }
         }
+        // What an object depends on is known only if it was read, so any of the others may be named by a random value.
+        let may_need_any = left.iter().any(|it| {
+            let is_created = plan.action(&it.address).is_some() && !it.reason.is_duplicate();
+            is_created && !matches!(it.reason, Reason::Replaced(_)) && !schemas.is_local(kind_of(&it.address))
+        });
         for it in &mut left {
             if plan.action(&it.address).is_none() && plan.refreshed.get(&it.address).is_none() {
                 it.reason = Reason::NoBlock;
@@ -249,6 +263,7 @@ impl<'a> Search<'a> {
             it.is_safe_to_repeat = is_created_again
                 && !it.reason.is_duplicate()
                 && schemas.is_local(kind_of(&it.address))
+                && !(may_need_any && it.id.is_some())
                 && !needed.contains(&without_keys(&it.address));
         }
         left.sort_by(|one, other| one.address.cmp(&other.address));
@@ -264,6 +279,14 @@ impl Left {
     fn new(address: &str, id: Option<String>, reason: Reason) -> Self {
         Self { address: address.to_owned(), id, reason, is_id_untried: false, is_safe_to_repeat: false }
     }
+}
+
+fn deletions(plan: &Objects) -> BTreeSet<String> {
+    plan.changes
+        .iter()
+        .filter(|(_, change)| change.action == Action::Delete)
+        .map(|(address, _)| address.clone())
+        .collect()
 }
 
 /// Halves a batch by type, and one type by block. The instances of one block stay together: they nearly always fail

@@ -204,6 +204,11 @@ impl<'a> Recovery<'a> {
             self.work_out(State::parse(original.bytes())?, &losses)?
         };
         self.say(preview::changes(&adoption).join("\n\n"));
+        if let Some(file) =
+            killed_run::changed_file(ctx, state, self.binary.flavor).filter(|_| !adoption.adopted.is_empty())
+        {
+            preview::changed_configuration(&file, &adoption.adopted).print();
+        }
         if adoption.changes_state() {
             self.write(&original.replace_with(&adoption.state)?, &adoption)?;
             set_aside()?.for_good().into_iter().for_each(Notice::print);

@@ -2,7 +2,7 @@
 
 use super::report::{self, Commands, listing, with_id};
 use crate::adopt::{Adopted, Adoption, Left, Reason};
-use crate::run::Unsaved;
+use crate::run::{Notice, Unsaved};
 use crate::terraform::plan::Action;
 use crate::terraform::state::is_real_id;
 use crate::ui;
@@ -21,7 +21,7 @@ pub fn round(number: usize, on_trial: usize, adopted: usize) -> String {
 
 /// Paragraphs, for before the question.
 pub fn changes(adoption: &Adoption) -> Vec<String> {
-    let adopted = |Adopted { address, id, unread_secrets }: &Adopted| {
+    let adopted = |Adopted { address, id, unread_secrets, .. }: &Adopted| {
         let line = id.as_ref().map_or_else(|| address.clone(), |id| format!("{address}  {id}"));
         match &unread_secrets[..] {
             [] => line,
@@ -39,6 +39,17 @@ pub fn changes(adoption: &Adoption) -> Vec<String> {
         Some(next_plan(&adoption.next_plan)),
     ];
     paragraphs.into_iter().flatten().collect()
+}
+
+/// For when a file has been written since the kill. An object gets today's value wherever its provider reads none.
+pub fn changed_configuration(file: &std::path::Path, adopted: &[Adopted]) -> Notice {
+    let unread = adopted.iter().filter(|it| it.is_from_configuration);
+    Notice::warning(format_args!(
+        "{} has changed since the killed apply, and what no provider reads back is stored with today's values",
+        ui::path(file)
+    ))
+    .with_evidence(unread.map(|it| format!("-replace={}", ui::quote(&it.address))))
+    .with_remedy("No plan will show such an edit. Undo it and run this again, or give the next apply -replace for what it touched.")
 }
 
 fn next_plan(changes: &[(Action, String)]) -> String {
@@ -73,7 +84,8 @@ pub fn next_steps(left: &[Left], unsaved: &Unsaved, commands: &Commands) -> Vec<
         listing("Safe to create again, which the next apply does:", safe.iter().map(|left| &left.address)),
         listing(
             "Look for each of these. If it exists, delete it, or import it by the ID that its provider's manual asks for:",
-            with(|reason| !reason.is_duplicate() && *reason != Reason::NoBlock).map(import),
+            with(|reason| !reason.is_duplicate() && !matches!(reason, Reason::NoBlock | Reason::NotTargeted))
+                .map(import),
         ),
         listing(
             "One that would be replaced may only lack a value of another. Once that is imported, run:",
@@ -84,8 +96,12 @@ pub fn next_steps(left: &[Left], unsaved: &Unsaved, commands: &Commands) -> Vec<
             with(Reason::is_duplicate).map(name),
         ),
         listing(
-            "These have no block any more. Delete those that exist, or put their blocks back and run this again:",
+            "No block makes these any more. Check the variables, or put their blocks back, and run this again; or delete them:",
             with(|reason| *reason == Reason::NoBlock).map(name),
+        ),
+        listing(
+            "For those that were not targeted, run this again without that option:",
+            with(|reason| *reason == Reason::NotTargeted).next().map(|_| commands.recover("--adopt")),
         ),
         report::gaps(unsaved),
         commands.for_gaps(unsaved),

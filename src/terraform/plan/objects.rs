@@ -25,6 +25,8 @@ pub struct Objects {
     pub deposed: Vec<String>,
     /// The addresses that `moved` blocks lead away from.
     pub moved: BTreeSet<String>,
+    /// If there are any, the state with those moves carried out, and not refreshed.
+    pub after_moves: Option<State>,
     pub refreshed: State,
     /// The type of the backend that the plan was made on.
     pub backend: String,
@@ -65,11 +67,15 @@ impl Objects {
             changes: BTreeMap::new(),
             deposed: Vec::new(),
             moved: BTreeSet::new(),
+            after_moves: None,
             refreshed: State::parse(&unpack("tfstate")?)?,
             backend: plan.backend.map(|backend| backend.kind).unwrap_or_default(),
         };
         let quoting = Quoting::of(&plan.terraform_version);
         plan.changes.into_iter().try_for_each(|change| objects.add(change, quoting))?;
+        if !objects.moved.is_empty() {
+            objects.after_moves = Some(State::parse(&unpack("tfstate-prev")?)?);
+        }
         Ok(objects)
     }
 

@@ -95,6 +95,11 @@ impl State {
         self.objects.get(&(address.to_owned(), String::new()))
     }
 
+    /// The lineage, the serial and the outputs stay.
+    pub fn replace_objects(&mut self, other: Self) {
+        self.objects = other.objects;
+    }
+
     pub fn put(&mut self, object: Object) {
         let deposed = field(&object.fields, "deposed").as_str().unwrap_or_default().to_owned();
         self.objects.insert((object.resource.address(&field(&object.fields, "index_key")), deposed), object);

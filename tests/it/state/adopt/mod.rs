@@ -1,6 +1,7 @@
 //! `tfshim recover --adopt`.
 
 mod aws;
+mod changes;
 mod list;
 mod safety;
 
