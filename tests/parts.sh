@@ -220,6 +220,7 @@ fetch() { # PART PATH
     dbus-send) debian_tool "$part" dbus-bin ;;
     gnome-keyring-daemon) debian_tool "$part" gnome-keyring ;;
     secret-tool) debian_tool "$part" libsecret-tools ;;
+    strace) debian_tool "$part" strace ;;
     node) node_js ;;
     azurite-blob) azurite ;;
     actionlint) conda_tool "$part" actionlint=1.7.12 ;;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use tfshim::ledger::{Inventory, Note, Place, Run, RunEntry, Sequence, StateId};
+use tfshim::ledger::{Inventory, Note, Run, RunEntry, RunPlace, Sequence, StateId};
 
 use crate::measure::{Report, medians, show, time};
 use crate::support::parts::TF_1_15;
@@ -49,7 +49,7 @@ fn add_states(sandbox: &Sandbox) {
             let place = Run { state, state_id, state_file: None, project: dir.clone(), dir, ..real.clone() };
             for nth in 0..RUNS_EACH {
                 let seq = Sequence(-((number * RUNS_EACH + nth) as i64));
-                import.add(RunEntry::new(Run { id: nth.to_string(), seq, ..place.clone() }), Place::Log)?;
+                import.add(RunEntry::new(Run { id: nth.to_string(), seq, ..place.clone() }), RunPlace::Log)?;
             }
             import.note(&place.state_id, Note::Inventory(inventory.clone()))?;
         }

@@ -105,7 +105,7 @@ impl History {
         Self::in_dirs(paths, fs::list(&paths.store("backups")))
     }
 
-    /// Also those that release 0.1.0 filed under another key, and that have been set aside.
+    /// Also those that format 1 filed under another key, and that have been set aside.
     pub fn all_with_released(paths: &Paths) -> Vec<Self> {
         let set_aside = fs::list(&paths.store("released")).into_iter().flat_map(|key| fs::list(&key));
         let mut released = Self::in_dirs(paths, set_aside.map(|dir| dir.join("backups")));

@@ -30,7 +30,7 @@ enum Occasion {
 }
 
 /// What one history holds.
-struct Inventory {
+struct HistoryUse {
     /// Oldest first.
     ids: Vec<SnapshotId>,
     /// Of each object, by the hash that IDs end in.
@@ -62,9 +62,9 @@ fn prune_for(occasion: Occasion, ctx: &Context, due: &[History]) -> Result<Prune
     // A size limit that a project sets applies only to that project's histories.
     let sharing =
         if ctx.config.is_set_by_project("backups.max_size") { due.to_vec() } else { History::all(&ctx.paths) };
-    let inventories = gather(&sharing, due, ctx.config.backups.max_size);
+    let uses = gather(&sharing, due, ctx.config.backups.max_size);
     let now = Timestamp::now();
-    for (history, mut ids) in sharing.iter().zip(decide(&inventories, &ctx.config.backups, now, occasion)) {
+    for (history, mut ids) in sharing.iter().zip(decide(&uses, &ctx.config.backups, now, occasion)) {
         // A clock that was behind has made these look older than they are.
         let first_dated = |id: &SnapshotId| history.stored_description(id)?.first_dated;
         ids.retain(|id| !first_dated(id).is_some_and(|time| clock::is_within(time, ctx.config.backups.keep_days, now)));
@@ -91,34 +91,34 @@ pub fn purge(history: &History, pruned: &mut Pruned) -> Result<()> {
     fs::list(history.dir()).iter().filter(|path| fs::file_name(path) != "lock").try_for_each(|path| fs::remove(path))
 }
 
-fn gather(histories: &[History], due: &[History], max_size: u64) -> Vec<Inventory> {
+fn gather(histories: &[History], due: &[History], max_size: u64) -> Vec<HistoryUse> {
     let due: std::collections::BTreeSet<_> = due.iter().map(History::state).collect();
-    let inventory = |history: &History| Inventory {
+    let usage = |history: &History| HistoryUse {
         ids: Vec::new(),
         sizes: history.object_files().into_iter().map(|(hash, path)| (hash, fs::disk_use(&path))).collect(),
         is_due: due.contains(&history.state()),
     };
-    let mut inventories: Vec<Inventory> = histories.iter().map(inventory).collect();
+    let mut uses: Vec<HistoryUse> = histories.iter().map(usage).collect();
     // A run waits for this, so the other histories are listed only if something of theirs may have to go.
-    let is_full = total_size(&inventories) > max_size;
-    for (inventory, history) in inventories.iter_mut().zip(histories) {
-        if inventory.is_due || is_full {
-            inventory.ids = history.ids();
+    let is_full = total_size(&uses) > max_size;
+    for (usage, history) in uses.iter_mut().zip(histories) {
+        if usage.is_due || is_full {
+            usage.ids = history.ids();
         }
     }
-    inventories
+    uses
 }
 
-fn total_size(inventories: &[Inventory]) -> u64 {
-    inventories.iter().flat_map(|inventory| inventory.sizes.values()).sum()
+fn total_size(uses: &[HistoryUse]) -> u64 {
+    uses.iter().flat_map(|usage| usage.sizes.values()).sum()
 }
 
 /// For each history, the snapshots that go: first the expired ones, then the oldest of all until the rest fit.
-fn decide(inventories: &[Inventory], limits: &Backups, now: Timestamp, occasion: Occasion) -> Vec<Vec<SnapshotId>> {
-    let mut total = total_size(inventories);
-    let mut doomed = vec![Vec::new(); inventories.len()];
+fn decide(uses: &[HistoryUse], limits: &Backups, now: Timestamp, occasion: Occasion) -> Vec<Vec<SnapshotId>> {
+    let mut total = total_size(uses);
+    let mut doomed = vec![Vec::new(); uses.len()];
     let mut candidates = Vec::new();
-    for (at, Inventory { ids, sizes, is_due }) in inventories.iter().enumerate() {
+    for (at, HistoryUse { ids, sizes, is_due }) in uses.iter().enumerate() {
         let expired = if *is_due { count_expired(ids, limits, now, occasion) } else { 0 };
         // An object is freed by the last snapshot that needs it.
         let last_user: BTreeMap<&str, &SnapshotId> = ids.iter().map(|id| (id.hash(), id)).collect();
@@ -167,10 +167,10 @@ mod tests {
     }
 
     /// Snapshots as their day and content. Each content takes 10 bytes.
-    fn history(snapshots: &[(i64, usize)], is_due: bool) -> Inventory {
+    fn history(snapshots: &[(i64, usize)], is_due: bool) -> HistoryUse {
         let ids: Vec<_> =
             snapshots.iter().map(|(at, content)| SnapshotId::new(day(*at), &format!("{content:08}"))).collect();
-        Inventory { sizes: ids.iter().map(|id| (id.hash().to_owned(), 10)).collect(), ids, is_due }
+        HistoryUse { sizes: ids.iter().map(|id| (id.hash().to_owned(), 10)).collect(), ids, is_due }
     }
 
     fn days(doomed: Vec<Vec<SnapshotId>>) -> Vec<Vec<i64>> {

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::{Session, Status};
 use crate::backup::{Phase, StateBackup};
-use crate::lock::{Finding, Lock, Verdict, breaking};
+use crate::lock::{Lock, LockState, LockStatus, breaking};
 use crate::run::{Backup, Notices};
 use crate::ui::{self, Style};
 
@@ -35,25 +35,25 @@ pub fn run(session: &Session, command: Command) -> Result<Status> {
         Command::Break { yes, id } => return break_lock(session, &lock, &finding, yes, id),
     }
     Ok(match finding.state {
-        Verdict::Free => Status::Fine,
-        Verdict::Held | Verdict::Stale => Status::FoundSomething,
-        Verdict::Unknown => Status::Failed,
+        LockState::Free => Status::Fine,
+        LockState::Held | LockState::Stale => Status::FoundSomething,
+        LockState::Unknown => Status::Failed,
     })
 }
 
-fn print_status(finding: &Finding, description: &str) {
+fn print_status(finding: &LockStatus, description: &str) {
     let style = match finding.state {
-        Verdict::Free => Style::Good,
-        Verdict::Held | Verdict::Unknown => Style::Warn,
-        Verdict::Stale => Style::Bad,
+        LockState::Free => Style::Good,
+        LockState::Held | LockState::Unknown => Style::Warn,
+        LockState::Stale => Style::Bad,
     };
     let mut lines = description.lines();
     ui::print_spans(&[style.of(lines.next().unwrap_or_default())]);
     lines.for_each(|line| ui::print(format_args!("  {line}")));
 }
 
-fn break_lock(session: &Session, lock: &Lock, finding: &Finding, yes: bool, id: Option<String>) -> Result<Status> {
-    let is_locked = finding.state != Verdict::Free;
+fn break_lock(session: &Session, lock: &Lock, finding: &LockStatus, yes: bool, id: Option<String>) -> Result<Status> {
+    let is_locked = finding.state != LockState::Free;
     let mut snapshot = None;
     if is_locked {
         if let Err(error) = lock.ensure_breakable(finding) {
@@ -63,18 +63,18 @@ fn break_lock(session: &Session, lock: &Lock, finding: &Finding, yes: bool, id: 
         let backup = StateBackup { ctx: lock.ctx, binary: lock.binary, state: lock.state, command: "lock break" };
         snapshot =
             Notices::printing(|notices| backup.automatic(Phase::Before, &Backup::NotRead, notices))?.id().cloned();
-        ui::note(Finding { fix: None, ..finding.clone() }.describe(lock.state));
+        ui::note(LockStatus { fix: None, ..finding.clone() }.describe(lock.state));
         get_consent(finding, yes, id)?;
         lock.break_as_agreed(finding)?;
     }
     if session.json {
-        ui::print_json(&json!({ "state": Verdict::Free, "broken": is_locked, "snapshot": snapshot }))?;
+        ui::print_json(&json!({ "state": LockState::Free, "broken": is_locked, "snapshot": snapshot }))?;
     } else if is_locked {
         ui::print(format_args!("The lock on {} is broken, and now reads as free.", lock.state.name));
         if let Some(id) = snapshot {
             ui::print(format_args!("The state as it stood is snapshot {id}."));
         }
-        if finding.state == Verdict::Stale {
+        if finding.state == LockState::Stale {
             let recover = lock.state.tfshim(lock.ctx, "recover --adopt");
             ui::print(format_args!("To adopt what the dead run created and did not save, run: {recover}"));
         } else {
@@ -86,12 +86,12 @@ fn break_lock(session: &Session, lock: &Lock, finding: &Finding, yes: bool, id: 
     Ok(Status::Fine)
 }
 
-fn get_consent(finding: &Finding, yes: bool, id: Option<String>) -> Result<()> {
+fn get_consent(finding: &LockStatus, yes: bool, id: Option<String>) -> Result<()> {
     let holder = finding.holder.clone().unwrap_or_default();
     let token = breaking::token(&holder.info);
     let answer = match id {
         Some(id) => id,
-        None if finding.state == Verdict::Stale => {
+        None if finding.state == LockState::Stale => {
             if !yes {
                 ui::confirm("Break this lock?", "nothing was unlocked")?;
             }

@@ -12,10 +12,10 @@ use crate::fs;
 use crate::paths::Paths;
 
 #[derive(Serialize, Deserialize)]
-struct Record {
+struct TrustRecord {
     path: String,
     sha256: String,
-    /// The settings by which that content kept secrets off the disk. Release 0.1.0 did not note them.
+    /// The settings by which that content kept secrets off the disk. Format 1 did not note them.
     secrecy: Option<Vec<String>>,
 }
 
@@ -23,7 +23,7 @@ pub fn is_trusted(paths: &Paths, file: &Path, content: &[u8]) -> bool {
     read(paths, file).is_some_and(|record| record.sha256 == fs::sha256_hex(content))
 }
 
-/// Adds `secrecy` to a record of release 0.1.0, while the file still has the content that was trusted.
+/// Adds `secrecy` to a record of format 1, while the file still has the content that was trusted.
 pub fn complete_old_record(env: &Env, paths: &Paths, config: &Config) {
     if let Some(file) = config.projects.iter().find(|file| file.trusted)
         && read(paths, &file.path).is_some_and(|record| record.secrecy.is_none())
@@ -35,7 +35,7 @@ pub fn complete_old_record(env: &Env, paths: &Paths, config: &Config) {
     }
 }
 
-fn read(paths: &Paths, file: &Path) -> Option<Record> {
+fn read(paths: &Paths, file: &Path) -> Option<TrustRecord> {
     fs::read_json(&record_path(paths, file)).ok().flatten()
 }
 
@@ -52,7 +52,7 @@ pub fn secrecy_once_trusted(paths: &Paths, file: &Path) -> Vec<&'static str> {
 
 pub fn grant(env: &Env, paths: &Paths, file: &Path, content: &[u8]) -> Result<()> {
     let secrecy = Some(Config::secrecy_asked_by(env, file, content).into_iter().map(str::to_owned).collect());
-    let record = Record { path: file.to_string_lossy().into_owned(), sha256: fs::sha256_hex(content), secrecy };
+    let record = TrustRecord { path: file.to_string_lossy().into_owned(), sha256: fs::sha256_hex(content), secrecy };
     fs::write_json(&record_path(paths, file), &record)
 }
 

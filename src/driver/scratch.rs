@@ -68,7 +68,7 @@ impl Scratch {
     /// Removes what killed runs left.
     pub fn sweep(paths: &Paths) {
         sweep(&paths.scratch());
-        // 0.1.0 did not lock its directories, so only their age shows that they are abandoned.
+        // Format 1 did not lock its directories, so only their age shows that they are abandoned.
         fs::sweep_staged(&paths.scratch(), Duration::from_hours(1));
     }
 }

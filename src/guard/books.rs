@@ -12,7 +12,7 @@ use super::review::{Finding, Kind, LossAction, is_local_file};
 use super::versions::Versions;
 use crate::backup::History;
 use crate::fs;
-use crate::ledger::{Effect, Inventory, Loss, Milestone, Note, RunEntry};
+use crate::ledger::{Effect, Inventory, Milestone, Note, RunEntry, StateLoss};
 use crate::run::{Ending, Facts, Transcript};
 use crate::terraform::Subcommand;
 use crate::terraform::plan::Action;
@@ -154,7 +154,7 @@ impl Books<'_> {
     /// What the state had at the start that this machine did not put there, and what it lacked.
     fn enter_movements(&self, known: &Inventory, entry: &mut RunEntry) {
         let (facts, transcript) = (self.facts, self.ending.transcript);
-        let is_other_state = self.before.is_some_and(|before| known.loss_in(before) == Some(Loss::OtherLineage));
+        let is_other_state = self.before.is_some_and(|before| known.loss_in(before) == Some(StateLoss::OtherLineage));
         let is_ours_too = || facts.journal().open_runs().iter().any(|it| it.run.writes_state && it.run.id != facts.id);
         if known.resources.is_empty() || is_other_state || !self.ending.outcome.was_alone() || is_ours_too() {
             return;

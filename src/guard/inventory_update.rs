@@ -4,7 +4,7 @@
 use jiff::Timestamp;
 
 use super::review::{Finding, Kind};
-use crate::ledger::{Inventory, Loss, SnapshotId};
+use crate::ledger::{Inventory, SnapshotId, StateLoss};
 use crate::run::Transcript;
 use crate::terraform::plan::{Action, Plan};
 use crate::terraform::state::{Content, Summary};
@@ -53,7 +53,7 @@ impl InventoryUpdate<'_> {
             return;
         }
         inventory.loss = None;
-        if starts_over || matches!(loss, Some(Loss::OtherLineage | Loss::Emptied)) {
+        if starts_over || matches!(loss, Some(StateLoss::OtherLineage | StateLoss::Emptied)) {
             *inventory = Inventory::default();
         }
         if !starts_over {
@@ -64,7 +64,7 @@ impl InventoryUpdate<'_> {
         self.settle(inventory);
     }
 
-    fn loss(&self, inventory: &Inventory) -> Option<Loss> {
+    fn loss(&self, inventory: &Inventory) -> Option<StateLoss> {
         let mut findings = self.reviewed.into_iter().flat_map(|(_, findings)| findings);
         let found = findings.find_map(|it| if let Kind::LostState { loss, .. } = it.kind { Some(loss) } else { None });
         match (self.reviewed, self.before.content) {

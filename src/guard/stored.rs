@@ -26,7 +26,7 @@ pub fn last_findings(journal: &Journal, unsaved: &Unsaved) -> Vec<Finding> {
     findings
 }
 
-/// 0.1.0 had a list of its own in each kind of finding, and knew no stakes.
+/// Format 2 had a list of its own in each kind of finding, and knew no stakes.
 fn upgraded(mut finding: Value) -> Value {
     use LossAction::{Create, Destroy, Replace};
     if !finding.is_object() || finding.get("losses").is_some() {

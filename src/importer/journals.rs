@@ -14,7 +14,7 @@ use crate::backup::History;
 use crate::context::Context;
 use crate::fs;
 use crate::ledger::{
-    Changes, Import, Inventory, LeftState, Milestone, Note, Place, Run, RunEntry, Sequence, SnapshotId, StateId,
+    Changes, Import, Inventory, LeftState, Milestone, Note, Run, RunEntry, RunPlace, Sequence, SnapshotId, StateId,
     StateWrite,
 };
 use crate::run::effects;
@@ -73,13 +73,13 @@ impl OldFiles {
             if ["apply", "destroy"].contains(&run.command.as_str()) && run.exit_code == Some(0) {
                 last_apply = Run { changes: Changes::default(), changed_elsewhere: None, ..run.clone() };
             }
-            import.add(RunEntry::new(run), Place::Log)?;
+            import.add(RunEntry::new(run), RunPlace::Log)?;
         }
         for path in fs::list(&self.journal.join("open")) {
             let Some(mut run) = read::<Run>(&path).map(numbered) else { continue };
             run.lineage = run.before.as_ref().and_then(|id| history.lineage_of(id, &ctx.config)).unwrap_or_default();
             ctx.ledger.note_last_seen(&run, fs_err::metadata(&path)?.modified()?)?;
-            import.add(RunEntry::new(run), Place::Open)?;
+            import.add(RunEntry::new(run), RunPlace::Open)?;
         }
         // Each stands for a run that was not named, and dates from when its file was written.
         for (name, run, milestones) in self.milestones(last_apply) {
@@ -87,7 +87,7 @@ impl OldFiles {
             let id = format!("{name} {written} {milestones:?}");
             let mut entry = RunEntry::new(Run { id, seq: sequence_at(written), state_id: state.clone(), ..run });
             milestones.into_iter().for_each(|milestone| entry.note(Note::Reached(milestone)));
-            import.add(entry, Place::Hidden)?;
+            import.add(entry, RunPlace::Hidden)?;
         }
         self.notes(&history).into_iter().try_for_each(|note| import.note(state, note))
     }

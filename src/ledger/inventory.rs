@@ -20,7 +20,7 @@ pub struct Inventory {
     /// Empty if it is not known.
     pub lineage: String,
     /// What the last run found wrong with the state as a whole.
-    pub loss: Option<Loss>,
+    pub loss: Option<StateLoss>,
     #[serde(with = "grouped")]
     pub resources: BTreeMap<String, Sighting>,
 }
@@ -36,7 +36,7 @@ pub struct Sighting {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Loss {
+pub enum StateLoss {
     Gone,
     Empty,
     /// It is the same state still, with nothing left in it, as after a `destroy`.
@@ -80,19 +80,19 @@ impl Inventory {
     }
 
     /// What is wrong with a state that holds this. A torn one is for Terraform to refuse.
-    pub fn loss_in(&self, content: &Content) -> Option<Loss> {
+    pub fn loss_in(&self, content: &Content) -> Option<StateLoss> {
         match content {
             _ if !self.expects_any() => None,
-            Content::Absent => Some(Loss::Gone),
-            Content::Empty => Some(Loss::Empty),
+            Content::Absent => Some(StateLoss::Gone),
+            Content::Empty => Some(StateLoss::Empty),
             Content::Whole(now) if !now.is_encrypted && now.instances.is_empty() => {
                 // A backend that puts an empty state in the place of a lost one has written it only once.
                 let is_the_same = if self.lineage.is_empty() { now.serial > 1 } else { now.lineage == self.lineage };
-                Some(if is_the_same { Loss::Emptied } else { Loss::Empty })
+                Some(if is_the_same { StateLoss::Emptied } else { StateLoss::Empty })
             }
             Content::Whole(now) => {
                 let are_known = !now.lineage.is_empty() && !self.lineage.is_empty();
-                (are_known && now.lineage != self.lineage).then_some(Loss::OtherLineage)
+                (are_known && now.lineage != self.lineage).then_some(StateLoss::OtherLineage)
             }
             _ => None,
         }

@@ -27,14 +27,14 @@ use rusqlite::{Connection, params};
 pub use changes::{Addresses, Changes, Effect, Movement};
 pub use elsewhere::{Elsewhere, LeftState};
 pub use entry::{LockSighting, Milestone, Note, RunEntry, StateWrite};
-pub use inventory::{Inventory, Loss, Sighting};
+pub use inventory::{Inventory, Sighting, StateLoss};
 pub use journal::Journal;
 pub use lease::{Lease, Liveness};
 pub use lineages::Lineages;
 pub use run::{Hold, OpenRun, Run, Sequence};
 pub use snapshot_id::SnapshotId;
 pub use state_id::StateId;
-pub use writing::{Import, Place};
+pub use writing::{Import, RunPlace};
 
 use crate::paths::Paths;
 use crate::ui;

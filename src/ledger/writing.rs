@@ -127,7 +127,7 @@ impl Journal {
 
 /// Where a run is shown.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Place {
+pub enum RunPlace {
     Open,
     Log,
     /// It stands for a run of which only a milestone is known.
@@ -139,10 +139,10 @@ pub struct Import<'a>(&'a Connection);
 
 impl Import<'_> {
     /// `run.seq` is the earliest number that it may get. A run that is there already stays, unless it has ended since.
-    pub fn add(&self, mut entry: RunEntry, place: Place) -> Result<()> {
+    pub fn add(&self, mut entry: RunEntry, place: RunPlace) -> Result<()> {
         let (db, run) = (self.0, &mut entry.run);
         if let Some(known) = select_runs(db, "WHERE state = ? AND id = ?", params![run.state_id, run.id])?.pop() {
-            if place != Place::Log || known.finished.is_some() {
+            if place != RunPlace::Log || known.finished.is_some() {
                 return Ok(());
             }
             *run = keep_run(db, run)?;
@@ -189,8 +189,9 @@ fn execute(db: &Connection, statement: &str, values: impl rusqlite::Params) -> R
     Ok(())
 }
 
-fn insert_run(db: &Connection, run: &Run, place: Place) -> Result<()> {
-    let (is_open, is_in_log, detail) = (place == Place::Open, place != Place::Hidden, serde_json::to_string(run)?);
+fn insert_run(db: &Connection, run: &Run, place: RunPlace) -> Result<()> {
+    let (is_open, is_in_log, detail) =
+        (place == RunPlace::Open, place != RunPlace::Hidden, serde_json::to_string(run)?);
     execute(
         db,
         "INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?)",
@@ -207,7 +208,7 @@ fn keep_run(db: &Connection, run: &Run) -> Result<Run> {
     }
     let seq = db.query_row("SELECT max(0, coalesce(max(seq), 0)) + 1 FROM runs", [], |row| row.get(0))?;
     let run = Run { seq, ..run.clone() };
-    insert_run(db, &run, Place::Open)?;
+    insert_run(db, &run, RunPlace::Open)?;
     Ok(run)
 }
 

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::{Finding, Lock, Verdict, azure};
+use super::{Lock, LockState, LockStatus, azure};
 use crate::driver::{BackendAccess, helper_limit};
 use crate::process::helper;
 use crate::project::advice;
@@ -15,8 +15,8 @@ pub fn token(info: &LockInfo) -> &str {
 
 impl Lock<'_> {
     /// Fails, saying why, for a lock that no answer of the user's can break.
-    pub fn ensure_breakable(&self, finding: &Finding) -> Result<()> {
-        ensure!(finding.state != Verdict::Unknown, "nothing was unlocked, because the lock could not be checked");
+    pub fn ensure_breakable(&self, finding: &LockStatus) -> Result<()> {
+        ensure!(finding.state != LockState::Unknown, "nothing was unlocked, because the lock could not be checked");
         if self.state.backend().is_none_or(|backend| backend.has_session_lock()) {
             bail!("force-unlock does nothing on this backend: the lock ends when its holder does");
         }
@@ -29,10 +29,10 @@ impl Lock<'_> {
     }
 
     /// Breaks the lock that `agreed` describes, and no other, and checks that it is gone.
-    pub fn break_as_agreed(&self, agreed: &Finding) -> Result<()> {
+    pub fn break_as_agreed(&self, agreed: &LockStatus) -> Result<()> {
         // The question may have stood for minutes, and an http backend unlocks whatever ID it is given.
         let now = self.status();
-        if now.state == Verdict::Free {
+        if now.state == LockState::Free {
             return Ok(());
         }
         if (now.state, &now.holder, now.is_bare_lease) != (agreed.state, &agreed.holder, agreed.is_bare_lease) {
@@ -53,7 +53,7 @@ impl Lock<'_> {
         }
         let after = self.status();
         self.remember(&after);
-        ensure!(after.state == Verdict::Free, "after the unlock, {}", after.describe(self.state));
+        ensure!(after.state == LockState::Free, "after the unlock, {}", after.describe(self.state));
         Ok(())
     }
 }

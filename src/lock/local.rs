@@ -4,16 +4,16 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::{Finding, Holder, Lock, Verdict};
+use super::{Holder, Lock, LockState, LockStatus};
 use crate::ledger::OpenRun;
 use crate::terraform::local_lock;
 use crate::terraform::lock_info::LockInfo;
 use crate::ui;
 
-pub fn status(lock: &Lock, path: &Path) -> Result<Finding> {
+pub fn status(lock: &Lock, path: &Path) -> Result<LockStatus> {
     let info = LockInfo::beside(path);
     let Some(holder) = local_lock::holder(path)? else {
-        let mut finding = Finding::without_holder(Verdict::Free, "no process holds the file's lock".to_owned());
+        let mut finding = LockStatus::without_holder(LockState::Free, "no process holds the file's lock".to_owned());
         finding.evidence.extend(leftover(path));
         return Ok(finding);
     };
@@ -23,8 +23,8 @@ pub fn status(lock: &Lock, path: &Path) -> Result<Finding> {
     let shim = runs.iter().find(is_holder).and_then(|open| open.run.visible_pid(open.run.shim));
     let stop =
         shim.or(holder.pid).map(|pid| format!(", or stop it cleanly with: kill -TERM {pid}")).unwrap_or_default();
-    Ok(Finding {
-        state: Verdict::Held,
+    Ok(LockStatus {
+        state: LockState::Held,
         holder: Some(Holder { info: info.unwrap_or_default(), pid: holder.pid }),
         evidence: vec![
             "it is a live run: a local lock ends with its process, and force-unlock does nothing to it".to_owned(),

@@ -29,8 +29,8 @@ pub struct Lock<'a> {
 }
 
 #[derive(Clone, Debug, Serialize)]
-pub struct Finding {
-    pub state: Verdict,
+pub struct LockStatus {
+    pub state: LockState,
     pub holder: Option<Holder>,
     pub evidence: Vec<String>,
     pub fix: Option<String>,
@@ -43,7 +43,7 @@ pub struct Finding {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Verdict {
+pub enum LockState {
     Free,
     Held,
     Stale,
@@ -60,27 +60,27 @@ pub struct Holder {
 
 impl Lock<'_> {
     /// On a remote backend this takes the lock for a moment, if it is free.
-    pub fn status(&self) -> Finding {
+    pub fn status(&self) -> LockStatus {
         let found = match &self.state.place {
             Place::File(path) => local::status(self, path),
             Place::Remote(backend) => self.probe(backend),
         };
-        found.unwrap_or_else(|error| Finding::without_holder(Verdict::Unknown, format!("{error:#}")))
+        found.unwrap_or_else(|error| LockStatus::without_holder(LockState::Unknown, format!("{error:#}")))
     }
 
     /// Who holds a remote lock, by Terraform's error and by what is known here.
-    fn explain(&self, backend: &Backend, error: LockError) -> Finding {
+    fn explain(&self, backend: &Backend, error: LockError) -> LockStatus {
         let mut finding = judge::judge(&evidence::gather(self, backend, error));
         let is_of_an_apply = || self.journal().dead_runs().iter().any(|open| open.run.command == "apply");
-        if finding.state == Verdict::Stale && is_of_an_apply() {
+        if finding.state == LockState::Stale && is_of_an_apply() {
             let adopt = self.state.tfshim(self.ctx, "recover --adopt");
             finding.evidence.push(format!("to clear it and adopt what the dead apply did not save, run: {adopt}"));
         }
         finding
     }
 
-    fn probe(&self, backend: &Backend) -> Result<Finding> {
-        let free = |evidence: &str| Finding::without_holder(Verdict::Free, evidence.to_owned());
+    fn probe(&self, backend: &Backend) -> Result<LockStatus> {
+        let free = |evidence: &str| LockStatus::without_holder(LockState::Free, evidence.to_owned());
         if backend.is_hosted() {
             anyhow::bail!(
                 "the service behind the {} backend manages this lock; look at the workspace there",
@@ -106,29 +106,29 @@ impl Lock<'_> {
                     .then(|| free("the lock was taken and released just now")),
             })
         })?;
-        Ok(found.unwrap_or_else(|| Finding {
+        Ok(found.unwrap_or_else(|| LockStatus {
             fix: Some(format!("to see why, run: {}", advice::terraform(self.ctx, self.binary.flavor, "state list"))),
-            ..Finding::without_holder(Verdict::Unknown, "the backend could not be asked".to_owned())
+            ..LockStatus::without_holder(LockState::Unknown, "the backend could not be asked".to_owned())
         }))
     }
 }
 
-impl Finding {
-    fn without_holder(state: Verdict, evidence: String) -> Self {
+impl LockStatus {
+    fn without_holder(state: LockState, evidence: String) -> Self {
         Self { state, holder: None, evidence: vec![evidence], fix: None, is_bare_lease: false, is_held_here: false }
     }
 
     pub fn is_locked(&self) -> bool {
-        matches!(self.state, Verdict::Held | Verdict::Stale)
+        matches!(self.state, LockState::Held | LockState::Stale)
     }
 
     pub fn headline(&self, state: &StateRef) -> String {
         let (label, holder) = (&state.name, self.holder.clone().unwrap_or_default());
         match self.state {
-            Verdict::Free => format!("the lock on {label} is free"),
-            Verdict::Unknown => format!("whether {label} is locked is unknown"),
-            Verdict::Held => format!("the lock on {label} is held by {}", holder.describe()),
-            Verdict::Stale => format!("the lock on {label} is stale, left by {}", holder.describe()),
+            LockState::Free => format!("the lock on {label} is free"),
+            LockState::Unknown => format!("whether {label} is locked is unknown"),
+            LockState::Held => format!("the lock on {label} is held by {}", holder.describe()),
+            LockState::Stale => format!("the lock on {label} is stale, left by {}", holder.describe()),
         }
     }
 

@@ -3,7 +3,7 @@
 
 use anyhow::Result;
 
-use super::{Finding, Lock, local};
+use super::{Lock, LockStatus, local};
 use crate::ledger::{OpenRun, RunEntry};
 use crate::run::{Ending, Facts, Notice, Notices, Observer};
 
@@ -21,7 +21,7 @@ impl<'a> LockWatch<'a> {
     fn known_holder(&self) -> Option<String> {
         let state = &self.facts.state;
         if let Some(path) = state.path() {
-            return local::status(&self.lock, path).ok().filter(Finding::is_locked).map(|held| held.headline(state));
+            return local::status(&self.lock, path).ok().filter(LockStatus::is_locked).map(|held| held.headline(state));
         }
         let is_locking = |open: &OpenRun| open.run.takes_lock && open.liveness.is_running();
         match self.facts.journal().open_runs().into_iter().find(is_locking) {
@@ -63,6 +63,6 @@ impl Observer for LockWatch<'_> {
         if let Some(note) = self.lock.news(finding.as_ref()) {
             entry.note(note);
         }
-        notices.extend(finding.filter(Finding::is_locked).map(|held| Notice::note(held.describe(state))));
+        notices.extend(finding.filter(LockStatus::is_locked).map(|held| Notice::note(held.describe(state))));
     }
 }

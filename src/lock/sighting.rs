@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::{Finding, Lock, Verdict};
+use super::{Lock, LockState, LockStatus};
 use crate::ledger::{Journal, LockSighting, Note, OpenRun};
 use crate::terraform::local_lock;
 use crate::ui;
@@ -15,20 +15,20 @@ impl Lock<'_> {
         is_held || self.journal().open_runs().iter().any(is_writing)
     }
 
-    pub fn remember(&self, finding: &Finding) {
+    pub fn remember(&self, finding: &LockStatus) {
         if let Some(note) = self.news(Some(finding)) {
             self.journal().note(note);
         }
     }
 
     /// What the ledger should now say of a remote lock, if that has changed. No finding means that it is free.
-    pub(super) fn news(&self, finding: Option<&Finding>) -> Option<Note> {
+    pub(super) fn news(&self, finding: Option<&LockStatus>) -> Option<Note> {
         match finding {
             _ if self.state.path().is_some() => None,
             Some(finding) if finding.is_locked() => {
                 Some(Note::Lock(Some(LockSighting { at: Timestamp::now(), holder: finding.headline(self.state) })))
             }
-            Some(finding) if finding.state == Verdict::Unknown => None,
+            Some(finding) if finding.state == LockState::Unknown => None,
             _ => self.journal().lock_sighting().map(|_| Note::Lock(None)),
         }
     }

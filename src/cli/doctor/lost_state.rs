@@ -4,7 +4,7 @@ use super::{Level, Report};
 use crate::cli::Session;
 use crate::guard::inventory;
 use crate::guard::wording::LossReport;
-use crate::ledger::Loss;
+use crate::ledger::StateLoss;
 use crate::terraform::local_lock;
 use crate::terraform::state::Content;
 
@@ -19,11 +19,11 @@ pub fn check(session: &Session, report: &mut Report) {
         Some(path) => Content::of_file(path).ok().and_then(|content| inventory.loss_in(&content)),
         None => inventory.loss,
     };
-    if let Some(loss) = loss.filter(|loss| *loss != Loss::Emptied) {
+    if let Some(loss) = loss.filter(|loss| *loss != StateLoss::Emptied) {
         let LossReport { problem, restore } =
             LossReport::new(ctx, &state, loss, inventory.resources.len(), &inventory.last_sighting());
         let fix = restore.unwrap_or_else(|| "put back an older version of it; there is no snapshot here".to_owned());
-        let condition = if loss == Loss::GoneOrEmpty { "unless someone ran destroy: " } else { "" };
+        let condition = if loss == StateLoss::GoneOrEmpty { "unless someone ran destroy: " } else { "" };
         report.add(Level::Problem, problem, format!("{condition}{fix}"));
     } else if state.path().is_some() && inventory.expects_any() {
         report.ok("the state is the one that this machine last saw");

@@ -14,7 +14,7 @@ use super::{Session, Status};
 use crate::ui::{self, Progress, Style};
 
 #[derive(Debug, Serialize)]
-pub struct Finding {
+pub struct CheckResult {
     pub check: &'static str,
     pub level: Level,
     pub message: String,
@@ -52,16 +52,16 @@ const CHECKS: [Check; 14] = [
 #[derive(Default)]
 struct Report {
     check: &'static str,
-    findings: Vec<Finding>,
+    findings: Vec<CheckResult>,
 }
 
 impl Report {
     fn ok(&mut self, message: impl Into<String>) {
-        self.findings.push(Finding { check: self.check, level: Level::Ok, message: message.into(), fix: None });
+        self.findings.push(CheckResult { check: self.check, level: Level::Ok, message: message.into(), fix: None });
     }
 
     fn add(&mut self, level: Level, message: impl Into<String>, fix: impl Into<String>) {
-        self.findings.push(Finding { check: self.check, level, message: message.into(), fix: Some(fix.into()) });
+        self.findings.push(CheckResult { check: self.check, level, message: message.into(), fix: Some(fix.into()) });
     }
 
     /// Says this if the present check has found nothing else to say.
@@ -73,7 +73,7 @@ impl Report {
 }
 
 /// The findings of some of the checks.
-pub fn findings(session: &Session, names: &[&str]) -> Vec<Finding> {
+pub fn findings(session: &Session, names: &[&str]) -> Vec<CheckResult> {
     let (mut report, progress) = (Report::default(), Progress::start(&session.ctx.env));
     for (name, check) in CHECKS.into_iter().filter(|(name, _)| names.contains(name)) {
         progress.set(&if name == "integrity" {
@@ -102,7 +102,7 @@ pub fn run(session: &Session) -> Result<Status> {
     Ok(if problems == 0 { Status::Fine } else { Status::FoundSomething })
 }
 
-fn print(finding: &Finding) {
+fn print(finding: &CheckResult) {
     const INDENT: &str = "\n         ";
     let (style, level) = match finding.level {
         Level::Ok => (Style::Good, "ok"),

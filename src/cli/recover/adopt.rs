@@ -11,7 +11,7 @@ use crate::backup::{Crashes, StateBackup};
 use crate::cli::backup::RestoreLog;
 use crate::cli::{Session, Status};
 use crate::driver::{Binary, Capability};
-use crate::lock::{Finding, Lock, Verdict};
+use crate::lock::{Lock, LockState, LockStatus};
 use crate::process::{self, Deferral};
 use crate::project::{StateRef, advice, datadir};
 use crate::recorder::{Records, imports};
@@ -30,7 +30,7 @@ struct Recovery<'a> {
     records: &'a Records,
     options: &'a Options,
     /// It stays until the state is to be written, and so keeps teammates out while the plans run.
-    stale_lock: Option<Finding>,
+    stale_lock: Option<LockStatus>,
 }
 
 pub fn run(session: &Session, state: &StateRef, records: &Records, options: &Options) -> Result<Status> {
@@ -47,7 +47,7 @@ pub fn run(session: &Session, state: &StateRef, records: &Records, options: &Opt
             recovery.get_consent("Go on?")?;
         }
         // The lock is free and the state whole, so the next plan need not speak of the dead run.
-        if lock != Verdict::Unknown {
+        if lock != LockState::Unknown {
             Crashes::of(ctx, state).settlement(None).into_iter().for_each(|note| state.journal(ctx).note(note));
         }
     }
@@ -107,11 +107,11 @@ impl<'a> Recovery<'a> {
         bail!("nothing can be adopted into {}, because {obstacle}\nto import instead, run: {write}", self.state.label)
     }
 
-    fn check_lock(&mut self) -> Result<Verdict> {
+    fn check_lock(&mut self) -> Result<LockState> {
         let finding = self.lock().status();
         self.lock().remember(&finding);
-        ensure!(finding.state != Verdict::Held, "nothing was changed: {}", finding.describe(self.state));
-        if finding.state == Verdict::Stale {
+        ensure!(finding.state != LockState::Held, "nothing was changed: {}", finding.describe(self.state));
+        if finding.state == LockState::Stale {
             self.lock().ensure_breakable(&finding)?;
             self.stale_lock = Some(finding.clone());
         }

@@ -13,7 +13,7 @@ use crate::backup::errored::Errored;
 use crate::cli::Session;
 use crate::context::Context;
 use crate::guard::inventory;
-use crate::ledger::{Loss, OpenRun, Run, StateId};
+use crate::ledger::{OpenRun, Run, StateId, StateLoss};
 use crate::project::{StateRef, datadir, name};
 use crate::recorder::Records;
 use crate::terraform::local_lock;
@@ -178,7 +178,7 @@ fn is_lost(ctx: &Context, run: &Run, file: Option<&Path>) -> bool {
         Some(file) => Content::of_file(file).ok().and_then(|content| inventory.loss_in(&content)),
         None => inventory.loss,
     };
-    loss.is_some_and(|loss| loss != Loss::Emptied)
+    loss.is_some_and(|loss| loss != StateLoss::Emptied)
 }
 
 /// The command that tells more, with the cure.

@@ -74,7 +74,7 @@ impl Overview {
 
     fn add_findings(&mut self, session: &Session) {
         let untrusted: Vec<String> = session.ctx.config.projects.iter().filter_map(settings::untrusted_parts).collect();
-        for doctor::Finding { check, level, message, fix } in doctor::findings(session, &CHECKS) {
+        for doctor::CheckResult { check, level, message, fix } in doctor::findings(session, &CHECKS) {
             let list = match (check, level) {
                 // The notes on runs are about other states, and about one that cannot be found.
                 (_, Level::Ok) | ("runs" | "path", Level::Note) => continue,

@@ -12,7 +12,7 @@ use super::verdict::Cause;
 use super::{Evidence, Kind, Knowledge, Loss, LossAction, Stake, Subject, WrongState};
 use crate::guard::checkout::{Behind, Explanation};
 use crate::guard::versions::VersionChange;
-use crate::ledger::Loss as StateLoss;
+use crate::ledger::StateLoss;
 use crate::terraform::plan::{Action, Change};
 
 /// Fewer resources than this, vanishing together or making up a whole state, are no sign of the wrong target.

@@ -11,7 +11,7 @@ use super::{Move, Stake, Verdict};
 use crate::guard::checkout::{Behind, Commit};
 use crate::guard::var_files::Mismatch;
 use crate::guard::versions::Upgrade;
-use crate::ledger::{Loss as StateLoss, Sighting};
+use crate::ledger::{Sighting, StateLoss};
 
 /// One cause, and all that the plan loses by it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

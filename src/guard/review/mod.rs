@@ -35,7 +35,7 @@ use self::losses::Weigher;
 use self::verdict::{Cause, verdict};
 use super::checkout::Explanation;
 use super::versions::Upgrade;
-use crate::ledger::Loss as StateLoss;
+use crate::ledger::StateLoss;
 use crate::terraform::plan::{Action, Change};
 
 #[derive(Debug, Default)]

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::Knowledge;
 use super::levels::levels;
-use crate::ledger::{Inventory, Loss as StateLoss};
+use crate::ledger::{Inventory, StateLoss};
 use crate::terraform::plan::{Action, Change, Plan};
 use crate::terraform::state::{Content, Instance};
 

@@ -5,7 +5,7 @@ use crate::backup::History;
 use crate::context::Context;
 use crate::guard::review::{LeftBehind, Loss, WrongState};
 use crate::guard::var_files::Mismatch;
-use crate::ledger::{Loss as StateLoss, Sighting, SnapshotId};
+use crate::ledger::{Sighting, SnapshotId, StateLoss};
 use crate::project::{StateRef, advice, datadir};
 use crate::run::Notice;
 use crate::ui;

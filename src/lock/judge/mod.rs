@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Finding, Holder, Verdict};
+use super::{Holder, LockState, LockStatus};
 use crate::ledger::{Liveness, OpenRun, Run};
 use crate::process::identity::ProcessId;
 use crate::terraform::lock_info::{LockError, LockInfo};
@@ -37,10 +37,10 @@ pub struct Evidence {
     pub break_by_id: String,
 }
 
-pub fn judge(evidence: &Evidence) -> Finding {
+pub fn judge(evidence: &Evidence) -> LockStatus {
     let LockError { holder: info, is_bare_lease } = &evidence.error;
-    let held = |pid, evidence: Vec<String>, fix| Finding {
-        state: Verdict::Held,
+    let held = |pid, evidence: Vec<String>, fix| LockStatus {
+        state: LockState::Held,
         holder: Some(Holder { info: info.clone(), pid }),
         evidence,
         fix: Some(fix),
@@ -51,7 +51,7 @@ pub fn judge(evidence: &Evidence) -> Finding {
         && let Some((pid, reason)) = evidence.live_candidate()
     {
         let stop = pid.map(|pid| format!(", or stop it cleanly with: kill -TERM {pid}")).unwrap_or_default();
-        return Finding { is_held_here: true, ..held(pid, vec![reason], format!("wait for it to finish{stop}")) };
+        return LockStatus { is_held_here: true, ..held(pid, vec![reason], format!("wait for it to finish{stop}")) };
     }
     if evidence.ends_with_its_session {
         let reasons = [
@@ -65,7 +65,7 @@ pub fn judge(evidence: &Evidence) -> Finding {
             let reasons =
                 vec![death(open), "its user, host, version, operation and time all match the lock".to_owned()];
             let fix = format!("clear it with: {}", evidence.break_stale);
-            return Finding { state: Verdict::Stale, ..held(None, reasons, fix) };
+            return LockStatus { state: LockState::Stale, ..held(None, reasons, fix) };
         }
         Some(open) => vec![
             death(open),

@@ -43,9 +43,9 @@ fn stranded() -> Evidence {
 
 #[test]
 fn a_lock_is_stale_only_if_a_dead_run_accounts_for_it_and_nothing_alive_could() {
-    use Verdict::{Held, Stale};
+    use LockState::{Held, Stale};
     const LIVE: Liveness = Liveness::Running { pid: Some(7) };
-    type Case = (fn(&mut Evidence), Verdict, Option<u32>, &'static str);
+    type Case = (fn(&mut Evidence), LockState, Option<u32>, &'static str);
     let cases: [Case; 19] = [
         (|_| {}, Stale, None, "its processes are gone"),
         (|it| it.open_runs[0].liveness = Liveness::Rebooted, Stale, None, "has restarted"),

@@ -7,7 +7,7 @@ use nix::sys::signal::Signal;
 use serde_json::Value;
 
 use super::on_http;
-use crate::support::parts::{TF_1_15, TOFU};
+use crate::support::parts::{self, TF_1_15, TOFU};
 use crate::support::project::{APPLY, SLOW, nulls};
 use crate::support::stalled::StalledReader;
 use crate::support::terminal::Terminal;
@@ -121,8 +121,8 @@ fn steps_that_do_not_add_up_cannot_be_known() {
 fn the_record_makes_few_syncs_in_an_apply_and_none_in_a_plan() {
     let (sandbox, _http) = on_http(TF_1_15, "resource \"terraform_data\" \"r\" { count = 20 }\n");
     for (line, limit) in [("plan", 0), (APPLY, 3), ("plan", 0)] {
-        let trace = "strace -f --seccomp-bpf -y -e trace=fsync,fdatasync -o ../syncs";
-        sandbox.bash(&format!("{trace} terraform {line}")).run().ok();
+        let trace = format!("-f --seccomp-bpf -y -e trace=fsync,fdatasync -o ../syncs terraform {line}");
+        sandbox.command(parts::tool("strace")).args(trace.split(' ')).run().ok();
         let syncs = sandbox.read("../syncs");
         assert!(syncs.contains("exited with 0") && syncs.matches("/records/").count() <= limit, "{line}: {syncs}");
     }
