@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::{Session, Status};
-use crate::backup::History;
+use crate::backup::{History, default_key};
 use crate::shell::{self, Shell};
 use crate::terraform::Flavor;
 use crate::ui;
@@ -78,6 +78,9 @@ fn remove(session: &Session, options: &Setup) -> Result<Status> {
         ui::path(&backups),
         ui::path(&ctx.paths.data)
     ));
+    if let Some(key) = default_key::all(&ctx.paths).first() {
+        ui::print(format_args!("The key that opens the backups is kept in {}", key.place(&ctx.paths)));
+    }
     Ok(Status::Fine)
 }
 

@@ -11,7 +11,7 @@ use super::review::{self, Finding, Kind, Request, Review, Subject};
 use super::reviewer::{self, Reviewer};
 use super::versions::{Upgrade, Versions};
 use super::{migration, stored, strict};
-use crate::driver;
+use crate::driver::{self, Capability};
 use crate::ledger::{Hold, Milestone, RunEntry};
 use crate::project::modules;
 use crate::run::{End, Ending, Facts, Notice, Notices, Observer, Transcript};
@@ -222,6 +222,10 @@ impl Observer for Guard<'_> {
             Event::Prompt if facts.is_guarded() => notices.extend(self.unread()),
             Event::PlanEnded(_) if call.approves_itself() => {
                 self.review_printed(transcript, CLOSING_ROWS, None, notices)
+            }
+            // Its parent process passes the question on line by line, so the first is shown before it is recognised.
+            Event::PlanEnded(_) if !facts.binary.can(facts.ctx, Capability::SingleProcess) => {
+                self.review_printed(transcript, PROMPT_ROWS, None, notices)
             }
             _ => {}
         }

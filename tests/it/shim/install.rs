@@ -49,9 +49,9 @@ fn install_repeat_upgrade_during_an_apply_and_uninstall() {
         .run()
         .ok()
         .prints("state backups (1 snapshot) are kept in")
-        .prints("tfshim/backups");
-    let left =
-        sandbox.bash("cd ~; find . ! -type d ! -path './.terraform.d/*' ! -path './.local/share/tfshim/*'").run();
+        .prints("tfshim/backups")
+        .prints("The key that opens the backups is kept in");
+    let left = sandbox.bash("cd ~; find . ! -type d ! -path './.terraform.d/*' ! -path './.local/s*/tfshim/*'").run();
     assert_eq!(left.ok().stdout, "");
     assert_eq!(sandbox.snapshot("latest"), sandbox.read("terraform.tfstate"));
 }

@@ -265,7 +265,7 @@ fn an_interrupt_after_terraform_has_finished_keeps_its_status() {
 #[test]
 fn an_interrupted_apply_that_exits_0_is_not_the_last_successful_one() {
     let sandbox = counter();
-    let is_on_record = || sandbox.stored_files().iter().any(|path| path.ends_with("last-apply.json"));
+    let is_on_record = || sandbox.ledger().journals()[0].last(&tfshim::ledger::Milestone::Applied).is_some();
     let mut job = sandbox.start(sandbox.tf("apply"));
     wait_until("it is ready", || job.output().contains("ready"));
     job.signal(Signal::SIGINT);

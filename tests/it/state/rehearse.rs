@@ -177,7 +177,7 @@ fn a_backend_that_needs_reconfiguring_is_reconfigured_in_the_copy_with_its_parti
         .run()
         .ok();
     offer(&sandbox, TF_1_15);
-    offer(&sandbox, TF_1_5);
+    offer(&sandbox, TF_1_9);
     let before = fingerprint(&sandbox);
 
     let ran = sandbox.tfshim("rehearse 1.15").run().exits(3).never("error").never("stays").never("s3-secret-key");

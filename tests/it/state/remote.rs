@@ -49,10 +49,10 @@ fn clones_share_a_history_and_new_credentials_do_not_split_it() {
     sandbox.bare("init -reconfigure").run().ok();
     sandbox.apply(&nulls(&["a"]));
     declare(&sandbox, "http", &(address("new") + "\npassword = \"other\""));
-    sandbox.bash("mkdir ../clone; cp *.tf ../clone").run().ok();
-    sandbox.tfshim("-C ../clone backup list").run().exits(1).says("is not initialised");
-    sandbox.bare("-chdir=../clone init").run().ok();
-    sandbox.tf("-chdir=../clone destroy -auto-approve").run().ok().silent();
+    sandbox.bash("mkdir -p ../clone/project; cp *.tf ../clone/project").run().ok();
+    sandbox.tfshim("-C ../clone/project backup list").run().exits(1).says("is not initialised");
+    sandbox.bare("-chdir=../clone/project init").run().ok();
+    sandbox.tf("-chdir=../clone/project destroy -auto-approve").run().ok().silent();
     assert_eq!(sandbox.snapshots().len(), 2);
 
     declare(&sandbox, "http", &address("new").replace("prod", "test"));

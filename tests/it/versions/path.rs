@@ -239,6 +239,7 @@ fn path_entries_are_classified() {
 #[test]
 fn explaining_writes_nothing_even_through_a_wrapper_that_hands_back() {
     let mut sandbox = Sandbox::new(parts::TF_1_5);
+    sandbox.expect_notice_of_copies();
     let mirror = Mirror::start(&mut sandbox);
     require(&sandbox, "main.tf", "~> 1.5.0");
     sandbox.tfshim("which").run().ok().prints("Terraform 1.5.7");

@@ -98,7 +98,8 @@ fn a_lost_state_and_an_unsaved_one_are_put_back() {
         desk.apply().ok();
         desk.http.held().state.clear();
         desk.delete_cache();
-        desk.paste(&desk.run("plan").ok(), "backup restore").ok();
+        desk.run("plan").ok().says("is gone or empty");
+        desk.paste(&desk.run("plan -out=saved").ok(), "backup restore").ok();
         assert!(desk.holds("a"));
 
         desk.sandbox.write(format!("{}/main.tf", desk.module), nulls(&["a", "b"]));
