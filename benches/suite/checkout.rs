@@ -1,10 +1,10 @@
 //! What the guard's questions to git add before the prompt, in a repository with a long history.
 
 use std::fmt::Write;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crate::measure::{Report, medians, show};
-use crate::output::{PROMPT, stand_in, until_prompt};
+use crate::output::{PROMPT, stand_in};
 use crate::support::parts::TF_1_15;
 use crate::support::project::APPLY;
 use crate::support::{Run, Sandbox};
@@ -31,7 +31,10 @@ pub fn run(report: &mut Report) {
     // What is ignored is no loss, and a plan that loses nothing asks git nothing.
     let timed = |settings: &str| {
         sandbox.user_config(settings);
-        until_prompt(sandbox.tf("apply"))
+        // The whole run, since the stand-in prints its plan and its prompt at once.
+        let started = Instant::now();
+        sandbox.tf("apply").run().exits(1);
+        started.elapsed()
     };
     let times = medians(21, &mut [&mut || timed("guard.ignore = ['*']"), &mut || timed("")]);
     let delay = times[1].saturating_sub(times[0]);

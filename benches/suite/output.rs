@@ -88,7 +88,7 @@ fn on_a_terminal(command: Command) -> Duration {
     started.elapsed()
 }
 
-pub fn until_prompt(command: Command) -> Duration {
+fn until_prompt(command: Command) -> Duration {
     let mut terminal = Terminal::start(command);
     terminal.expect("Refreshing state");
     let started = Instant::now();
