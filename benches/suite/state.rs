@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use tfshim::run::SnapshotId;
+use tfshim::ledger::SnapshotId;
 
 use crate::measure::{Report, medians, show, time};
 use crate::support::backends::Http;

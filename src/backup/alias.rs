@@ -6,8 +6,9 @@ use anyhow::{Context as _, Result};
 
 use super::{Crashes, History};
 use crate::context::Context;
+use crate::ledger::SnapshotId;
 use crate::project::StateRef;
-use crate::run::{Notice, Notices, SnapshotId};
+use crate::run::{Notice, Notices};
 use crate::ui;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

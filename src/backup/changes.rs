@@ -4,8 +4,8 @@
 //! neither can be taken at its word.
 
 use super::{History, Phase, StateBackup, lineage};
-use crate::ledger::{Run, StateWrite};
-use crate::run::{Backup, Facts, Notice, Reading, SnapshotId};
+use crate::ledger::{Run, SnapshotId, StateWrite};
+use crate::run::{Backup, Facts, Notice, Reading};
 use crate::terraform::Subcommand;
 use crate::terraform::state::{Content, Summary};
 use crate::ui;

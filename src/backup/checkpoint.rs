@@ -9,7 +9,8 @@ use anyhow::Result;
 use super::source::{Stamp, copy_between_writes};
 use super::{Phase, StateBackup};
 use crate::fs;
-use crate::run::{Notices, Pace, SnapshotId};
+use crate::ledger::SnapshotId;
+use crate::run::{Notices, Pace};
 
 const IDLE_PAUSE: Duration = Duration::from_millis(20);
 const SHORTEST_REST: Duration = Duration::from_millis(100);

@@ -7,9 +7,9 @@ use jiff::Timestamp;
 
 use super::{History, Phase};
 use crate::context::Context;
-use crate::ledger::{Liveness, Note, OpenRun, Run, StateWrite};
+use crate::ledger::{Liveness, Note, OpenRun, Run, SnapshotId, StateWrite};
 use crate::project::StateRef;
-use crate::run::{Reading, SnapshotId};
+use crate::run::Reading;
 use crate::terraform::state::{self, Content};
 use crate::{fs, ui};
 

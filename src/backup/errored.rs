@@ -8,8 +8,9 @@ use anyhow::Result;
 
 use super::{History, Phase, StateBackup};
 use crate::context::Context;
+use crate::ledger::SnapshotId;
 use crate::project::{StateRef, advice};
-use crate::run::{Notice, Notices, SnapshotId};
+use crate::run::{Notice, Notices};
 use crate::terraform::state::{Content, ERRORED_FILE};
 use crate::{fs, ui};
 

@@ -25,11 +25,10 @@ use super::reader::Reader;
 use super::{clock, encrypt, upkeep};
 use crate::config::Config;
 use crate::context::Context;
-use crate::ledger::{Run, StateId};
+use crate::ledger::{Run, SnapshotId, StateId};
 use crate::paths::Paths;
 use crate::process::check_interrupt;
 use crate::project::StateRef;
-use crate::run::SnapshotId;
 use crate::terraform::state::Summary;
 use crate::{fs, ui};
 

@@ -2,7 +2,7 @@
 
 use super::History;
 use crate::config::Config;
-use crate::run::SnapshotId;
+use crate::ledger::SnapshotId;
 
 impl History {
     /// `None` if the snapshot cannot be read, or is of a state too old to have one.

@@ -39,8 +39,9 @@ pub use upkeep::Upkeep;
 
 use crate::context::Context;
 use crate::driver::Binary;
+use crate::ledger::SnapshotId;
 use crate::project::{StateRef, advice};
-use crate::run::{Backup, Facts, Notice, Notices, Reading, SnapshotId};
+use crate::run::{Backup, Facts, Notice, Notices, Reading};
 use crate::terraform::local_lock;
 use crate::terraform::state::{Content, Flaw, SIZE_LIMIT};
 use crate::ui;

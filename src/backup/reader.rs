@@ -13,7 +13,7 @@ use anyhow::{Context, Result, bail, ensure};
 use super::capture::Capture;
 use super::keys::Identities;
 use super::{History, Snapshot, codec, source};
-use crate::run::SnapshotId;
+use crate::ledger::SnapshotId;
 use crate::terraform::state::SIZE_LIMIT;
 use crate::ui;
 

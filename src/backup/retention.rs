@@ -11,7 +11,7 @@ use super::{History, clock};
 use crate::config::Backups;
 use crate::context::Context;
 use crate::fs;
-use crate::run::SnapshotId;
+use crate::ledger::SnapshotId;
 
 /// A state always keeps this many, so that its last change can be undone.
 const ALWAYS_KEPT: usize = 2;

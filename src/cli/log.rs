@@ -7,10 +7,10 @@ use serde_json::{Value, json};
 
 use super::{Session, Status};
 use crate::context::Context;
-use crate::ledger::{Effect, Elsewhere, Hold, Journal, Run};
+use crate::ledger::{Effect, Elsewhere, Hold, Journal, Run, SnapshotId};
 use crate::project::name;
 use crate::recorder::Records;
-use crate::run::{Notice, Notices, SnapshotId};
+use crate::run::{Notice, Notices};
 use crate::terraform::address;
 use crate::ui::{self, Style, Table};
 

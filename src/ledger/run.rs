@@ -153,31 +153,24 @@ pub(super) fn select_outlines(db: &Connection, filter: &str) -> rusqlite::Result
         exit_code: Option<u8>,
     }
     let read = |row: &Row| {
-        let Outline {
-            id,
-            started,
-            finished,
-            command,
-            dir,
-            project,
-            state,
-            state_file,
-            workspace,
-            binary,
-            version,
-            exit_code,
-        } = detail(row)?;
-        let place = Run {
+        let outline: Outline = detail(row)?;
+        Ok(Run {
             seq: row.get(1)?,
             state_id: row.get(2)?,
-            dir,
-            project,
-            state,
-            state_file,
-            workspace,
+            id: outline.id,
+            started: outline.started,
+            finished: outline.finished,
+            command: outline.command,
+            dir: outline.dir,
+            project: outline.project,
+            state: outline.state,
+            state_file: outline.state_file,
+            workspace: outline.workspace,
+            binary: outline.binary,
+            version: outline.version,
+            exit_code: outline.exit_code,
             ..Run::default()
-        };
-        Ok(Run { id, started, finished, command, binary, version, exit_code, ..place })
+        })
     };
     db.prepare(&format!("SELECT detail, seq, state FROM runs {filter}"))?.query_map([], read)?.collect()
 }

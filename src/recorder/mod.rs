@@ -7,10 +7,10 @@
 //!
 //! These files hold IDs, which can be secrets, so an entry goes as soon as the state has it.
 
-mod account;
 mod import_check;
 pub mod imports;
 mod observer;
+mod open_steps;
 mod record;
 mod saves;
 pub mod scribe;

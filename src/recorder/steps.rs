@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
 
-use super::account::Progress;
+use super::open_steps::Progress;
 use super::saves::{Saves, Start};
 use super::tally::{Id, Object, RecordEntry};
 use crate::terraform::output::{Event, Operation, Step, Totals};

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use super::SnapshotId;
+use crate::ledger::SnapshotId;
 use crate::terraform::state::{Content, Summary};
 
 /// What a state held when it was read.

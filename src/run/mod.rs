@@ -24,5 +24,3 @@ pub use observer::{Observer, Stage};
 pub use outcome::{Authors, End, Outcome, Wrote};
 pub use transcript::Transcript;
 pub use unsaved::{Gap, GapCause, Unsaved};
-
-pub use crate::ledger::SnapshotId;

@@ -17,11 +17,11 @@ use crate::backup::observers::{Checkpoints, DamageCheck, UnsavedState};
 use crate::driver::Capability;
 use crate::fs;
 use crate::guard::{Guard, hold};
-use crate::ledger::{Hold, Note};
+use crate::ledger::{Hold, Note, SnapshotId};
 use crate::lock::LockWatch;
 use crate::process::{self, Coverage, Destination, Exit, Protection, Relays, Report, Stream};
 use crate::recorder::{ImportCheck, Recorder};
-use crate::run::{Account, Ending, Facts, Notice, Notices, Observer, SnapshotId, Stage, Transcript};
+use crate::run::{Account, Ending, Facts, Notice, Notices, Observer, Stage, Transcript};
 use crate::terraform::args::Kind;
 use crate::terraform::output::Event;
 

@@ -1,8 +1,8 @@
 //! Checkpoints a local state while an apply rewrites it.
 
 use crate::backup::{StateBackup, checkpoint};
-use crate::ledger::RunEntry;
-use crate::run::{Background, Ending, Facts, Notices, Observer, SnapshotId, Stage, Transcript};
+use crate::ledger::{RunEntry, SnapshotId};
+use crate::run::{Background, Ending, Facts, Notices, Observer, Stage, Transcript};
 use crate::terraform::output::Event;
 
 pub struct Checkpoints<'a> {

@@ -6,7 +6,8 @@ use anyhow::{Result, bail, ensure};
 
 use crate::backup::{Alias, History, StateBackup};
 use crate::cli::Session;
-use crate::run::{Notices, SnapshotId};
+use crate::ledger::SnapshotId;
+use crate::run::Notices;
 use crate::ui;
 
 /// This state's history is searched first, then every other: a project may have moved.

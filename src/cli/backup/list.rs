@@ -6,8 +6,8 @@ use serde::Serialize;
 use crate::backup::{History, Phase, Snapshot, is_encrypted};
 use crate::cli::Session;
 use crate::context::Context;
+use crate::ledger::SnapshotId;
 use crate::project::name;
-use crate::run::SnapshotId;
 use crate::ui::{self, Style, Table};
 
 #[derive(Serialize)]

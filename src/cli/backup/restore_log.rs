@@ -10,10 +10,10 @@ use crate::backup::restore::Restore;
 use crate::cli::recover::ADOPT_COMMAND;
 use crate::context::Context;
 use crate::git::StatusCheck;
-use crate::ledger::{Journal, LeftState, Note, Run, RunEntry, StateWrite};
+use crate::ledger::{Journal, LeftState, Note, Run, RunEntry, SnapshotId, StateWrite};
 use crate::project::StateRef;
 use crate::recorder::{self, Records};
-use crate::run::{self, Backup, Notice, Notices, SnapshotId, effects};
+use crate::run::{self, Backup, Notice, Notices, effects};
 use crate::terraform::state::Summary;
 
 pub struct RestoreLog<'a> {

@@ -11,7 +11,7 @@ use crate::backup::{Damaged, Encryption, History, NoKey, Reader, is_encrypted};
 use crate::cli::Session;
 use crate::config::RECIPIENTS;
 use crate::context::Context;
-use crate::run::SnapshotId;
+use crate::ledger::SnapshotId;
 use crate::{providers, ui};
 
 pub fn key(session: &Session, report: &mut Report) {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::account::{self, Account, Attempt, Creation, Destruction, Held, Progress};
+use super::open_steps::{self, Attempt, Creation, Destruction, Held, OpenSteps, Progress};
 use crate::adopt::{Adoption, Destroyed, InFlight, Losses, Lost, Reason};
 use crate::run::{Gap, Unsaved};
 use crate::terraform::address::Address;
@@ -60,7 +60,7 @@ pub struct Object {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Tally {
-    accounts: BTreeMap<String, Account>,
+    by_address: BTreeMap<String, OpenSteps>,
     gaps: BTreeSet<Gap>,
     expected_serial: Option<u64>,
 }
@@ -87,16 +87,16 @@ impl Tally {
 
     /// Takes in what Terraform said that the state has at one address.
     pub fn confirm(&mut self, address: &str, in_state: Option<&Id>) {
-        if let Some(account) = self.accounts.get_mut(address) {
-            account.confirm(in_state.map(|id| Held { id, is_tainted: false, is_from_elsewhere: false }));
+        if let Some(steps) = self.by_address.get_mut(address) {
+            steps.confirm(in_state.map(|id| Held { id, is_tainted: false, is_from_elsewhere: false }));
         }
     }
 
     pub fn settle(&mut self, state: &Summary) {
         let is_from_elsewhere = self.expected_serial.is_some_and(|expected| state.serial > expected);
-        for (address, account) in &mut self.accounts {
+        for (address, steps) in &mut self.by_address {
             let instance = state.instances.get(address);
-            account.confirm(instance.map(|it| Held { id: &it.id, is_tainted: it.is_tainted, is_from_elsewhere }));
+            steps.confirm(instance.map(|it| Held { id: &it.id, is_tainted: it.is_tainted, is_from_elsewhere }));
         }
         self.expected_serial = self.expected_serial.map(|expected| expected.max(state.serial));
     }
@@ -107,10 +107,10 @@ impl Tally {
         let kind = |address| Address::parse(address).map(|address| address.kind);
         let arrivals: BTreeSet<(&str, &str)> =
             arrivals.filter_map(|(address, id)| Some((kind(address)?, id))).collect();
-        for (address, account) in &mut self.accounts {
+        for (address, steps) in &mut self.by_address {
             let Some(Address { kind, .. }) = Address::parse(address) else { continue };
             let has_arrived = |id: &Id| id.as_deref().is_some_and(|id| arrivals.contains(&(kind, id)));
-            account.created.retain(|creation| creation.has_twin || !has_arrived(&creation.id));
+            steps.created.retain(|creation| creation.has_twin || !has_arrived(&creation.id));
         }
     }
 
@@ -118,7 +118,7 @@ impl Tally {
     pub fn note_dropped(&mut self, replaced: &Summary, restored: &Summary) {
         for (address, instance) in &replaced.instances {
             let over = restored.instances.get(address).map(|old| Object { id: old.id.clone() });
-            if account::is(&over, &instance.id) {
+            if open_steps::is(&over, &instance.id) {
                 continue;
             }
             let created = &mut self.at(address.clone()).created;
@@ -131,12 +131,12 @@ impl Tally {
     /// Strikes out what an adoption found to need no more care.
     pub fn note_adoption(&mut self, adoption: &Adoption) {
         for left in adoption.left.iter().filter(|left| left.is_safe_to_repeat) {
-            let account = self.at(left.address.clone());
+            let steps = self.at(left.address.clone());
             match left.reason {
                 Reason::InFlight | Reason::Provisioning => {
-                    account.attempts.retain(|attempt| attempt.progress == Progress::Superseded);
+                    steps.attempts.retain(|attempt| attempt.progress == Progress::Superseded);
                 }
-                _ => drop(account.created.pop()),
+                _ => drop(steps.created.pop()),
             }
         }
         for address in &adoption.kept {
@@ -147,7 +147,7 @@ impl Tally {
     /// The fewest entries that add up to this again.
     pub fn entries(&self) -> Vec<RecordEntry> {
         let mut entries: Vec<RecordEntry> =
-            self.accounts.iter().flat_map(|(address, it)| it.entries(address)).collect();
+            self.by_address.iter().flat_map(|(address, it)| it.entries(address)).collect();
         if !entries.is_empty() && self.expected_serial.is_some() {
             entries.push(RecordEntry::Serial { expected: self.expected_serial });
         }
@@ -157,7 +157,7 @@ impl Tally {
 
     pub fn unsaved(&self) -> Unsaved {
         let mut unsaved = Unsaved { gaps: self.gaps.clone(), ..Unsaved::default() };
-        for (address, Account { attempts, created, destroyed }) in &self.accounts {
+        for (address, OpenSteps { attempts, created, destroyed }) in &self.by_address {
             if !created.is_empty() {
                 unsaved.created.insert(address.clone(), created.iter().map(|creation| creation.id.clone()).collect());
             }
@@ -179,10 +179,10 @@ impl Tally {
     /// `state` is the one that this was last settled with.
     pub fn losses(&self, state: &Summary) -> Losses {
         let mut losses = Losses::default();
-        for (address, Account { attempts, created, destroyed }) in &self.accounts {
+        for (address, OpenSteps { attempts, created, destroyed }) in &self.by_address {
             let (held, address) = (state.instances.get(address), || address.clone());
             for Creation { id, over, has_twin } in created {
-                let is_successor = !has_twin && held.is_some_and(|held| account::is(over, &held.id));
+                let is_successor = !has_twin && held.is_some_and(|held| open_steps::is(over, &held.id));
                 losses.created.push(Lost { address: address(), id: id.clone(), is_successor });
             }
             for attempt in attempts {
@@ -206,8 +206,8 @@ impl Tally {
         losses
     }
 
-    fn at(&mut self, address: String) -> &mut Account {
-        self.accounts.entry(address).or_default()
+    fn at(&mut self, address: String) -> &mut OpenSteps {
+        self.by_address.entry(address).or_default()
     }
 }
 

@@ -10,10 +10,9 @@ use super::heading::{Heading, Opening};
 use super::line::{Line, PlacedEvents};
 use super::step_history::StepHistory;
 use super::totals::Totals;
+use crate::terraform::question::{INSTRUCTIONS, QUESTIONS};
 
-const QUESTIONS: [&str; 3] =
-    ["Do you want to perform these actions", "Do you really want to destroy", "Would you like to update the "];
-const INSTRUCTIONS: &str = "Only 'yes' will be accepted";
+const REFRESH_ONLY_QUESTION: &str = "Would you like to update the ";
 /// Every line within a resource starts with this, and no other line of a plan's own does.
 const ATTRIBUTE_INDENT: &str = "     ";
 const CLOSING_BRACE: &str = "    }";
@@ -209,7 +208,7 @@ impl PlanReader {
     }
 
     fn read_question(&mut self, line: &Line, found: &mut PlacedEvents) {
-        if QUESTIONS.iter().any(|question| line.text.starts_with(question)) {
+        if QUESTIONS.iter().chain([&REFRESH_ONLY_QUESTION]).any(|question| line.text.starts_with(question)) {
             self.question = Some((self.gap_above(line), line.cursor));
         } else if let Some((place, cursor)) = self.question.take_if(|_| line.text.contains(INSTRUCTIONS)) {
             self.has_asked = true;

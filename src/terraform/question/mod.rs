@@ -12,9 +12,10 @@ use memchr::memmem;
 
 use warnings::Warning;
 
-const QUESTIONS: &[&str] = &["Do you want to perform these actions", "Do you really want to destroy"];
+/// How the question for approval begins, and how it ends.
+pub(super) const QUESTIONS: &[&str] = &["Do you want to perform these actions", "Do you really want to destroy"];
+pub(super) const INSTRUCTIONS: &str = "Only 'yes' will be accepted";
 const PROMPT: &str = "  Enter a value: ";
-const INSTRUCTIONS: &[u8] = b"Only 'yes' will be accepted";
 /// The first lines of the questions that ask for a value.
 const VALUES: &[&str] = &["var.", "provider."];
 const OLD_PLAN: &[&str] = &["An execution plan has been generated"];
@@ -177,7 +178,7 @@ impl Curtain {
             _ if question.is_some() => None,
             _ if line.starts_with(VALUES) => Some(Question::Value),
             _ if line.starts_with(PLAN_ENDS) => Some(Question::Approval),
-            None if memmem::find(line.text, INSTRUCTIONS).is_some() => Some(Question::Approval),
+            None if memmem::find(line.text, INSTRUCTIONS.as_bytes()).is_some() => Some(Question::Approval),
             coming => coming,
         };
         self.held.extend_from_slice(piece);

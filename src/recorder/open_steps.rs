@@ -3,7 +3,7 @@
 use super::tally::{Id, Object, RecordEntry};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Account {
+pub struct OpenSteps {
     /// Each list has the oldest first.
     pub attempts: Vec<Attempt>,
     pub created: Vec<Creation>,
@@ -63,7 +63,7 @@ impl Progress {
     }
 }
 
-impl Account {
+impl OpenSteps {
     pub fn note_provisioning(&mut self) {
         if let Some(mut attempt) = self.attempts.pop() {
             self.attempts.iter_mut().for_each(|earlier| earlier.progress = Progress::Superseded);
