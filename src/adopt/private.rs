@@ -49,7 +49,7 @@ impl<'a> PrivateState<'a> {
                 fs::create_private_dir(&workspaces.join(&state.workspace))?;
                 let mut record: Value = serde_json::from_slice(&record).ok().unwrap_or_default();
                 let backend = record.get_mut("backend").and_then(Value::as_object_mut);
-                let backend = backend.with_context(|| format!("{} has no backend to stand in for", state.label))?;
+                let backend = backend.with_context(|| format!("{} has no backend to stand in for", state.name))?;
                 let (path, workspaces) = (dir.file("unused"), workspaces.to_string_lossy());
                 backend.insert("type".to_owned(), json!("local"));
                 backend.insert(

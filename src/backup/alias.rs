@@ -52,12 +52,11 @@ impl Alias {
     ) -> Result<SnapshotId> {
         let candidates = gather(ctx, state, read_lineage);
         let id = candidates.choose(self).with_context(|| {
-            format!("{} has no {} snapshot; see: {}", state.label, self.name(), ctx.tfshim("backup list --all"))
+            format!("{} has no {} snapshot; see: {}", state.name, self.name(), ctx.tfshim("backup list --all"))
         })?;
         let list = state.tfshim(ctx, "backup list");
         if candidates.is_foreign(&id) {
-            let problem =
-                format!("`{}` is snapshot {id}, of another lineage than {} has now", self.name(), state.label);
+            let problem = format!("`{}` is snapshot {id}, of another lineage than {} has now", self.name(), state.name);
             let meaning = "The state was lost or replaced since, or the snapshot is of another state.";
             notices.push(Notice::warning(problem).with_remedy(format!("{meaning} See: {list}")));
         } else if self == Self::Latest && candidates.snapshots.keys().next_back() != Some(&id) {
@@ -65,7 +64,7 @@ impl Alias {
         } else if candidates.lineage.is_none() && candidates.is_mixed() {
             let lineage = ui::inline(candidates.lineage_of(&id).unwrap_or("?"));
             let problem = format!("`{}` is snapshot {id}, of lineage {lineage}", self.name());
-            let doubt = format!("This history holds several lineages, and which one {} had is unknown.", state.label);
+            let doubt = format!("This history holds several lineages, and which one {} had is unknown.", state.name);
             notices.push(Notice::warning(problem).with_remedy(format!("{doubt} See: {list}")));
         }
         if self == Self::Latest

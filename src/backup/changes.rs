@@ -57,6 +57,7 @@ fn left_meanwhile(runs: &[Run], own: &str, before: Option<&SnapshotId>) -> Vec<S
         Some(before) => run.after.as_ref() > Some(before),
         None => run.finished > Some(own.started),
     };
+    // The sequence gives the order of the starts, which a queue need not keep. The caller goes by serials in the end.
     let earlier = runs.iter().filter(|run| run.id != own.id && run.finished.is_some() && run.finished <= own.finished);
     earlier.filter(had_the_lock).filter(came_between).filter_map(|run| run.after.clone()).collect()
 }
@@ -75,7 +76,7 @@ pub fn report_missing(backup: &StateBackup, command: &Subcommand, before: &Backu
     let StateBackup { ctx, state, .. } = *backup;
     let problem = format!(
         "{} held {} before this run, and reads as missing now, so the result has no snapshot",
-        state.label,
+        state.name,
         ui::count(then.instances.len(), "resource")
     );
     let check = match before.id() {

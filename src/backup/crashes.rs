@@ -23,6 +23,7 @@ pub struct Crashes<'a> {
 /// A run that died.
 pub struct Unfinished {
     pub text: String,
+    pub may_have_left_a_lock: bool,
     /// What each command is for, and the command.
     pub advice: Vec<(&'static str, String)>,
 }
@@ -80,7 +81,7 @@ impl<'a> Crashes<'a> {
         if writer.is_some() {
             advice.push(("resources may exist that the state lacks; to adopt them", tfshim("recover --adopt")));
         }
-        Some(Unfinished { text, advice })
+        Some(Unfinished { text, may_have_left_a_lock: may_strand, advice })
     }
 
     /// The last run that died while it could write.

@@ -78,10 +78,7 @@ impl<'a> StateBackup<'a> {
         let is_required = settings.required && phase == Phase::Before;
         let refuse = |cause: String| {
             let source = self.ctx.config.source("backups.required");
-            anyhow!(
-                "no backup of {}: {cause}\nbackups.required is set ({source}), so nothing was run",
-                self.state.label
-            )
+            anyhow!("no backup of {}: {cause}\nbackups.required is set ({source}), so nothing was run", self.state.name)
         };
         if self.state.is_hosted() {
             return Ok(Backup::NotRead);
@@ -134,7 +131,7 @@ impl<'a> StateBackup<'a> {
         if is_required {
             return Err(refuse(format!("{error:#}")));
         }
-        notices.push(Notice::failed(&format!("no backup of {}", self.state.label), &error));
+        notices.push(Notice::failed(&format!("no backup of {}", self.state.name), &error));
         Ok(backup)
     }
 
@@ -171,7 +168,7 @@ impl<'a> StateBackup<'a> {
         ensure!(
             size <= SIZE_LIMIT,
             "{} is past {}, the most that tfshim compares or restores over; move it aside to restore a snapshot",
-            self.state.label,
+            self.state.name,
             ui::size(SIZE_LIMIT)
         );
         Ok(source::read(self, &mut |reader| source::to_memory(reader))?.unwrap_or_default())
@@ -220,7 +217,7 @@ impl<'a> StateBackup<'a> {
     }
 
     fn notice_of(&self, reason: &NoCopy) -> Option<Notice> {
-        let what = format!("no backup of {}", self.state.label);
+        let what = format!("no backup of {}", self.state.name);
         ui::debug(|| format!("{what}: {reason}"));
         match reason {
             NoCopy::Disabled | NoCopy::RemoteIsOff(_) => None,

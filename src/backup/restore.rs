@@ -146,7 +146,7 @@ impl<'a> Restore<'a> {
         };
         let described = history.describe(id, &ctx.config);
         if !is_forced && let Some(reason) = needs_force(&old, now, origin) {
-            bail!(reason.explain(&described, &state.label));
+            bail!(reason.explain(&described, &state.name));
         }
         if origin == Origin::Elsewhere {
             notices.push(Notice::note(format!("snapshot {id} is of another state, {}", ui::inline(&described.state))));
@@ -266,7 +266,7 @@ impl<'a> Restore<'a> {
             reason.get_or_insert_with(|| driver::failure_reason(ctx, backend, &result.stderr));
             Ok(result.status.success().then_some(()))
         })?;
-        pushed.with_context(|| format!("cannot write {}: {}", state.label, reason.unwrap_or_default()))?;
+        pushed.with_context(|| format!("cannot write {}: {}", state.name, reason.unwrap_or_default()))?;
         let written = self.backup.fetch()?;
         let diff = Diff::between(&Document::parse(&self.wanted)?, &Document::parse(&written)?, None);
         ensure!(diff.is_empty(), self.reads_back_wrong());
@@ -275,16 +275,16 @@ impl<'a> Restore<'a> {
 
     fn is_locked(&self) -> String {
         let status = self.backup.state.tfshim(self.backup.ctx, "lock status");
-        format!("{} is locked, so {}; see who holds it with: {status}", self.backup.state.label, self.untouched)
+        format!("{} is locked, so {}; see who holds it with: {status}", self.backup.state.name, self.untouched)
     }
 
     fn lost_race(&self) -> String {
-        format!("{} changed meanwhile, so {}; run the command again", self.backup.state.label, self.untouched)
+        format!("{} changed meanwhile, so {}; run the command again", self.backup.state.name, self.untouched)
     }
 
     fn reads_back_wrong(&self) -> String {
         let diff = self.backup.state.tfshim(self.backup.ctx, "backup diff latest");
-        format!("{} does not read back as it was written; see what it holds with: {diff}", self.backup.state.label)
+        format!("{} does not read back as it was written; see what it holds with: {diff}", self.backup.state.name)
     }
 }
 

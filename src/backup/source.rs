@@ -50,7 +50,7 @@ pub fn read<T>(backup: &StateBackup, consume: &mut dyn FnMut(&mut dyn Read) -> R
     let existence = if state.is_opened_by_call && is_familiar() { Existence::Assumed } else { Existence::Checked };
     ui::debug(|| format!("pulling {}", state.label));
     driver::pull(ctx, binary, backend, &state.workspace, existence, consume)
-        .with_context(|| format!("cannot read {}", state.label))
+        .with_context(|| format!("cannot read {}", state.name))
 }
 
 fn read_file<T>(path: &Path, consume: &mut dyn FnMut(&mut dyn Read) -> Result<T>) -> Result<Option<T>> {

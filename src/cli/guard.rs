@@ -15,6 +15,8 @@ use crate::run::Notices;
 use crate::terraform::state::Content;
 use crate::{driver, fs, recorder, ui};
 
+const NO_FINDINGS: &str = "No findings from the last plan";
+
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
     /// Let strict mode apply this very plan, risks and all
@@ -72,7 +74,9 @@ fn show(session: &Session, hcl: bool, markdown: bool) -> Result<Status> {
     ensure!(!(session.json && (hcl || markdown)), "--json cannot be used with --hcl or --markdown");
     let (ctx, binary, state) = (&session.ctx, session.binary()?, session.state()?);
     let unsaved = recorder::unsaved(ctx, &state);
-    let findings = stored::last_findings(&state.journal(ctx), &unsaved);
+    let Some(findings) = stored::last_findings(&state.journal(ctx), &unsaved) else {
+        return show_no_review(session, hcl, markdown);
+    };
     let wording = Wording { ctx, binary: &binary, state: &state, unsaved: &unsaved, is_in_full: true };
     if session.json {
         ui::print_json(&json!({ "findings": describe(wording, &findings) }))?;
@@ -84,11 +88,24 @@ fn show(session: &Session, hcl: bool, markdown: bool) -> Result<Status> {
         let notices: Vec<_> = findings.iter().map(|finding| (wording.notice(finding), finding.stops())).collect();
         ui::print(wording::markdown(&notices).trim_end());
     } else if findings.is_empty() {
-        ui::print("No findings from the last plan");
+        ui::print(NO_FINDINGS);
     } else {
         findings.iter().for_each(|finding| ui::print(wording.notice(finding)));
     }
     Ok(if findings.is_empty() { Status::Fine } else { Status::FoundSomething })
+}
+
+fn show_no_review(session: &Session, hcl: bool, markdown: bool) -> Result<Status> {
+    const CAUSE: &str = "there has been no plan on this machine, or the last one failed or could not be checked";
+    // On a pull request, an empty review would read as an all-clear.
+    ensure!(!markdown, "there is no review to print, because {CAUSE}");
+    ui::note(format_args!("no plan was reviewed: {CAUSE}"));
+    if session.json {
+        ui::print_json(&json!({ "findings": [] }))?;
+    } else if !hcl {
+        ui::print(NO_FINDINGS);
+    }
+    Ok(Status::Fine)
 }
 
 fn describe(wording: Wording, findings: &[Finding]) -> Vec<Value> {

@@ -155,6 +155,7 @@ pub fn redirect(error: &clap::Error, args: &[OsString]) -> Option<anyhow::Error>
             if has_id { spell(&args[at + 1..at + 2]) } else { " latest".to_owned() }
         ),
         "unlock" | "force-unlock" => format!("To clear the state's lock, run: {tfshim} lock break"),
+        "snapshot" | "snapshots" => format!("To see this state's snapshots, run: {tfshim} backup list"),
         "history" => format!("To see the runs on this state, run: {tfshim} log{rest}"),
         "init" | "plan" | "apply" | "destroy" => format!("Type `terraform {word}` as ever; it runs through tfshim."),
         _ => return None,

@@ -48,7 +48,8 @@ fn print_status(finding: &LockStatus, description: &str) {
         LockState::Stale => Style::Bad,
     };
     let mut lines = description.lines();
-    ui::print_spans(&[style.of(lines.next().unwrap_or_default())]);
+    // Between words, so that the terminal does not break the lock's ID.
+    ui::print_spans(&[style.of(ui::wrapped(2, lines.next().unwrap_or_default()).join("\n  "))]);
     lines.for_each(|line| ui::print(format_args!("  {line}")));
 }
 

@@ -87,7 +87,7 @@ pub fn run(session: &Session, options: &Options) -> Result<Status> {
                 "SNAPSHOT BEFORE",
             ];
             print_table(ctx, &heading, &entries, options.all, Entry::rows);
-            print_elsewhere(&entries);
+            print_elsewhere(ctx, &entries, options.all);
         }
         Some(target) => {
             let heading = ["WHEN", "COMMAND", "WHO", "COMMIT", "WHAT", "ADDRESS", "SNAPSHOT BEFORE"];
@@ -287,11 +287,13 @@ fn style(column: &str, cell: &str) -> Style {
     }
 }
 
-fn print_elsewhere(entries: &[Entry]) {
+fn print_elsewhere(ctx: &Context, entries: &[Entry], with_state: bool) {
     for Entry { run, .. } in entries {
         let Some(change) = &run.changed_elsewhere else { continue };
         let (when, from, to) = (ui::local_time(run.started), change.from_serial, change.to_serial);
-        ui::print(format_args!("\nChanged elsewhere before {when}, from serial {from} to {to}"));
+        let state =
+            if with_state && ui::is_for_a_person() { format!(": {}", name::of_run(ctx, run)) } else { String::new() };
+        ui::print(format_args!("\nChanged elsewhere before {when}, from serial {from} to {to}{}", ui::inline(&state)));
         if change.added.count + change.removed.count == 0 {
             ui::print("  no address came or went; resources or outputs were changed in place, or replaced");
         }

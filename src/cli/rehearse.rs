@@ -162,7 +162,7 @@ fn ensure_state_exists(ctx: &Context, state: &StateRef, binaries: [&Binary; 2], 
         None if binaries[0].path != binaries[1].path => ask(binaries[1])?,
         answer => answer,
     };
-    ensure!(exists == Some(true), "{} cannot be found; check the workspace and your login", state.label);
+    ensure!(exists == Some(true), "{} cannot be found; check the workspace and your login", state.name);
     Ok(())
 }
 

@@ -17,8 +17,8 @@ pub fn abandoned<'a>(facts: &'a Facts, ending: &Ending) -> Vec<&'a StateRef> {
     }
 }
 
-/// That is how some people change between environments. The selected workspace tells: its destination is the run's
-/// own state, and its source is among the others.
+/// Whether `init` changed the backend without copying the state, as some people do to change environments.
+/// It compares the selected workspace's new state, which is the run's own, with its old one.
 pub fn was_copy_declined(facts: &Facts, ending: &Ending) -> bool {
     let source = facts.others.iter().find(|(state, _)| state.workspace == facts.state.workspace);
     match (source.and_then(|(_, before)| before.summary()), ending.after.summary_or_nothing()) {

@@ -41,6 +41,7 @@ impl<'a> Aftermath<'a> {
             flavor: facts.binary.flavor,
             call: facts.call,
             exit: ending.exit,
+            shows_steps: ending.outcome.shows_steps,
             transcript,
             plan: facts.plan().or(transcript.has_plan.then_some(&transcript.plan)),
             before,

@@ -8,7 +8,7 @@ use super::abandoned::{abandoned, was_copy_declined};
 use super::checkout::Memory;
 use super::configuration::Configuration;
 use super::inventory_update::{InventoryUpdate, StateSeen};
-use super::review::{Finding, Kind, LossAction, is_local_file};
+use super::review::{Finding, Kind, LossAction, WrongState, is_local_file};
 use super::versions::Versions;
 use crate::backup::History;
 use crate::fs;
@@ -60,8 +60,9 @@ impl Books<'_> {
                 entry.note_on(&state.id, Note::Withdrawn(Milestone::AppliedVarFiles));
             }
         }
-        if let Some(findings) = self.findings {
-            entry.note(super::stored::note(findings));
+        if self.facts.makes_or_applies_a_plan() {
+            let is_whole = self.facts.is_guarded() && self.has_read_the_whole_plan();
+            entry.note(super::stored::note(self.findings.filter(|findings| is_whole || !findings.is_empty())));
         }
         self.enter_memory(memory, entry);
         if outcome.had_the_last_word() {
@@ -78,10 +79,13 @@ impl Books<'_> {
             reached.push(Milestone::Wrote);
         }
         let only_refreshes = call.only_refreshes() || plan.is_some_and(|plan| plan.is_refresh_only);
-        // What a partial apply left out has yet to meet the new versions. 0.13 may exit 0 when interrupted.
+        // What a partial apply left out has yet to meet the new versions.
         let is_partial = call.is_targeted() || plan.is_some_and(|plan| plan.is_targeted);
-        if call.applies() && !only_refreshes && !is_partial && self.ending.exit.interrupts == 0 {
+        if call.applies() && !only_refreshes && !is_partial && self.ending.outcome.is_complete {
             reached.extend([Milestone::Applied, Milestone::Agreed]);
+            let is_borrowed =
+                |it: &Finding| matches!(it.kind, Kind::WrongState { sign: WrongState::OtherDirectory { .. } });
+            reached.extend((!self.findings.into_iter().flatten().any(is_borrowed)).then_some(Milestone::Owned));
             reached.extend((!facts.given_var_files.is_empty()).then_some(Milestone::AppliedVarFiles));
             reached
                 .extend((call.destroys() || plan.is_some_and(|plan| plan.is_destroy)).then_some(Milestone::Destroyed));
@@ -108,6 +112,11 @@ impl Books<'_> {
         *has_plan && is_whole && plan.changes.is_empty() && transcript.adds_up()
     }
 
+    fn has_read_the_whole_plan(&self) -> bool {
+        let transcript = self.ending.transcript;
+        self.facts.plan().is_some() || (transcript.adds_up() && (!transcript.has_error || transcript.has_begun()))
+    }
+
     fn enter_memory(&self, known: &Memory, entry: &mut RunEntry) {
         let (facts, transcript) = (self.facts, self.ending.transcript);
         let plan = facts.plan().unwrap_or(&transcript.plan);
@@ -121,8 +130,7 @@ impl Books<'_> {
         }
 
         let is_partial = facts.call.is_targeted() || plan.is_targeted || plan.is_destroy || plan.is_refresh_only;
-        let is_complete =
-            facts.plan().is_some() || (transcript.adds_up() && (!transcript.has_error || transcript.has_begun()));
+        let is_complete = self.has_read_the_whole_plan();
         // A plan for the wrong target says nothing of what this checkout has.
         let is_misdirected = |it: &Finding| {
             matches!(it.kind, Kind::LostState { .. } | Kind::WrongState { .. } | Kind::WrongVarFiles { .. })
@@ -184,7 +192,7 @@ impl Books<'_> {
         let update = InventoryUpdate {
             now: Timestamp::now(),
             call: facts.call,
-            succeeded: ending.outcome.succeeded() && ending.exit.interrupts == 0,
+            succeeded: ending.outcome.is_complete,
             may_have_acted: ending.outcome.may_have_changed_resources(),
             before: StateSeen { content: self.before, snapshot: facts.before.id() },
             after: StateSeen { content: ending.after.content(), snapshot: ending.after.id() },

@@ -52,8 +52,7 @@ impl Transition<'_> {
         };
         let before = self.snapshot.map(|id| format!("; the state from before is snapshot {id}")).unwrap_or_default();
         // The recorder names what was in flight, but only from the output.
-        let is_unseen = !self.exit.is_watched || self.call.is_on("concise");
-        let in_flight = if is_unseen { ". A create that was in flight may exist untracked" } else { "" };
+        let in_flight = if self.shows_steps { "" } else { ". A create that was in flight may exist untracked" };
         let mut notice = Notice::note(format!("{cause}; {saved}{in_flight}{before}"));
         let pending = self.plan.map(|plan| self.pending(plan, updated)).unwrap_or_default();
         if self.provider_crashed() && !pending.is_empty() {

@@ -14,11 +14,11 @@ use super::{migration, stored, strict};
 use crate::driver::{self, Capability};
 use crate::ledger::{Hold, Milestone, RunEntry};
 use crate::project::modules;
-use crate::run::{End, Ending, Facts, Notice, Notices, Observer, Transcript};
+use crate::run::{End, Ending, Facts, Notice, Notices, Observer, Transcript, var_files};
+use crate::terraform::address;
 use crate::terraform::output::Event;
 use crate::terraform::plan::{Action, Plan};
 use crate::terraform::state::Content;
-use crate::terraform::{Subcommand, address};
 
 /// The blank line above our block, the question with its explanation, and the line for the answer.
 const PROMPT_ROWS: usize = 6;
@@ -58,10 +58,13 @@ impl<'a> Guard<'a> {
             targets: addresses("target"),
             is_targeted: call.is_targeted(),
             applies_saved_plan: facts.saved_plan.is_some(),
+            is_given_variables: !var_files::given_variables(facts).is_empty(),
             is_unattended: call.approves_itself(),
         };
         let file = match state.path() {
-            Some(path) if facts.before.content().is_none() && plans(facts) => Content::of_file(path).ok(),
+            Some(path) if facts.before.content().is_none() && facts.makes_or_applies_a_plan() => {
+                Content::of_file(path).ok()
+            }
             _ => None,
         };
         let reviewer = Reviewer::gather(ctx, binary, state, content(facts, &file), &versions, var_files);
@@ -139,7 +142,7 @@ impl<'a> Guard<'a> {
         if self.facts.is_guarded() {
             // The user may run `tfshim guard show` while Terraform waits for an answer.
             if !findings.is_empty() {
-                self.facts.journal().note(stored::note(&findings));
+                self.facts.journal().note(stored::note(Some(&findings)));
             }
             notices.extend(block);
         }
@@ -223,7 +226,7 @@ impl Observer for Guard<'_> {
             Event::PlanEnded(_) if call.approves_itself() => {
                 self.review_printed(transcript, CLOSING_ROWS, None, notices)
             }
-            // Its parent process passes the question on line by line, so the first is shown before it is recognised.
+            // Before 1.1 the question comes line by line, so its first line is on the screen before `Prompt`.
             Event::PlanEnded(_) if !facts.binary.can(facts.ctx, Capability::SingleProcess) => {
                 self.review_printed(transcript, PROMPT_ROWS, None, notices)
             }
@@ -236,7 +239,7 @@ impl Observer for Guard<'_> {
         if ending.outcome.end == End::LockedOut {
             return;
         }
-        if self.findings.is_none() && plans(facts) && facts.saved_plan.is_none() {
+        if self.findings.is_none() && facts.makes_or_applies_a_plan() && facts.saved_plan.is_none() {
             self.review_at_the_end(ending, notices);
         }
         let mut said = Notices::default();
@@ -282,10 +285,6 @@ pub fn has_stakes(facts: &Facts) -> bool {
         }
         _ => true,
     }
-}
-
-fn plans(facts: &Facts) -> bool {
-    facts.call.command == Subcommand::Plan || facts.call.applies()
 }
 
 /// The state from before the run, unless another run was at work on it.

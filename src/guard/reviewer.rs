@@ -48,7 +48,7 @@ impl<'a> Reviewer<'a> {
         let known = Knowledge {
             rules: rules(ctx, state, last_apply.as_ref()),
             wrong_var_files: given.as_ref().and_then(|given| given.mismatch(ctx, state, has_resources)),
-            forgotten_var_file: given.zip(last_apply).and_then(|(given, last)| given.forgotten(ctx, &last)),
+            forgotten_var_file: given.and_then(|given| given.forgotten(ctx, state, last_apply)),
             upgrade: versions.upgrade(&journal, state.path().and(summary)),
             unsaved: crate::recorder::unsaved(ctx, state),
             inventory,
@@ -125,7 +125,10 @@ impl<'a> Reviewer<'a> {
         if !losses.is_empty() {
             let (inventory, configuration, var_files) = (&known.inventory, &*configuration, &self.var_files);
             let inquiry = Inquiry { ctx, state, journal, inventory, memory, configuration, var_files };
-            evidence.explanations = inquiry.explain(&losses, &evidence);
+            // Where a variable may supply a block's keys, those that stay are no sign that all are in git.
+            let may_be_supplied = subject.request.is_given_variables || subject.request.applies_saved_plan;
+            let held = if may_be_supplied { Vec::new() } else { subject.held(inventory) };
+            evidence.explanations = inquiry.explain(&losses, &held, &evidence);
         }
         // An earlier plan here has found these explained, and the commit that explained them is no longer new.
         evidence.explanations.extend(awaited.iter().map(|change| (change.address.clone(), Explanation::OwnChange)));

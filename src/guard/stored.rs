@@ -1,20 +1,20 @@
 //! The last plan's findings, which the ledger keeps for `tfshim guard show`.
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::review::{Finding, Kind, Loss, LossAction, Stake, Verdict};
+use super::review::{Finding, Kind};
 use crate::ledger::{Journal, Note};
 use crate::run::Unsaved;
 
-pub fn note(findings: &[Finding]) -> Note {
+/// `None` for a plan that was not reviewed, which must not pass for one without findings.
+pub fn note(findings: Option<&[Finding]>) -> Note {
     Note::Review(serde_json::to_value(findings).unwrap_or_default())
 }
 
 /// Without what has been recovered since: `unsaved` is what is unsaved now.
-pub fn last_findings(journal: &Journal, unsaved: &Unsaved) -> Vec<Finding> {
-    let stored: Vec<Value> = journal.review().unwrap_or_default();
-    let mut findings: Vec<Finding> =
-        stored.into_iter().filter_map(|it| serde_json::from_value(upgraded(it)).ok()).collect();
+pub fn last_findings(journal: &Journal, unsaved: &Unsaved) -> Option<Vec<Finding>> {
+    let stored: Vec<Value> = journal.review()?;
+    let mut findings: Vec<Finding> = stored.into_iter().filter_map(|it| serde_json::from_value(it).ok()).collect();
     let still_unsaved: std::collections::BTreeSet<&String> = unsaved.addresses().into_iter().collect();
     findings.retain_mut(|finding| match &mut finding.kind {
         Kind::Unsaved { addresses } => {
@@ -23,64 +23,5 @@ pub fn last_findings(journal: &Journal, unsaved: &Unsaved) -> Vec<Finding> {
         }
         _ => true,
     });
-    findings
-}
-
-/// Format 2 had a list of its own in each kind of finding, and knew no stakes.
-fn upgraded(mut finding: Value) -> Value {
-    use LossAction::{Create, Destroy, Replace};
-    if !finding.is_object() || finding.get("losses").is_some() {
-        return finding;
-    }
-    let lists = [
-        ("destroyed", Destroy),
-        ("renames", Destroy),
-        ("replaced", Replace),
-        ("resources", Create),
-        ("addresses", Create),
-    ];
-    let mut losses = Vec::new();
-    for (list, action) in lists.into_iter().filter(|_| finding["kind"] != "unsaved") {
-        for item in finding[list].as_array().into_iter().flatten() {
-            let address = [item, &item["address"], &item["from"]].into_iter().find_map(Value::as_str);
-            losses.extend(address.map(|address| Loss {
-                verdict: Verdict::Warning,
-                forced_by: serde_json::from_value(item["forced_by"].clone()).unwrap_or_default(),
-                ..Loss::new(address, action, Stake::Ordinary)
-            }));
-        }
-    }
-    finding["blocks"] = finding["renames"].clone();
-    finding["losses"] = json!(losses);
-    finding["is_destroy"] = json!(false);
-    finding
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_findings_that_0_1_0_stored_still_name_their_resources() {
-        let seen = json!({"time": "2026-12-01T00:00:00Z", "snapshot": null, "may_go": false});
-        let files = json!({"given": "a.tfvars", "expected": null, "is_from_history": false, "owner": null});
-        let upgrade = json!({"changes": ["Terraform 1.5.7 -> 1.9.8"], "since": "apply"});
-        for (old, expected) in [
-            (json!({"kind": "lost_state", "loss": "gone", "resources": 3, "last_seen": seen}), ""),
-            (json!({"kind": "wrong_var_files", "files": files, "destroyed": ["t.a"]}), "t.a"),
-            (json!({"kind": "unsaved", "addresses": ["t.a"]}), "t.a"),
-            (json!({"kind": "vanished", "resources": [{"address": "t.a"}], "out_of": null}), "t.a"),
-            (json!({"kind": "missing", "addresses": ["t.a"], "last_seen": seen}), "t.a"),
-            (
-                json!({"kind": "upgrade", "upgrade": upgrade, "replaced": [{"address": "t.a", "forced_by": ["x"]}]}),
-                "t.a",
-            ),
-            (json!({"kind": "renamed", "renames": [{"from": "t.a", "to": "t.b"}]}), "t.a t.b"),
-            (json!({"kind": "recap", "destroyed": ["t.a"], "replaced": ["t.b"]}), "t.a t.b"),
-        ] {
-            let finding: Finding = serde_json::from_value(upgraded(old.clone())).unwrap();
-            assert_eq!(finding.kind.name(), old["kind"]);
-            assert_eq!(finding.addresses(), Vec::from_iter(expected.split_whitespace()));
-        }
-    }
+    Some(findings)
 }

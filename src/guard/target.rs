@@ -21,9 +21,19 @@ pub fn wrong_state(ctx: &Context, state: &StateRef, journal: &Journal, subject: 
     } else {
         // Where CI applies, a plan with nothing to do is the only sign of whose state it is.
         let last = journal.last(&Milestone::Applied).or_else(|| journal.last(&Milestone::Agreed))?;
-        let dir = PathBuf::from(last.project);
-        is_another_project(ctx, &dir, &project, subject.plan).then_some(WrongState::OtherDirectory { dir })
+        // A copy does not become the owner by going on after the warning.
+        let owner = journal
+            .last(&Milestone::Owned)
+            .filter(|owner| Path::new(&last.project) == project && !has_moved_on(ctx, owner));
+        let (is_last, dir) = (owner.is_none(), PathBuf::from(owner.unwrap_or(last).project));
+        is_another_project(ctx, &dir, &project, subject.plan).then_some(WrongState::OtherDirectory { dir, is_last })
     }
+}
+
+/// Whether this run's directory has since been used with another state in its place.
+fn has_moved_on(ctx: &Context, run: &Run) -> bool {
+    let later = ctx.ledger.milestones_of_project(&run.project, &Milestone::Ran);
+    later.iter().any(|it| it.seq > run.seq && it.workspace == run.workspace && it.state_id != run.state_id)
 }
 
 /// A directory that was copied with its backend key is another project. A second clone or worktree is the same one,

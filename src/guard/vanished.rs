@@ -20,6 +20,7 @@ pub struct Transition<'a> {
     pub flavor: Flavor,
     pub call: &'a Call,
     pub exit: &'a Exit,
+    pub shows_steps: bool,
     pub transcript: &'a Transcript,
     /// Saved or printed.
     pub plan: Option<&'a Plan>,
@@ -129,6 +130,6 @@ impl Transition<'_> {
     }
 
     fn could_destroy_unseen(&self) -> bool {
-        self.could_destroy() && (!self.exit.is_watched || self.call.is_on("concise"))
+        self.could_destroy() && !self.shows_steps
     }
 }

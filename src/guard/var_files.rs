@@ -46,7 +46,7 @@ pub struct Mismatch {
     pub given: String,
     /// The file that goes with this state, where that is known.
     pub expected: Option<String>,
-    /// This state was last applied with `expected`. Otherwise only its name says so.
+    /// This state was last applied with `expected`. Otherwise only its name, or a plan without changes, says so.
     pub is_from_history: bool,
     /// Another state of the project, which was last applied with `given`.
     pub owner: Option<String>,
@@ -80,22 +80,29 @@ impl VarFiles {
         if !own.files.0.is_empty() && own.files.0.iter().all(|file| ctx.dir.join(file).is_file()) {
             return own.files.0.into_iter().collect();
         }
-        let mut files: Vec<String> = fs::list(&ctx.dir).iter().map(|file| fs::file_name(file).to_owned()).collect();
-        files.retain(|file| file.trim_end_matches(".json").ends_with(".tfvars") && !is_loaded_unasked(file));
+        let mut files = in_directory(ctx);
         if files.len() > 1 {
             files.retain(|file| own.is_named_in(file));
         }
         files
     }
 
-    /// A file of the last apply that this run lacks, with no other in its place.
-    pub fn forgotten(&self, ctx: &Context, last_apply: &Run) -> Option<Mismatch> {
-        let last = Self::named(&last_apply.given_var_files);
+    /// A file of the last apply that this run lacks, with no other in its place. Where CI does the applying, a plan
+    /// without changes stands for that apply. On a fresh machine, the file that is named after the state does.
+    pub fn forgotten(&self, ctx: &Context, state: &StateRef, last_apply: Option<Run>) -> Option<Mismatch> {
+        let is_from_history = last_apply.is_some();
+        let usual = match last_apply.or_else(|| state.journal(ctx).last(&Milestone::Agreed)) {
+            Some(run) => Self::named(&run.given_var_files),
+            None => {
+                let own = Environment::of(ctx, state);
+                Self(in_directory(ctx).into_iter().filter(|file| own.is_named_in(file)).take(1).collect())
+            }
+        };
         let exists = |file: &str| ctx.dir.join(file).is_file() || ctx.project_dir().join(file).is_file();
-        let mut dropped = last.0.difference(&self.0).filter(|file| !is_loaded_unasked(file) && exists(file));
+        let mut dropped = usual.0.difference(&self.0).filter(|file| !is_loaded_unasked(file) && exists(file));
         let expected = dropped.clone().find(|file| is_telling(file)).or_else(|| dropped.next())?.clone();
-        let mismatch = Mismatch { given: String::new(), expected: Some(expected), is_from_history: true, owner: None };
-        self.0.is_subset(&last.0).then_some(mismatch)
+        let mismatch = Mismatch { given: String::new(), expected: Some(expected), is_from_history, owner: None };
+        self.0.is_subset(&usual.0).then_some(mismatch)
     }
 
     pub fn mismatch(&self, ctx: &Context, state: &StateRef, has_resources: bool) -> Option<Mismatch> {
@@ -141,6 +148,13 @@ impl Environment {
     fn is_named_in(&self, file: &str) -> bool {
         phrases(file).any(|(start, end)| self.names.iter().any(|name| name.eq_ignore_ascii_case(&file[start..end])))
     }
+}
+
+/// The variable files that Terraform does not load by itself.
+fn in_directory(ctx: &Context) -> Vec<String> {
+    let mut files: Vec<String> = fs::list(&ctx.dir).iter().map(|file| fs::file_name(file).to_owned()).collect();
+    files.retain(|file| file.trim_end_matches(".json").ends_with(".tfvars") && !is_loaded_unasked(file));
+    files
 }
 
 fn compare(

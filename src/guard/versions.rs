@@ -12,6 +12,7 @@ use crate::ledger::{Journal, Milestone, Run};
 use crate::project::modules;
 use crate::run::{Facts, Notice};
 use crate::terraform::state::Summary;
+use crate::terraform::version::{Capability, FIRST_OPENTOFU};
 use crate::terraform::{Flavor, Version, lockfile};
 use crate::ui;
 
@@ -160,13 +161,12 @@ impl Versions {
             Notice::warning(format!("{} {new} is about to write a state that {old} last wrote.", self.product))
                 .with_remedy("Older versions may not read it afterwards.");
         // These refuse any state that bears a later version, and both a pull and a push stamp it with their own.
-        if is_remote && old < Version::new(0, 14, 0) {
+        if is_remote && !Capability::ReadsLaterStates.is_in(Flavor::Terraform, || Some(old.clone())) {
             notice = notice
                 .with_remedy(format_args!("A restore cannot give a remote state back to {}.{}.", old.major, old.minor))
                 .with_remedy("To keep a way back, first copy the state in the backend itself.");
         }
-        // OpenTofu's releases start at 1.6.
-        if is_same_product && (flavor == Flavor::Terraform || old >= Version::new(1, 6, 0)) {
+        if is_same_product && (flavor == Flavor::Terraform || old >= FIRST_OPENTOFU) {
             let pin = facts.ctx.tfshim(&format!("pin{} {old}", flavor.flag()));
             notice = notice.with_remedy(format_args!("To stay on {old}, run: {pin}"));
         }

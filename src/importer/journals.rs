@@ -1,5 +1,5 @@
 //! Reads one state's journal as formats 1 and 2 wrote it: a log, a file for each open run, and a file for each fact.
-//! What cannot be read is passed over, and stays in `released/`.
+//! A damaged line or file is passed over, and stays in `released/`.
 
 use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader};
@@ -10,6 +10,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
+use super::findings;
 use crate::backup::History;
 use crate::context::Context;
 use crate::fs;
@@ -61,6 +62,12 @@ struct OldInventory {
 }
 
 impl OldFiles {
+    /// Fails if a file is there but cannot be opened, as when a container has left it to root.
+    pub fn check_access(&self) -> Result<()> {
+        check_access(&self.journal)?;
+        IN_HISTORY.iter().try_for_each(|name| check_access(&self.backups.join(name)))
+    }
+
     /// The state's snapshots must be in its history already.
     pub fn import(&self, ctx: &Context, import: &Import, state: &StateId) -> Result<()> {
         let history = History::of(&ctx.paths, state);
@@ -81,7 +88,7 @@ impl OldFiles {
             ctx.ledger.note_last_seen(&run, fs_err::metadata(&path)?.modified()?)?;
             import.add(RunEntry::new(run), RunPlace::Open)?;
         }
-        // Each stands for a run that was not named, and dates from when its file was written.
+        // The old facts name no run, so each gets a placeholder, dated by its file.
         for (name, run, milestones) in self.milestones(last_apply) {
             let written = self.fact_path(name).metadata()?.modified()?.try_into()?;
             let id = format!("{name} {written} {milestones:?}");
@@ -155,7 +162,9 @@ impl OldFiles {
             Note::Left(Some(left))
         });
         let lock = self.fact("lock").map(|lock| Note::Lock(Some(lock)));
-        let review = self.fact("last-findings").map(Note::Review);
+        let review = self
+            .fact("last-findings")
+            .map(|old: Vec<_>| Note::Review(old.into_iter().map(findings::upgraded).collect()));
         let lineages: BTreeMap<String, String> = read(&self.backups.join(IN_HISTORY[1])).unwrap_or_default();
         let lineages = lineages.into_iter().map(|(lineage, fingerprint)| Note::LineageRead { lineage, fingerprint });
         [inventory, write, left, lock, review].into_iter().flatten().chain(lineages).collect()
@@ -167,6 +176,13 @@ impl OldFiles {
 
     fn fact_path(&self, name: &str) -> PathBuf {
         self.journal.join(format!("{name}.json"))
+    }
+}
+
+fn check_access(path: &Path) -> Result<()> {
+    match fs_err::File::open(path) {
+        Err(error) if !fs::is_absent(&error) => Err(error.into()),
+        _ => fs::list(path).iter().try_for_each(|entry| check_access(entry)),
     }
 }
 

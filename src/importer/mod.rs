@@ -1,20 +1,22 @@
 //! Moves what formats 1 and 2 stored into the ledger. The entry points call it, and no lookup does.
 //!
 //! ```text
-//! released/v1/NAME/N/journal/     the Nth journal that was found under that name, as it was
+//! released/v1/NAME/N/             a shelf, one for each time that old files were found under that name
+//! released/v1/NAME/N/journal/     the journal, as it was
 //! released/v1/NAME/N/backups/     the files of its history that the ledger has replaced
 //! released/v1/NAME/N/given/STATE  an empty file for each state that has inherited it
 //! ```
 //!
 //! Nothing is deleted, and every step can be repeated, so a kill leaves work that the next call finishes.
 
+mod findings;
 mod histories;
 mod journals;
 mod old_address;
 
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 
 use crate::backup::History;
 use crate::context::Context;
@@ -29,9 +31,14 @@ const BACKUPS: &str = "backups";
 const JOURNAL: &str = "journal";
 const NOT_IMPORTED: &str = "what an earlier tfshim stored has not been carried over";
 
-/// Whether `run` has work to do.
-pub fn is_pending(ctx: &Context) -> bool {
-    ctx.paths.store(JOURNAL).is_dir() || (!ctx.ledger.path().exists() && !History::all(&ctx.paths).is_empty())
+/// Whether an earlier release's runs are yet to be imported.
+pub fn has_journals(ctx: &Context) -> bool {
+    ctx.paths.store(JOURNAL).is_dir()
+}
+
+/// A release may also have left snapshots and no journal, under names that `claim` has to look for.
+fn is_pending(ctx: &Context) -> bool {
+    has_journals(ctx) || (!ctx.ledger.path().exists() && !History::all(&ctx.paths).is_empty())
 }
 
 /// Whether a journal that is yet to be imported has a run that did not end.
@@ -81,48 +88,54 @@ fn import_all(ctx: &Context) -> Result<()> {
     states.sort();
     states.dedup();
     let files_of = |state: &StateId| OldFiles { journal: journals.join(state), backups: backups.join(state) };
+    // One that cannot be opened stays where it is, for a later call.
+    let refusal = states.iter().find_map(|state| files_of(state).check_access().err());
+    states.retain(|state| refusal.is_none() || files_of(state).check_access().is_ok());
     // The ledger has its own line to say why not.
     if !ctx.ledger.import(|import| states.iter().try_for_each(|state| files_of(state).import(ctx, import, state))) {
         return Ok(());
     }
     for state in &states {
-        let (old, find) = (files_of(state), new_find(ctx, state));
+        let (old, shelf) = (files_of(state), new_shelf(ctx, state));
         for name in journals::IN_HISTORY {
-            move_if_there(&old.backups.join(name), &find.join(BACKUPS).join(name))?;
+            move_if_there(&old.backups.join(name), &shelf.join(BACKUPS).join(name))?;
         }
-        move_if_there(&old.journal, &find.join(JOURNAL))?;
+        move_if_there(&old.journal, &shelf.join(JOURNAL))?;
+    }
+    if let Some(error) = refusal {
+        bail!("{error:#}; make it readable, or move it away");
     }
     // With whatever else was in it, such as a file of the Finder's.
-    move_if_there(&journals, &new_find(ctx, Path::new("rest")))?;
+    move_if_there(&journals, &new_shelf(ctx, Path::new("rest")))?;
     let _ = std::fs::remove_dir(ctx.paths.data.join(JOURNAL));
     Ok(())
 }
 
 fn inherit(ctx: &Context, old: &StateId, heir: &StateId) -> Result<()> {
     let old_history = ctx.paths.store(BACKUPS).join(old);
-    let receipt = |find: &Path| find.join("given").join(heir);
-    let unclaimed = || finds(ctx, old).into_iter().filter(|find| !receipt(find).exists()).collect::<Vec<_>>();
+    let receipt = |shelf: &Path| shelf.join("given").join(heir);
+    let unclaimed = || shelves(ctx, old).into_iter().filter(|shelf| !receipt(shelf).exists()).collect::<Vec<_>>();
     if !old_history.is_dir() && unclaimed().is_empty() {
         return Ok(());
     }
     let _lock = lock(ctx)?;
-    move_if_there(&old_history, &new_find(ctx, old).join(BACKUPS))?;
-    let (finds, history) = (unclaimed(), History::of(&ctx.paths, heir));
-    finds.iter().try_for_each(|find| histories::give(&ctx.paths, &find.join(BACKUPS), history.dir()))?;
+    move_if_there(&old_history, &new_shelf(ctx, old).join(BACKUPS))?;
+    let (shelves, history) = (unclaimed(), History::of(&ctx.paths, heir));
+    shelves.iter().try_for_each(|shelf| histories::give(&ctx.paths, &shelf.join(BACKUPS), history.dir()))?;
     let is_imported = ctx.ledger.import(|import| {
         import.forget(old)?;
-        let files_in = |find: &PathBuf| OldFiles { journal: find.join(JOURNAL), backups: find.join(BACKUPS) };
-        finds.iter().try_for_each(|find| files_in(find).import(ctx, import, heir))
+        let files_in = |shelf: &PathBuf| OldFiles { journal: shelf.join(JOURNAL), backups: shelf.join(BACKUPS) };
+        shelves.iter().try_for_each(|shelf| files_in(shelf).import(ctx, import, heir))
     });
-    if is_imported { finds.iter().try_for_each(|find| fs::write_private(&receipt(find), b"")) } else { Ok(()) }
+    if is_imported { shelves.iter().try_for_each(|shelf| fs::write_private(&receipt(shelf), b"")) } else { Ok(()) }
 }
 
-fn finds(ctx: &Context, name: impl AsRef<Path>) -> Vec<PathBuf> {
+fn shelves(ctx: &Context, name: impl AsRef<Path>) -> Vec<PathBuf> {
     fs::list(&ctx.paths.store("released").join(name)).into_iter().filter(|path| path.is_dir()).collect()
 }
 
-fn new_find(ctx: &Context, name: impl AsRef<Path>) -> PathBuf {
-    ctx.paths.store("released").join(&name).join(format!("{:06}", finds(ctx, &name).len()))
+fn new_shelf(ctx: &Context, name: impl AsRef<Path>) -> PathBuf {
+    ctx.paths.store("released").join(&name).join(format!("{:06}", shelves(ctx, &name).len()))
 }
 
 fn move_if_there(from: &Path, to: &Path) -> Result<()> {

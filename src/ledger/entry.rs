@@ -25,7 +25,7 @@ pub enum Note {
     Left(Option<LeftState>),
     /// `None` if the lock was found free.
     Lock(Option<LockSighting>),
-    /// What the guard found in a plan.
+    /// What the guard found in the last plan. `null` if that one could not be reviewed.
     Review(serde_json::Value),
     /// What the guard remembers of the run's project directory, on this state.
     Checkout(serde_json::Value),
@@ -47,6 +47,8 @@ pub enum Milestone {
     Wrote,
     /// Applied a whole plan.
     Applied,
+    /// The same, with no sign that the state is another directory's.
+    Owned,
     /// Showed that the resources agree with its versions: by a whole apply, or by a whole plan without changes.
     Agreed,
     /// Applied a whole plan that was given variable files.
@@ -109,6 +111,7 @@ impl Milestone {
             Self::Ran => "ran".to_owned(),
             Self::Wrote => "wrote".to_owned(),
             Self::Applied => "applied".to_owned(),
+            Self::Owned => "owned".to_owned(),
             Self::Agreed => "agreed".to_owned(),
             Self::AppliedVarFiles => "applied var files".to_owned(),
             Self::Destroyed => "destroyed".to_owned(),

@@ -4,11 +4,12 @@ use rusqlite::{Connection, OptionalExtension, params};
 use serde::de::DeserializeOwned;
 
 use super::entry::kind;
-use super::run::{detail, select_runs};
+use super::run::detail;
 use super::{
     Effect, Inventory, Ledger, LeftState, Lineages, LockSighting, Milestone, Movement, OpenRun, Run, SnapshotId,
     StateId, StateWrite,
 };
+use crate::process::identity::ProcessId;
 
 /// One state's part of the ledger.
 #[derive(Clone, Debug)]
@@ -38,7 +39,7 @@ impl Journal {
     }
 
     pub fn run_by_id(&self, id: &str) -> Option<Run> {
-        self.ledger.read(|db| select_runs(db, "WHERE state = ? AND id = ?", params![self.state, id])).pop()
+        self.ledger.runs("WHERE state = ? AND id = ?", params![self.state, id]).pop()
     }
 
     /// Oldest first: those that touched an address which starts like this, and those whose lists are incomplete.
@@ -63,21 +64,31 @@ impl Journal {
         runs
     }
 
+    /// Whether the run's own shim is alive, and not only the witness that stands in for a killed one.
+    pub fn has_live_shim(&self, id: &str) -> bool {
+        match self.run_by_id(id) {
+            Some(run) if run.is_in_sight() => run.visible_pid(run.shim).is_some(),
+            Some(run) => self.ledger.is_leased(&run),
+            // The ledger could not be written. A run's name ends in its shim's pid.
+            None => id.rsplit_once('-').and_then(|(_, pid)| ProcessId::of(pid.parse().ok()?)).is_some(),
+        }
+    }
+
     pub(super) fn unclosed(&self) -> Vec<Run> {
         let filter = "INDEXED BY open_runs WHERE state = ? AND is_open ORDER BY seq";
-        self.ledger.read(|db| select_runs(db, filter, [&self.state]))
+        self.ledger.runs(filter, [&self.state])
     }
 
     pub fn has_any_run_succeeded(&self) -> bool {
         let filter = "WHERE state = ? AND is_in_log AND detail ->> 'exit_code' = 0 LIMIT 1";
-        !self.ledger.read(|db| select_runs(db, filter, [&self.state])).is_empty()
+        !self.ledger.runs(filter, [&self.state]).is_empty()
     }
 
     /// The snapshot that the last writer before this run left.
     pub fn snapshot_left_before(&self, run: &Run) -> Option<SnapshotId> {
         let filter =
             "WHERE state = ? AND seq < ? AND is_in_log AND detail ->> 'writes_state' ORDER BY seq DESC LIMIT 1";
-        self.ledger.read(|db| select_runs(db, filter, params![self.state, run.seq])).pop()?.after
+        self.ledger.runs(filter, params![self.state, run.seq]).pop()?.after
     }
 
     /// The last run that reached it.
@@ -102,8 +113,8 @@ impl Journal {
 
     pub fn left_state(&self) -> Option<LeftState> {
         // A run that could not tell the ledger of its end may have changed the state since.
-        let is_untold = |run: &Run| run.writes_state && (run.finished.is_some() || self.run_by_id(&run.id).is_none());
-        self.sighting(kind::LEFT_STATE).filter(|_| !self.ledger.leased_runs(Some(&self.state)).iter().any(is_untold))?
+        let may_be_outdated = || self.ledger.missed_runs(Some(&self.state)).iter().any(|run| run.writes_state);
+        self.sighting(kind::LEFT_STATE).filter(|_| !may_be_outdated())?
     }
 
     pub fn lock_sighting(&self) -> Option<LockSighting> {

@@ -1,7 +1,7 @@
 //! What this machine knows of states and runs, in one SQLite database; see docs/storage.md.
 //!
 //! - It holds addresses, versions, paths and names, but no resource's ID and no value.
-//! - Order comes from a sequence number, never from the clock.
+//! - Runs are in the order of a sequence number that each gets at its start, whatever the clock says.
 //! - No method fails. A read that cannot be made finds nothing, a write is left out, and `take_problem` says why.
 
 mod changes;
@@ -40,7 +40,10 @@ use crate::paths::Paths;
 use crate::ui;
 use connection::Access;
 use database::Files;
-use run::select_runs;
+
+/// One step in the index for each state, where DISTINCT would visit each run. The last row is NULL.
+const EACH_STATE: &str = "WITH RECURSIVE states (name) AS (SELECT min(state) FROM runs
+    UNION ALL SELECT (SELECT min(state) FROM runs WHERE state > name) FROM states WHERE name IS NOT NULL)";
 
 /// Its clones share one connection, which is opened at the first use.
 #[derive(Clone, Debug)]
@@ -61,6 +64,12 @@ impl Ledger {
 
     pub fn path(&self) -> PathBuf {
         self.files.database()
+    }
+
+    /// Opens it on another thread, for a run that has other things to do first. Opening reads the whole write-ahead log.
+    pub fn open_ahead(&self) {
+        let ledger = self.clone();
+        let _ = std::thread::Builder::new().spawn(move || ledger.runs("WHERE seq = ?", [0]));
     }
 
     /// For a command that promises to change nothing. Call it before the first use.
@@ -93,20 +102,16 @@ impl Ledger {
 
     /// Of every state that has a run on record.
     pub fn journals(&self) -> Vec<Journal> {
-        // One step in the index for each state, where DISTINCT would visit each run.
-        const STATES: &str = "WITH RECURSIVE states (name) AS (SELECT min(state) FROM runs
-            UNION ALL SELECT (SELECT min(state) FROM runs WHERE state > name) FROM states WHERE name IS NOT NULL)
-            SELECT name FROM states WHERE name IS NOT NULL";
-        let states: Vec<StateId> = self.read(|db| db.prepare(STATES)?.query_map([], |row| row.get(0))?.collect());
+        let select = format!("{EACH_STATE} SELECT name FROM states WHERE name IS NOT NULL");
+        let states: Vec<StateId> = self.read(|db| db.prepare(&select)?.query_map([], |row| row.get(0))?.collect());
         states.iter().map(|state| self.journal(state, None)).collect()
     }
 
     /// The newest run in each state's log, with only what says where it ran and how it ended.
     pub fn last_runs(&self) -> Vec<Run> {
-        const FILTER: &str = "WHERE seq IN (WITH RECURSIVE states (id) AS (SELECT min(state) FROM runs
-            UNION ALL SELECT (SELECT min(state) FROM runs WHERE state > states.id) FROM states WHERE id IS NOT NULL)
-            SELECT (SELECT seq FROM runs WHERE state = states.id AND is_in_log ORDER BY seq DESC LIMIT 1) FROM states)";
-        self.read(|db| run::select_outlines(db, FILTER))
+        let newest = "SELECT seq FROM runs WHERE state = name AND is_in_log ORDER BY seq DESC LIMIT 1";
+        let filter = format!("WHERE seq IN ({EACH_STATE} SELECT ({newest}) FROM states)");
+        self.read(|db| run::select_outlines(db, &filter)).into_iter().map(|row| self.with_progress(row)).collect()
     }
 
     /// The states that a run found gone, empty or replaced. They may have been mended since.
@@ -119,7 +124,7 @@ impl Ledger {
 
     /// The states in whose last plan the guard found anything.
     pub fn states_with_findings(&self) -> BTreeSet<StateId> {
-        const SELECT: &str = "SELECT state FROM sightings WHERE kind = ? AND detail != '[]'";
+        const SELECT: &str = "SELECT state FROM sightings WHERE kind = ? AND detail NOT IN ('[]', 'null')";
         self.read(|db| db.prepare(SELECT)?.query_map([entry::kind::REVIEW], |row| row.get(0))?.collect())
     }
 
@@ -133,12 +138,12 @@ impl Ledger {
     }
 
     pub fn run(&self, seq: Sequence) -> Option<Run> {
-        self.read(|db| select_runs(db, "WHERE seq = ?", [seq])).pop()
+        self.runs("WHERE seq = ?", [seq]).pop()
     }
 
     /// On every state, oldest first.
     pub fn open_runs(&self) -> Vec<OpenRun> {
-        let mut runs = self.read(|db| select_runs(db, "INDEXED BY open_runs WHERE is_open", []));
+        let mut runs = self.runs("INDEXED BY open_runs WHERE is_open", []);
         runs.extend(self.unrecorded_runs(None));
         runs.sort_by_key(|run| run.seq);
         runs.into_iter().filter_map(|run| self.as_open(run)).collect()
@@ -147,7 +152,7 @@ impl Ledger {
     /// For each state, the last run that reached the milestone, if it was made from this project.
     pub fn milestones_of_project(&self, project: &str, milestone: &Milestone) -> Vec<Run> {
         let filter = "WHERE seq IN (SELECT run FROM milestones WHERE project = ? AND kind = ?) ORDER BY seq";
-        self.read(|db| select_runs(db, filter, params![project, milestone.name()]))
+        self.runs(filter, params![project, milestone.name()])
     }
 
     /// The states whose inventories have any of these addresses, and which of them each has.
@@ -170,7 +175,12 @@ impl Ledger {
             let (path, lost) = (ui::path(&self.path()), ui::count(unreadable, "run"));
             self.access().problem.get_or_insert(anyhow::anyhow!("{path} is damaged, so that {lost} cannot be read"));
         }
-        runs
+        runs.into_iter().map(|row| self.with_progress(row)).collect()
+    }
+
+    /// `filter` is the rest of the query, after the table's name.
+    fn runs(&self, filter: &str, values: impl rusqlite::Params) -> Vec<Run> {
+        self.read(|db| run::select_runs(db, filter, values)).into_iter().map(|row| self.with_progress(row)).collect()
     }
 
     fn read<T: Default>(&self, query: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> T {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use rusqlite::types::{Assign, FromSql, FromSqlResult, ToSql, Type, ValueRef};
-use rusqlite::{Connection, Params, Row};
+use rusqlite::{Connection, Params, Row, params};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -105,10 +105,20 @@ impl Run {
         format!("{}-{}", Timestamp::now().strftime("%Y%m%dT%H%M%S%6f"), std::process::id())
     }
 
+    /// Whether its pids mean here what they meant to it.
+    pub fn is_in_sight(&self) -> bool {
+        self.machine.as_ref().is_some_and(|machine| machine.shares_pids_with(&Machine::this()))
+    }
+
     /// One of this run's processes, if it is alive and can be signalled from here.
     pub fn visible_pid(&self, process: Option<ProcessId>) -> Option<u32> {
-        let is_in_sight = self.machine.as_ref()?.shares_pids_with(&Machine::this());
-        process.filter(|process| is_in_sight && process.is_running()).map(|process| process.pid)
+        process.filter(|process| self.is_in_sight() && process.is_running()).map(|process| process.pid)
+    }
+
+    /// A later copy of this run, in this one's place. What the recorder has filled in for a killed run stays.
+    pub(super) fn updated_by(self, copy: Self) -> Self {
+        let changes = if copy.changes == Changes::default() { self.changes } else { copy.changes };
+        Self { seq: self.seq, state_id: self.state_id, changes, ..copy }
     }
 }
 
@@ -132,6 +142,10 @@ impl FromSql for Sequence {
 pub(super) fn select_runs(db: &Connection, filter: &str, values: impl Params) -> rusqlite::Result<Vec<Run>> {
     let mut select = db.prepare_cached(&format!("SELECT detail, seq, state FROM runs {filter}"))?;
     select.query_map(values, run_in)?.collect()
+}
+
+pub(super) fn select_run(db: &Connection, state: &StateId, id: &str) -> rusqlite::Result<Option<Run>> {
+    Ok(select_runs(db, "WHERE state = ? AND id = ?", params![state, id])?.pop())
 }
 
 /// As `select_runs`, with only these fields. It passes over the lists of addresses, which take most of the time.

@@ -1,4 +1,4 @@
-//! The transactions. Each public method here is one.
+//! The transactions.
 
 use std::collections::BTreeSet;
 
@@ -10,7 +10,7 @@ use super::connection::Durability;
 use super::database::{LOG_LIMIT, LOG_LIMIT_IN_A_PLAN};
 use super::entry::kind;
 use super::journal::last_movement;
-use super::run::select_runs;
+use super::run::select_run;
 use super::{
     Changes, Effect, Elsewhere, Inventory, Journal, Lease, Ledger, LeftState, Note, Run, RunEntry, Sequence,
     SnapshotId, StateId,
@@ -37,39 +37,38 @@ impl Ledger {
         Some(lease)
     }
 
-    /// What has been learnt of a run under way.
-    pub fn update(&self, run: &Run, lease: &Lease) {
-        if self.access().write(Durability::Unsynced, |db| keep_run(db, run)).is_none() {
-            lease.keep_copy(run);
-        }
-    }
-
     /// Records a run's end. One that is not clean stays open until it is settled.
     pub fn end(&self, entry: &RunEntry, lease: &Lease) {
-        if !self.enter(entry) {
+        if !self.enter(entry) || !entry.run.is_clean {
             lease.keep_copy(&entry.run);
-        }
-        for note in entry.notes() {
-            if let Note::Settled(dead) = note {
-                self.remove_lease(dead);
-            }
         }
         self.access().shorten_log(if entry.run.writes_state { LOG_LIMIT } else { LOG_LIMIT_IN_A_PLAN });
     }
 
     fn enter(&self, entry: &RunEntry) -> bool {
-        let written = self.access().write(Durability::Unsynced, |db| {
+        let is_written = self.write_then_tidy(&entry.notes, |db| {
             let run = keep_run(db, &entry.run)?;
             index_changes(db, &run)?;
             if run.is_clean {
                 close(db, &run)?;
             }
-            write_notes(db, &run, &entry.notes)
+            Ok(run)
         });
-        if written.is_some() && entry.run.is_clean {
+        if is_written && entry.run.is_clean {
             self.remove_lease(&entry.run);
         }
-        written.is_some()
+        is_written
+    }
+
+    /// One transaction, with the notes of the run that `first` gives. The runs that they settle then lose their leases.
+    fn write_then_tidy(&self, notes: &[(StateId, Note)], first: impl Fn(&Connection) -> Result<Run>) -> bool {
+        let is_written = self.access().write(Durability::Unsynced, |db| write_notes(db, &first(db)?, notes)).is_some();
+        for (_, note) in notes.iter().filter(|_| is_written) {
+            if let Note::Settled(dead) = note {
+                self.remove_lease(dead);
+            }
+        }
+        is_written
     }
 
     /// Writes what an earlier release stored, so that doing it twice is the same as once. False if that failed.
@@ -81,13 +80,9 @@ impl Ledger {
 }
 
 impl Journal {
-    /// Notes something outside a run's own two transactions.
+    /// Notes something that cannot wait for a run's end, or that belongs to no run.
     pub fn note(&self, note: Note) {
-        let notes = [(self.state.clone(), note)];
-        let written = self.ledger.access().write(Durability::Unsynced, |db| write_notes(db, &Run::default(), &notes));
-        if let (Some(()), [(_, Note::Settled(run))]) = (written, &notes) {
-            self.ledger.remove_lease(run);
-        }
+        self.ledger.write_then_tidy(&[(self.state.clone(), note)], |_| Ok(Run::default()));
     }
 
     /// Notes that the present credentials lead to a state of this lineage.
@@ -109,8 +104,7 @@ impl Journal {
 
     /// Enters the runs that could not tell the ledger, and closes those that were stopped after a clean end.
     pub fn catch_up(&self) {
-        let copies = self.ledger.leased_runs(Some(&self.state)).into_iter().filter(|run| !self.ledger.is_leased(run));
-        for run in copies.filter(|run| run.is_clean || self.run_by_id(&run.id).is_none()) {
+        for run in self.ledger.missed_runs(Some(&self.state)).into_iter().filter(|run| !self.ledger.is_leased(run)) {
             let mut entry = RunEntry::new(run);
             if entry.run.writes_state {
                 entry.note(Note::Left(None));
@@ -130,7 +124,7 @@ impl Journal {
 pub enum RunPlace {
     Open,
     Log,
-    /// It stands for a run of which only a milestone is known.
+    /// Nowhere: it is a placeholder that carries an imported milestone.
     Hidden,
 }
 
@@ -141,7 +135,7 @@ impl Import<'_> {
     /// `run.seq` is the earliest number that it may get. A run that is there already stays, unless it has ended since.
     pub fn add(&self, mut entry: RunEntry, place: RunPlace) -> Result<()> {
         let (db, run) = (self.0, &mut entry.run);
-        if let Some(known) = select_runs(db, "WHERE state = ? AND id = ?", params![run.state_id, run.id])?.pop() {
+        if let Some(known) = select_run(db, &run.state_id, &run.id)? {
             if place != RunPlace::Log || known.finished.is_some() {
                 return Ok(());
             }
@@ -238,7 +232,7 @@ fn write_notes(db: &Connection, run: &Run, notes: &[(StateId, Note)]) -> Result<
 fn write_note(db: &Connection, run: &Run, state: &StateId, note: &Note) -> Result<()> {
     match note {
         Note::Reached(milestone) => {
-            // An imported run never displaces a later one. Among runs that overlap, the last to end counts.
+            // Of runs that overlap, the last to end counts. An imported one, which is below zero, displaces no later one.
             const UPSERT: &str = "INSERT INTO milestones VALUES (?1, ?2, ?3, ?4, ?5)
                 ON CONFLICT DO UPDATE SET run = ?4, project = ?5 WHERE run < ?4 OR ?4 > 0";
             execute(db, UPSERT, params![state, milestone.name(), run.lineage, run.seq, run.project])
@@ -266,7 +260,11 @@ fn write_note(db: &Connection, run: &Run, state: &StateId, note: &Note) -> Resul
             let ids = [&write.previous, &write.result].map(|id| id.as_ref().map(SnapshotId::as_str));
             execute(db, "INSERT INTO writes (state, previous, result) VALUES (?, ?, ?)", params![state, ids[0], ids[1]])
         }
-        Note::Settled(dead) => close(db, dead),
+        Note::Settled(dead) => {
+            // Its lease is about to go, so the row takes over what only that knew.
+            let row = select_run(db, &dead.state_id, &dead.id)?.unwrap_or_else(|| Run::clone(dead));
+            close(db, &keep_run(db, &row.updated_by(Run::clone(dead)))?)
+        }
         Note::LineageRead { lineage, fingerprint } => {
             const UPSERT: &str = "INSERT INTO lineages VALUES (?1, ?2, ?3)
                 ON CONFLICT DO UPDATE SET fingerprint = ?3 WHERE fingerprint != ?3";

@@ -111,7 +111,8 @@ impl Records {
         let records = Self { dir: ctx.paths.store("records").join(state), journal: ctx.ledger.journal(state, None) };
         let files: Vec<PathBuf> = records.set_aside().flat_map(|it| it.files()).chain(records.files()).collect();
         let started = Instant::now();
-        while files.iter().any(|path| record::is_ending(path)) && started.elapsed() < SCRIBE_PATIENCE {
+        while files.iter().any(|path| record::is_ending(path, &records.journal)) && started.elapsed() < SCRIBE_PATIENCE
+        {
             std::thread::sleep(Duration::from_millis(5));
         }
         records
@@ -158,7 +159,7 @@ impl Records {
         let mut tally = Tally::default();
         for path in self.files() {
             // Asked first: a run that ends between the two questions must not fall through both.
-            let is_ending = record::is_ending(&path);
+            let is_ending = record::is_ending(&path, &self.journal);
             let gap = Gap { run: Some(record::run_of(&path).to_owned()), cause: GapCause::StillStopping };
             tally.extend(
                 record::read(&path)?.unwrap_or_else(|| Vec::from_iter(is_ending.then_some(RecordEntry::Unknown(gap)))),

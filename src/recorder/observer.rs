@@ -13,7 +13,7 @@ use super::tally::{Id, RecordEntry, Tally};
 use super::{Records, arrivals, imports};
 use crate::fs;
 use crate::ledger::RunEntry;
-use crate::process::{Exit, Relays};
+use crate::process::Relays;
 use crate::run::{
     Backup, End, Ending, Facts, Gap, GapCause, Notice, Notices, Observer, Stage, Transcript, Unsaved, Wrote,
     first_few_in_a_line,
@@ -33,7 +33,6 @@ pub struct Recorder<'a> {
     /// The shim reads the same output as the scribe, so it knows these even if the record could not be written.
     steps: Steps,
     entries: Vec<RecordEntry>,
-    may_have_failed_to_save: bool,
 }
 
 impl<'a> Recorder<'a> {
@@ -45,7 +44,6 @@ impl<'a> Recorder<'a> {
             has_scribe: false,
             steps: Steps::new(held(facts), start(facts)),
             entries: Vec::new(),
-            may_have_failed_to_save: false,
         }
     }
 
@@ -89,10 +87,6 @@ impl<'a> Recorder<'a> {
         self.entries.push(entry);
     }
 
-    fn shows_steps(&self, exit: &Exit) -> bool {
-        exit.is_watched && !self.facts.call.is_on("concise")
-    }
-
     /// Why it cannot be known what this apply did, and the words for that.
     fn gap(&self, ending: &Ending) -> Option<(GapCause, Notice)> {
         let facts = self.facts;
@@ -101,7 +95,7 @@ impl<'a> Recorder<'a> {
             return None;
         }
         let recover = facts.state.tfshim(facts.ctx, "recover");
-        if self.shows_steps(ending.exit) {
+        if ending.outcome.shows_steps {
             let (reported, seen) = self.steps.disagreement().filter(|_| ending.outcome.succeeded())?;
             let words =
                 |Totals { add, change, destroy, .. }| format!("{add} added, {change} changed, {destroy} destroyed");
@@ -115,8 +109,9 @@ impl<'a> Recorder<'a> {
                 ));
             return Some((GapCause::Miscounted, notice));
         }
-        let has_failed_midway =
-            ending.transcript.has_crashed() || self.may_have_failed_to_save || ending.is_state_damaged(facts);
+        let has_failed_midway = ending.transcript.has_crashed()
+            || ending.transcript.may_have_failed_to_save
+            || ending.is_state_damaged(facts);
         let is_clean = ending.outcome.end != End::Killed && !has_failed_midway;
         if is_clean || ending.outcome.succeeded() || ending.outcome.wrote == Wrote::Nothing {
             return None;
@@ -152,7 +147,7 @@ impl<'a> Recorder<'a> {
         tally.extend(self.entries.iter().cloned());
         let after = readable(ending.after);
         // Where the state was not read, Terraform's own word that it saved has to do.
-        let says_saved = ending.outcome.end != End::Killed && !self.may_have_failed_to_save;
+        let says_saved = ending.outcome.end != End::Killed && !ending.transcript.may_have_failed_to_save;
         if ending.outcome.succeeded() || (says_saved && after.is_none() && !ending.is_state_damaged(facts)) {
             for (address, in_state) in &self.steps.done {
                 tally.confirm(address, in_state.as_ref());
@@ -204,12 +199,8 @@ impl Observer for Recorder<'_> {
 
     fn observe(&mut self, event: &Event, _: &Transcript, notices: &mut Notices) {
         self.entries.extend(self.steps.observe(event));
-        match event {
-            Event::PlanEnded(Some(totals)) if totals.add > 0 && self.facts.is_guarded() => {
-                notices.extend(self.warn_of_gaps())
-            }
-            Event::Failed { summary, address: None } => self.may_have_failed_to_save |= summary.contains("state"),
-            _ => {}
+        if matches!(event, Event::PlanEnded(Some(totals)) if totals.add > 0) && self.facts.is_guarded() {
+            notices.extend(self.warn_of_gaps());
         }
     }
 
@@ -218,7 +209,7 @@ impl Observer for Recorder<'_> {
         let mut refused = Vec::new();
         let was_cut_short = ending.outcome.end == End::Killed || ending.exit.interrupts > 0;
         // A creation that fails may leave a tainted object, which is lost if the state is not saved.
-        if !was_cut_short && !ending.transcript.has_crashed() && !self.may_have_failed_to_save {
+        if !was_cut_short && !ending.transcript.has_crashed() && !ending.transcript.may_have_failed_to_save {
             for address in std::mem::take(&mut self.steps.creating) {
                 self.note(RecordEntry::Failed { address: address.clone() }, notices);
                 refused.push(address);
@@ -237,7 +228,7 @@ impl Observer for Recorder<'_> {
         }
         self.record = None;
 
-        if ending.outcome.succeeded() && ending.exit.interrupts == 0 {
+        if ending.outcome.is_complete {
             if !self.steps.imported.is_empty() && super::unsaved(facts.ctx, &facts.state).created.is_empty() {
                 notices.extend(imports::spent_files(facts.ctx.project_dir(), &facts.state.label));
             }

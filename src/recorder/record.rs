@@ -13,7 +13,7 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::tally::RecordEntry;
-use crate::process::identity::ProcessId;
+use crate::ledger::Journal;
 use crate::run::{Gap, GapCause};
 use crate::{fs, ui};
 
@@ -163,10 +163,9 @@ pub fn is_live(path: &Path) -> bool {
     File::open(path).is_ok_and(|file| is_locked(&file))
 }
 
-/// Whether the shim is dead, and the scribe is still reading Terraform's last words. A run's name ends in the shim's pid.
-pub fn is_ending(path: &Path) -> bool {
-    let shim = run_of(path).rsplit_once('-').and_then(|(_, pid)| pid.parse().ok());
-    shim.is_some_and(|pid| ProcessId::of(pid).is_none()) && is_live(path)
+/// Whether the shim is dead, and the scribe is still reading Terraform's last words.
+pub fn is_ending(path: &Path, journal: &Journal) -> bool {
+    is_live(path) && !journal.has_live_shim(run_of(path))
 }
 
 fn is_locked(file: &File) -> bool {

@@ -56,22 +56,18 @@ impl<'a> Account<'a> {
 
     pub fn follow(&mut self, stage: Stage) {
         match stage {
-            // An `init` can start Terraform a second time.
-            Stage::Starting if self.lease.is_some() => {
-                (self.run.finished, self.run.exit_code, self.run.is_clean) = (None, None, false)
-            }
             Stage::Starting => self.begin(),
             Stage::Running { pid } => {
                 self.run.terraform = ProcessId::of(pid);
                 self.start_heartbeat();
             }
             Stage::Exited(exit) => self.note_exit(exit),
-            Stage::CouldNotStart => self.close(&RunEntry::new(Run { is_clean: true, ..self.run.clone() })),
+            Stage::CouldNotStart => self.close(&RunEntry::new(self.refused())),
         }
     }
 
     pub fn observe(&self, event: &Event, transcript: &Transcript) {
-        // At the start it was unread or in another run's hands, so how it was left is still, or again, on record.
+        // `begin` has not cleared how the state was left, or the run that this one waited for has noted it again.
         if transcript.is_first_step(event) && self.facts.state_at_start().is_none() {
             self.facts.journal().note(Note::Left(None));
         }
@@ -82,7 +78,11 @@ impl<'a> Account<'a> {
         if let Some(git) = &self.git {
             learn_from_git(&mut self.run, git, GIT_PATIENCE);
         }
-        // There was no room for it while Terraform needed the disk.
+        // An `init` can end without Terraform, as when a module cannot be fetched.
+        if self.run.finished.is_none() {
+            self.note_exit(ending.exit);
+        }
+        // `begin` got no lease, as on a nearly full disk, or was never called.
         if self.lease.is_none() {
             self.open(RunEntry::new(self.run.clone()));
         }
@@ -115,16 +115,12 @@ impl<'a> Account<'a> {
 
     /// For a saved plan that the guard has refused, so that Terraform never starts.
     pub fn note_refusal(&mut self) {
-        let (finished, exit_code, hold) = (Some(Timestamp::now()), Some(1), Some(Hold::Stopped));
-        self.open(RunEntry::new(Run {
-            finished,
-            exit_code,
-            hold,
-            writes_state: false,
-            is_clean: true,
-            ..self.run.clone()
-        }));
+        self.open(RunEntry::new(Run { hold: Some(Hold::Stopped), writes_state: false, ..self.refused() }));
         self.close(&RunEntry::new(self.run.clone()));
+    }
+
+    fn refused(&self) -> Run {
+        Run { finished: Some(Timestamp::now()), exit_code: Some(1), is_clean: true, ..self.run.clone() }
     }
 
     pub fn close(&self, entry: &RunEntry) {
@@ -157,14 +153,13 @@ impl<'a> Account<'a> {
 
     fn start_heartbeat(&mut self) {
         let (ctx, Some(lease)) = (self.facts.ctx, self.lease.clone()) else { return };
-        let (ledger, mut run) = (ctx.ledger.clone(), self.run.clone());
-        let git = StatusCheck::start(&ctx.env, ctx.project_dir());
-        ledger.update(&run, &lease);
+        lease.keep_copy(&self.run);
+        let (mut run, git) = (self.run.clone(), StatusCheck::start(&ctx.env, ctx.project_dir()));
         self.heartbeat = Background::start(move |pace| {
             while pace.goes_on_after(HEARTBEAT) {
                 // Written now for the sake of a run that is killed.
                 if learn_from_git(&mut run, &git, Duration::ZERO) {
-                    ledger.update(&run, &lease);
+                    lease.keep_copy(&run);
                 }
                 lease.heartbeat();
             }
@@ -181,7 +176,7 @@ impl<'a> Account<'a> {
         self.run.exit_code = Some(shell_code(exit.status));
         self.run.is_clean = self.facts.outcome(exit, &Transcript::default()).end != End::Killed;
         if let Some(lease) = &self.lease {
-            self.facts.ctx.ledger.update(&self.run, lease);
+            lease.keep_copy(&self.run);
         }
     }
 }

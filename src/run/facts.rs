@@ -83,6 +83,10 @@ impl Facts<'_> {
         self.call.kind() != Kind::Plan
     }
 
+    pub fn makes_or_applies_a_plan(&self) -> bool {
+        self.call.command == Subcommand::Plan || self.call.applies()
+    }
+
     /// The workspace commands and `init` may succeed without locking or writing anything.
     pub fn surely_uses_state(&self) -> bool {
         self.call.command != Subcommand::Init && !self.call.command.is_about_a_workspace()

@@ -49,7 +49,9 @@ impl Notice {
             Some(io) => io.kind().to_string(),
             None => error.root_cause().to_string(),
         };
-        Self { cause: Some(cause), ..Self::warning(format!("{what_failed}: {}", ui::inline(&format!("{error:#}")))) }
+        // An error gives its advice on a line of its own.
+        let error = format!("{error:#}").replace('\n', "; ");
+        Self { cause: Some(cause), ..Self::warning(format!("{what_failed}: {}", ui::inline(&error))) }
     }
 
     /// Each item stays on one line, whatever it holds.

@@ -11,6 +11,10 @@ pub struct Outcome {
     pub end: End,
     pub wrote: Wrote,
     pub authors: Authors,
+    /// It succeeded with no interrupt. Terraform 0.13 exits 0 when it is interrupted.
+    pub is_complete: bool,
+    /// Any step that it took is in the transcript.
+    pub shows_steps: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -91,7 +95,7 @@ impl Outcome {
             false if has_events && transcript.has_plan && call.waits_for_lock() => Authors::ThisRunAfterAWait,
             false => Authors::ThisRun,
         };
-        Self { end, wrote, authors }
+        Self { end, wrote, authors, is_complete: succeeded && exit.interrupts == 0, shows_steps }
     }
 
     pub fn succeeded(self) -> bool {
@@ -188,7 +192,21 @@ mod tests {
             ("state rm t.a", "shared", Failed, NoStep, Several),
             ("apply", "shared locked", LockedOut, Nothing, Several),
         ] {
-            assert_eq!(decide(line, story), Outcome { end, wrote, authors }, "{line}: {story}");
+            let outcome = decide(line, story);
+            assert_eq!((outcome.end, outcome.wrote, outcome.authors), (end, wrote, authors), "{line}: {story}");
+        }
+    }
+
+    #[test]
+    fn success_is_not_always_complete_nor_always_seen() {
+        for (line, story, is_complete, shows_steps) in [
+            ("apply", "planned began 0", true, true),
+            ("apply", "planned began ctrl-c 0", false, true),
+            ("apply", "unwatched 0", true, false),
+            ("apply -concise", "planned", false, false),
+        ] {
+            let outcome = decide(line, story);
+            assert_eq!((outcome.is_complete, outcome.shows_steps), (is_complete, shows_steps), "{line}: {story}");
         }
     }
 }

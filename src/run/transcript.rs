@@ -1,4 +1,5 @@
-//! The one fold of a run's events. Observers read it, and keep no copy. It stays empty if the output is not watched.
+//! The one fold of a run's events, which the observers read. It stays empty if the output is not watched.
+//! Only `recorder::steps` reads the events too, because the scribe has to do that in a process of its own.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -27,6 +28,8 @@ pub struct Transcript {
     pub destroying: BTreeSet<String>,
     pub done: Done,
     pub has_error: bool,
+    /// An error that is about no resource has named the state.
+    pub may_have_failed_to_save: bool,
     crashes: Vec<Crash>,
 }
 
@@ -76,7 +79,10 @@ impl Transcript {
             Event::Declined => self.was_declined = true,
             Event::Began(step) => self.begin(step),
             Event::Done(step) => self.finish(step),
-            Event::Failed { .. } => self.has_error = true,
+            Event::Failed { summary, address } => {
+                self.has_error = true;
+                self.may_have_failed_to_save |= address.is_none() && summary.contains("state");
+            }
             Event::Crash(crash) if !self.crashes.contains(crash) => self.crashes.push(*crash),
             _ => {}
         }

@@ -144,7 +144,7 @@ impl<'a> Observers<'a> {
         if let Some(account) = account {
             let mut entry = account.entry(&ending);
             // At Terraform's own question, a person may have said yes.
-            let has_gone_on = transcript.has_begun() || (outcome.succeeded() && exit.interrupts == 0);
+            let has_gone_on = transcript.has_begun() || outcome.is_complete;
             entry.run.hold = hold.map(|hold| if has_gone_on { Hold::Accepted } else { hold });
             for (state, write) in &after.writes {
                 entry.note_on(state, Note::Wrote(write.clone()));

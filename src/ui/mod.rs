@@ -89,8 +89,13 @@ pub fn print(line: impl Display) {
 
 /// Indented prose, on stdout. On a terminal its lines are broken between words, to fit.
 pub fn print_wrapped(indent: &str, text: &str) {
-    let room = stdout_width().unwrap_or(usize::MAX).saturating_sub(indent.len());
-    text.lines().flat_map(|line| wrap(line, room)).for_each(|line| print(format_args!("{indent}{line}")));
+    wrapped(indent.len(), text).iter().for_each(|line| print(format_args!("{indent}{line}")));
+}
+
+/// The lines of a text, broken between words where stdout is a terminal that has no room for them after `indent`.
+pub fn wrapped(indent: usize, text: &str) -> Vec<String> {
+    let room = stdout_width().unwrap_or(usize::MAX).saturating_sub(indent);
+    text.lines().flat_map(|line| wrap(line, room)).collect()
 }
 
 fn wrap(text: &str, room: usize) -> Vec<String> {

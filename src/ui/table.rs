@@ -13,6 +13,7 @@ pub struct Table {
     heading: Vec<&'static str>,
     rows: Vec<Vec<Span>>,
     minor: Vec<&'static str>,
+    dispensable: Option<&'static str>,
 }
 
 impl Table {
@@ -23,6 +24,11 @@ impl Table {
     /// The columns that give way first, in this order. After them the others do, from the right.
     pub fn minor(self, columns: &[&'static str]) -> Self {
         Self { minor: columns.to_vec(), ..self }
+    }
+
+    /// A column that is left out if it does not fit, since it is not worth a second line for each row.
+    pub fn dispensable(self, column: &'static str) -> Self {
+        Self { dispensable: Some(column), ..self }
     }
 
     pub fn push(&mut self, cells: impl IntoIterator<Item = impl Into<Span>>) {
@@ -68,8 +74,9 @@ impl Table {
             let text = |row: &'_ Vec<Span>| row.get(*column).map(|cell| cell.text.clone());
             self.rows.len() > 1 && self.rows.windows(2).all(|pair| text(&pair[0]) == text(&pair[1]))
         };
-        let (constant, varying): (Vec<usize>, Vec<usize>) =
+        let (constant, mut varying): (Vec<usize>, Vec<usize>) =
             (0..widths.len()).filter(|column| !kept.contains(column)).partition(is_constant);
+        varying.retain(|&column| self.heading.get(column).copied() != self.dispensable);
         for row in &self.rows {
             lines.push(aligned(row));
             lines.extend(fill(INDENT, self.labelled(row, &varying), room));
@@ -185,6 +192,14 @@ mod tests {
         table.push(["plan", "me@desk", ""]);
         let lines: Vec<String> = table.lines(Some(40)).iter().map(|line| render(line, false)).collect();
         assert_eq!(lines, ["COMMAND  SNAPSHOT", &format!("apply    {ID}"), "plan", "In every row: who me@desk"]);
+    }
+
+    #[test]
+    fn a_dispensable_column_never_takes_a_second_line() {
+        let mut table = Table::new(&["STATE", "VERSION"]).dispensable("VERSION");
+        table.push([ID, "terraform 1.15.5"]);
+        let lines: Vec<String> = table.lines(Some(40)).iter().map(|line| render(line, false)).collect();
+        assert_eq!(lines, ["STATE", ID]);
     }
 
     #[test]

@@ -14,11 +14,9 @@ use crate::driver::{Binary, Handoff, Nature};
 use crate::project::advice;
 use crate::project::modules::{self, Cache, Requirement};
 use crate::run::Notice;
-use crate::terraform::version::Constraints;
+use crate::terraform::version::{Constraints, FIRST_OPENTOFU};
 use crate::terraform::{Flavor, Version};
 use crate::ui;
-
-const FIRST_OPENTOFU: Version = Version::new(1, 6, 0);
 
 pub struct Resolution {
     pub choice: Choice,

@@ -92,7 +92,7 @@ pub fn retry_advice(ctx: &Context, binary: &Binary) -> Option<Notice> {
 /// The binary for any form of pin, installed if need be.
 pub fn select_version(ctx: &Context, flavor: Flavor, spec: &str, tell: &dyn Fn(Notice)) -> Result<Binary> {
     let resolver = Resolver::new(ctx, flavor, tell);
-    binary_for(&resolver, resolver.choose(&resolver.argument(spec)?)?, "asked for on the command line")
+    binary_for(&resolver, resolver.choose(&resolver.argument(spec)?)?, "to rehearse with")
 }
 
 /// What `select` would do.

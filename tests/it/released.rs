@@ -80,6 +80,19 @@ fn doctor_imports_nothing_and_does_not_take_a_killed_run_for_none() {
     }
 }
 
+#[test]
+fn a_log_that_cannot_be_opened_is_named_and_imported_once_it_can() {
+    let (sandbox, _http) = Sandbox::with_released_store("format-2");
+    let log = tfshim::fs::list(&sandbox.data().join("journal/v1"))[0].join("runs.jsonl");
+    let kept = sandbox.root.join("kept");
+    std::fs::rename(&log, &kept).unwrap();
+    // Unlike a mode, this stops root too.
+    std::os::unix::fs::symlink(&log, &log).unwrap();
+    sandbox.tfshim("log --all").run().says("runs.jsonl").says("make it readable");
+    std::fs::rename(&kept, &log).unwrap();
+    assert_whole(&sandbox, "format-2");
+}
+
 /// Kills the process at its Nth rename, which is how the import takes each step outside the ledger.
 #[cfg(target_os = "linux")]
 const KILLER: &str = r#"

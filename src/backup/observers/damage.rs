@@ -41,7 +41,7 @@ impl<'a> DamageCheck<'a> {
             Some(damage) if self.refuses_damage() => bail!("{damage}\n{WAY_PAST}"),
             Some(damage) => notices.push(Notice::warning(damage)),
             None => {
-                if let Some(Unfinished { text, advice }) = Crashes::of(self.facts.ctx, state).unfinished() {
+                if let Some(Unfinished { text, advice, .. }) = Crashes::of(self.facts.ctx, state).unfinished() {
                     let remedies = advice.iter().map(|(purpose, command)| format!("{purpose}, run: {command}"));
                     notices.push(remedies.fold(Notice::warning(text), Notice::with_remedy));
                 }

@@ -23,7 +23,7 @@ impl<'a> Original<'a> {
         let bytes = backup.fetch()?;
         let blank = match Content::read(&bytes[..])? {
             Content::Whole(_) => None,
-            Content::Torn(flaw) => bail!("{} {}", backup.state.label, flaw.cause()),
+            Content::Torn(flaw) => bail!("{} {}", backup.state.name, flaw.cause()),
             Content::Absent | Content::Empty => {
                 let version = backup.binary.version(backup.ctx).context("Terraform did not tell its version")?;
                 Some(State::blank(&new_lineage()?, &version.to_string()))

@@ -72,7 +72,7 @@ fn current(session: &Session) -> Result<Document> {
     match Content::read(&bytes[..])? {
         Content::Absent | Content::Empty => Ok(Document::empty()),
         Content::Torn(flaw) => {
-            anyhow::bail!("{} {}", state.label, state.path().map_or_else(|| flaw.cause(), |path| flaw.explain(path)))
+            anyhow::bail!("{} {}", state.name, state.path().map_or_else(|| flaw.cause(), |path| flaw.explain(path)))
         }
         Content::Whole(_) => Document::parse(&bytes),
     }

@@ -114,7 +114,7 @@ fn create(session: &Session) -> Result<()> {
             (Some(Content::Empty), _) => format!("is empty; for an earlier version, see: {list}"),
             _ => "does not exist yet".to_owned(),
         };
-        bail!("there is nothing to back up: {} {cause}", state.label);
+        bail!("there is nothing to back up: {} {cause}", state.name);
     };
     Notices::printing(|notices| {
         notices.tolerate("the history was not tidied", retention::prune(ctx, &[backup.history()]))

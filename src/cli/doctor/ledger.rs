@@ -13,7 +13,7 @@ pub fn check(session: &Session, report: &mut Report) {
             ui::quote(ctx.paths.store("ledger"))
         );
         report.add(Level::Problem, format!("{problem:#}"), fix);
-    } else if importer::is_pending(ctx) {
+    } else if importer::has_journals(ctx) {
         let message = "the runs of an earlier tfshim are not in the ledger yet, so they were not checked";
         report.add(Level::Note, message, "tfshim log --all");
     }

@@ -109,7 +109,8 @@ fn print(finding: &CheckResult) {
         Level::Note => (Style::Warn, "note"),
         Level::Problem => (Style::Bad, "PROBLEM"),
     };
-    let mut line = vec![style.of(format!("{level:8} ")), finding.message.replace('\n', INDENT).into()];
+    let mut line =
+        vec![style.of(format!("{level:8} ")), ui::wrapped(INDENT.len() - 1, &finding.message).join(INDENT).into()];
     if let Some(fix) = &finding.fix {
         line.extend([format!("{INDENT}fix: ").into(), Style::Command.of(fix.replace('\n', INDENT))]);
     }

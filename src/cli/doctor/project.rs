@@ -52,9 +52,14 @@ pub fn runs(session: &Session, report: &mut Report) {
     let content = at_rest.and_then(|path| Content::of_file(path).ok());
     if let Some(damage) = content.and_then(|content| crashes.damage(&content)) {
         report.add(Level::Problem, format!("{}\n{} the command below", damage.text, damage.remedy), damage.command);
-    } else if let Some(Unfinished { text, advice }) = crashes.unfinished() {
+    } else if let Some(Unfinished { text, may_have_left_a_lock, advice }) = crashes.unfinished() {
         let commands: Vec<String> = advice.into_iter().map(|(_, command)| command).collect();
-        report.add(Level::Problem, format!("{text}\nthe next plan that succeeds clears this"), commands.join("; "));
+        let lock = if may_have_left_a_lock { "it may have left the state locked; " } else { "" };
+        report.add(
+            Level::Problem,
+            format!("{text}\n{lock}the next plan that succeeds clears this"),
+            commands.join("; "),
+        );
     }
     let whole = state.path().and_then(|path| Content::of_file(path).ok());
     let held = whole.as_ref().and_then(Content::summary).filter(|held| !held.is_encrypted);

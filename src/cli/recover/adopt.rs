@@ -36,7 +36,7 @@ struct Recovery<'a> {
 
 pub fn run(session: &Session, state: &StateRef, records: &Records, options: &Options) -> Result<Status> {
     let ctx = &session.ctx;
-    ensure!(!records.has_live_run(), "an apply is running on {}; wait until it has ended", state.label);
+    ensure!(!records.has_live_run(), "an apply is running on {}; wait until it has ended", state.name);
     let mut adoption = None;
     if !records.is_empty() || Crashes::of(ctx, state).any() {
         let binary = &session.binary()?;
@@ -105,7 +105,7 @@ impl<'a> Recovery<'a> {
             return Ok(());
         };
         let write = self.tfshim("recover --write");
-        bail!("nothing can be adopted into {}, because {obstacle}\nto import instead, run: {write}", self.state.label)
+        bail!("nothing can be adopted into {}, because {obstacle}\nto import instead, run: {write}", self.state.name)
     }
 
     fn check_lock(&mut self) -> Result<LockState> {
@@ -144,7 +144,7 @@ impl<'a> Recovery<'a> {
         let content = backup.look()?.content;
         let (id, reason) = match (Crashes::of(ctx, state).damage(&content), &errored) {
             (Some(damage), _) => match damage.snapshot {
-                Some(id) => (id, format!("The killed run left {} empty or torn.", state.label)),
+                Some(id) => (id, format!("The killed run left {} empty or torn.", state.name)),
                 None => bail!("{}\n{}: {}\nThen run this again.", damage.text, damage.remedy, damage.command),
             },
             (None, Some(errored)) => match self.snapshot_of_unsaved_state(errored, &content) {
@@ -295,7 +295,7 @@ impl<'a> Recovery<'a> {
             ui::note(format_args!("interrupted; the state may have been written all the same; to see, run: {recover}"));
         }
         self.records.note_write(written?.summary().context("the state does not read back whole")?)?;
-        self.say(format_args!("Adopted {} into {}.", ui::count(adoption.adopted.len(), "resource"), state.label));
+        self.say(format_args!("Adopted {} into {}.", ui::count(adoption.adopted.len(), "resource"), state.name));
         if no_copy.is_none() {
             self.say(format_args!("To undo this, run: {}", self.tfshim("backup restore previous")));
         }

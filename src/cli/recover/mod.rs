@@ -171,7 +171,7 @@ impl<'a> Comparison<'a> {
                     comparison.unsaved = records.compare(Some(&comparison.held))?;
                 }
                 Err(error) => {
-                    let unread = Notice::failed(&format!("{} was not read", state.label), &error);
+                    let unread = Notice::failed(&format!("{} was not read", state.name), &error);
                     notices
                         .push(unread.with_remedy("It may have part of this list; run this again when it can be read."));
                 }

@@ -2,6 +2,7 @@
 
 use super::report::{self, Commands, listing, with_id};
 use crate::adopt::{Adopted, Adoption, Left, Reason};
+use crate::run::at_most;
 use crate::run::{Notice, Unsaved};
 use crate::terraform::plan::Action;
 use crate::terraform::state::is_real_id;
@@ -62,9 +63,8 @@ fn next_plan(changes: &[(Action, String)]) -> String {
     );
     let (losses, others): (Vec<_>, Vec<_>) =
         changes.iter().partition(|(action, _)| matches!(action, Action::Delete | Action::Replace));
-    let shown = losses.iter().chain(others.iter().take(CHANGES_SHOWN));
-    let more = (others.len() > CHANGES_SHOWN).then(|| format!("and {} more", others.len() - CHANGES_SHOWN));
-    let lines = shown.map(|(action, address)| format!("{:7}  {address}", action.verb())).chain(more);
+    let line = |(action, address): &(Action, String)| format!("{:7}  {address}", action.verb());
+    let lines = losses.into_iter().map(line).chain(at_most(CHANGES_SHOWN, others.into_iter().map(line), || None));
     listing(&heading, lines).unwrap_or_else(|| "The next plan changes no resource.".to_owned())
 }
 

@@ -56,7 +56,7 @@ impl<'a> Commands<'a> {
 }
 
 pub fn nothing_to_recover(state: &StateRef) -> String {
-    format!("Nothing to recover: {} has all that the applies on this machine reported.", state.label)
+    format!("Nothing to recover: {} has all that the applies on this machine reported.", state.name)
 }
 
 pub fn to_json(unsaved: &Unsaved) -> Value {

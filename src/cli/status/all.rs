@@ -204,8 +204,9 @@ fn print(rows: &[Row]) {
     if rows.is_empty() {
         return ui::print("No state has been used through tfshim on this machine");
     }
-    let mut table =
-        Table::new(&["STATE", "STATUS", "LAST RUN", "WHEN", "RESULT", "VERSION"]).minor(&["VERSION", "RESULT"]);
+    let mut table = Table::new(&["STATE", "STATUS", "LAST RUN", "WHEN", "RESULT", "VERSION"])
+        .minor(&["VERSION", "RESULT"])
+        .dispensable("VERSION");
     for row in rows {
         let status = if row.problems.is_empty() { "-".into() } else { Style::Bad.of("attention") };
         let version = [&row.binary, &row.version].into_iter().flatten().cloned().collect::<Vec<_>>().join(" ");

@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::{Session, Status};
 use crate::context::Context;
 use crate::guard::stored;
-use crate::ledger::{Journal, Run};
+use crate::ledger::{Hold, Journal, Run};
 use crate::run::Unsaved;
 use crate::ui::{self, Span, Style};
 
@@ -37,6 +37,8 @@ struct LastRun {
     finished: Option<Timestamp>,
     exit_code: Option<u8>,
     status: &'static str,
+    #[serde(skip)]
+    hold: Option<Hold>,
 }
 
 pub fn run(session: &Session, options: &Options) -> Result<Status> {
@@ -54,7 +56,7 @@ fn open_warnings(journal: &Journal, last: &Run) -> Option<String> {
         _ => false,
     };
     // What a killed apply left has a check of its own.
-    let findings = is_unapplied.then(|| stored::last_findings(journal, &Unsaved::default()))?;
+    let findings = is_unapplied.then(|| stored::last_findings(journal, &Unsaved::default()))??;
     let count = findings.iter().filter(|finding| finding.is_warning()).count();
     (count > 0).then(|| format!("the last plan got {} from the guard", ui::count(count, "warning")))
 }
@@ -67,14 +69,15 @@ impl Item {
 
 impl LastRun {
     fn of(ctx: &Context, run: &Run) -> Self {
-        let Run { started, finished, exit_code, .. } = *run;
+        let Run { started, finished, exit_code, hold, .. } = *run;
         let (id, command, status) = (run.id.clone(), run.command.clone(), ctx.ledger.progress(run));
-        Self { id, command, started, finished, exit_code, status }
+        Self { id, command, started, finished, exit_code, status, hold }
     }
 
     fn result(&self) -> Span {
         match self.exit_code {
             Some(0) => Style::Good.of("succeeded"),
+            Some(_) if self.hold == Some(Hold::Stopped) => Style::Bad.of("stopped by the guard"),
             // Under -detailed-exitcode.
             Some(2) if self.command == "plan" => Style::Warn.of("exited 2"),
             Some(code) => Style::Bad.of(format!("exited {code}")),

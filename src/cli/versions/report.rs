@@ -44,7 +44,7 @@ pub fn list(session: &Session) -> Result<()> {
     if let Some(Explanation { path: Some(path), summary, .. }) =
         explained.filter(|it| matches!(it.resolution.choice, Choice::Other(_)))
     {
-        ui::note(format_args!("here {} runs, which tfshim did not install: {summary}", ui::path(&path)));
+        ui::note(format_args!("{} runs here, which tfshim did not install ({summary})", ui::path(&path)));
     } else if rows.is_empty() {
         let flavor = session.flavor;
         ui::note(format_args!(

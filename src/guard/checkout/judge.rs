@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::log::{Log, Logged, Mark};
+use super::log::{Log, Logged, Mark, count_with, with_parts};
 use super::questions::Answers;
 use super::{Behind, Branch, Commit, Explanation};
 use crate::guard::review::LossAction;
@@ -20,6 +20,9 @@ pub struct Suspect<'a> {
     pub levels: Vec<Level<'a>>,
     /// For each level, the directory that declares it, if git tracks that.
     pub dirs: Vec<Option<&'a Path>>,
+    pub project: &'a Path,
+    /// Another key of the innermost block that has keys, which the plan leaves alone.
+    pub staying_key: Option<&'a str>,
     /// For a deletion, the outermost level whose block is gone.
     pub undeclared: Option<usize>,
     pub forced_by: &'a BTreeSet<String>,
@@ -69,7 +72,7 @@ impl<'a> History<'a> {
         if let Some(level) = suspect.undeclared
             && let Some(dir) = suspect.dirs[level]
         {
-            return self.explain_missing_block(suspect.levels[level].block, dir, suspect.origin);
+            return self.explain_missing_block(suspect.levels[level].block, dir, suspect);
         }
         // The block is there, and the instance is not. Its key is a weaker clue, as a word may stand for anything.
         let has_used = |word: &Mark| !self.own.touching(word, None).is_empty();
@@ -80,27 +83,44 @@ impl<'a> History<'a> {
         };
         match suspect.origin {
             Origin::Here => adding().filter(|_| self.answers.is_complete).map(|commit| self.behind(Some(commit))),
-            Origin::Unknown => adding().or_else(|| self.incoming_edit(suspect)).map(|it| self.behind(Some(it))),
+            Origin::Unknown => {
+                let commit = adding().or_else(|| self.incoming_edit(suspect)).or_else(|| self.incoming_count(suspect));
+                (commit.is_some() || self.has_never_had_key(suspect)).then(|| self.behind(commit))
+            }
             Origin::Elsewhere => {
                 if let Some(commit) = adding() {
                     return Some(self.behind(Some(commit)));
                 }
-                let may_have_had_it =
-                    match suspect.levels.iter().rev().find(|level| !level.key.is_empty()).and_then(Level::word) {
-                        _ if self.answers.since_baseline.is_none() => true,
-                        Some(key) if suspect.undeclared.is_none() => {
-                            self.has_touched_lately(&Mark::Word(key.to_owned()), None)
-                        }
-                        // With no word to go by, whatever has been pulled since the last plan may have brought it.
-                        _ => self.own.commits.iter().any(|commit| commit.is_in_scope && self.is_new(commit, None)),
-                    };
+                let may_have_had_it = match innermost_key(suspect) {
+                    _ if self.answers.since_baseline.is_none() => true,
+                    Some(key) if suspect.undeclared.is_none() => {
+                        with_parts(key).any(|word| self.has_touched_lately(&Mark::Word(word.to_owned()), None))
+                    }
+                    // With no word to go by, whatever has been pulled since the last plan may have brought it.
+                    _ => self.own.commits.iter().any(|commit| commit.is_in_scope && self.is_new(commit, None)),
+                };
                 (!may_have_had_it).then(|| self.behind(self.incoming_edit(suspect).or_else(|| self.newest_on_main())))
             }
         }
     }
 
-    fn explain_missing_block(&self, block: &str, dir: &Path, origin: Origin) -> Option<Explanation> {
-        let mark = Mark::Block(block.to_owned());
+    /// The whole history lacks this key, although it has another of the same block, so that they are written out.
+    fn has_never_had_key(&self, suspect: &Suspect) -> bool {
+        let has_had = |word: &str| !self.own.touching(&Mark::Word(word.to_owned()), None).is_empty();
+        let is_unknown = innermost_key(suspect).is_some_and(|key| !has_had(key));
+        let can_tell = self.answers.is_complete && self.answers.branches.has_remote && suspect.undeclared.is_none();
+        can_tell && is_unknown && suspect.staying_key.is_some_and(has_had)
+    }
+
+    /// A commit on a main branch that the checkout lacks, and that changes a number to the count that would keep this.
+    fn incoming_count(&self, suspect: &Suspect) -> Option<&Logged> {
+        let counts = suspect.levels.iter().filter_map(count_with).map(Mark::Word);
+        let mut commits = counts.filter_map(|count| self.incoming_change(&count, None, 1));
+        commits.find(|commit| commit.removes_a_line && self.is_on_main(commit))
+    }
+
+    fn explain_missing_block(&self, block: &str, dir: &Path, suspect: &Suspect) -> Option<Explanation> {
+        let (mark, origin) = (Mark::Block(block.to_owned()), suspect.origin);
         if self.answers.committed.get(dir).is_some_and(|blocks| blocks.contains(block)) {
             return Some(Explanation::OwnChange);
         }
@@ -120,8 +140,11 @@ impl<'a> History<'a> {
             // It was applied from here without ever being committed.
             Origin::Here => false,
             Origin::Elsewhere => *is_complete || since_baseline.is_some(),
-            // In any directory, since the project or its module may have moved.
-            Origin::Unknown => *is_complete && branches.has_remote && self.own.touching(&mark, None).is_empty(),
+            Origin::Unknown if !(*is_complete && branches.has_remote) => false,
+            // The project may have moved. A directory that has the block still is another environment.
+            Origin::Unknown if dir == suspect.project => !self.own.was_dropped_anywhere(&mark),
+            // A module's source may have led to any other directory.
+            Origin::Unknown => self.own.touching(&mark, None).is_empty(),
         };
         match has_never_had_it {
             true => Some(self.behind(None)),
@@ -256,4 +279,9 @@ pub fn original_of<'a>(
 
 fn words<'a>(suspect: &'a Suspect) -> impl Iterator<Item = Mark> + 'a {
     suspect.levels.iter().filter_map(Level::word).map(|word| Mark::Word(word.to_owned()))
+}
+
+/// Unless that is an index.
+fn innermost_key<'a>(suspect: &Suspect<'a>) -> Option<&'a str> {
+    suspect.levels.iter().rfind(|level| !level.key.is_empty())?.word()
 }

@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 use foldhash::{HashMap, HashSet};
 use jiff::Timestamp;
 
+use crate::guard::review::levels::Level;
+
 /// For `git log --patch`. No line of a patch starts with that byte.
 pub const FORMAT: &str = "--format=%x01%H %ct %S";
 
@@ -23,7 +25,26 @@ pub enum Mark {
 #[derive(Debug, Default)]
 pub struct Wanted<'a> {
     pub blocks: HashSet<&'a str>,
-    pub words: HashSet<&'a str>,
+    pub words: HashSet<String>,
+}
+
+impl<'a> Wanted<'a> {
+    /// Whatever can tell of one level of a lost address. `staying_key` is another key of the same block.
+    pub fn add(&mut self, level: &Level<'a>, staying_key: Option<&str>) {
+        self.blocks.insert(level.block);
+        let keys = level.word().into_iter().flat_map(with_parts).chain(staying_key).map(str::to_owned);
+        self.words.extend(keys.chain(count_with(level)));
+    }
+}
+
+/// A key, and the pieces that a template such as `"prod-${name}"` may have put it together from.
+pub fn with_parts(key: &str) -> impl Iterator<Item = &str> {
+    std::iter::once(key).chain(key.split(|c: char| !c.is_alphanumeric()).filter(|part| !part.is_empty()))
+}
+
+/// The `count` that would make this the last instance.
+pub fn count_with(level: &Level) -> Option<String> {
+    Some(level.index()?.checked_add(1)?.to_string())
 }
 
 /// The directories whose files can bear on the project, relative to the top of the checkout.
@@ -115,6 +136,15 @@ impl Log {
         }
     }
 
+    /// Whether some directory has had the mark, and has it no longer.
+    pub fn was_dropped_anywhere(&self, mark: &Mark) -> bool {
+        let mut balances: HashMap<&Path, i64> = HashMap::default();
+        for touch in self.touches.get(mark).into_iter().flatten() {
+            *balances.entry(&touch.dir).or_default() += touch.balance;
+        }
+        balances.values().any(|balance| *balance <= 0)
+    }
+
     /// Each commit with such a line in `dir`, or else anywhere, and how many more of them it added than it removed.
     pub fn touching(&self, mark: &Mark, dir: Option<&Path>) -> Vec<(&Logged, i64)> {
         let touches = self.touches.get(mark).into_iter().flatten().filter(|it| dir.is_none_or(|dir| dir == it.dir));
@@ -139,7 +169,7 @@ fn marks(line: &str, header: Option<&str>, block: Option<&str>, is_in_scope: boo
         for (position, piece) in line.split('"').enumerate() {
             let is_quoted = position % 2 == 1;
             let words = piece.split(|c: char| !is_quoted && !c.is_alphanumeric() && !"_-.".contains(c));
-            marks.extend(words.filter(|word| wanted.words.contains(word)).map(|word| Mark::Word(word.to_owned())));
+            marks.extend(words.filter(|word| wanted.words.contains(*word)).map(|word| Mark::Word(word.to_owned())));
         }
     }
     marks

@@ -83,8 +83,13 @@ pub struct Inquiry<'a> {
 }
 
 impl Inquiry<'_> {
-    /// `evidence` must have the blocks that are undeclared.
-    pub fn explain(&self, losses: &[(&Change, LossAction)], evidence: &Evidence) -> BTreeMap<String, Explanation> {
+    /// `held` is what the state holds. `evidence` must have the blocks that are undeclared.
+    pub fn explain(
+        &self,
+        losses: &[(&Change, LossAction)],
+        held: &[&str],
+        evidence: &Evidence,
+    ) -> BTreeMap<String, Explanation> {
         let project = fs::resolve(self.ctx.project_dir());
         let (origin, is_shared) = (self.origins(&project), is_shared(self.ctx, self.state));
         let explained = |explain: &dyn Fn(&Change, LossAction) -> Option<Explanation>| {
@@ -125,10 +130,10 @@ impl Inquiry<'_> {
         let above = unit.ancestors().filter(|_| is_copy).map(Path::to_owned);
         let scope =
             Scope { others: dirs.values().cloned().chain(var_dirs).chain(above).collect(), project: unit.clone() };
+        let staying = staying_keys(losses, held);
         let mut wanted = Wanted::default();
         for level in losses.iter().flat_map(|(change, _)| levels(&change.address)) {
-            wanted.blocks.insert(level.block);
-            wanted.words.extend(level.word());
+            wanted.add(&level, staying.get(level.call).copied());
         }
         let history = History::new(&answers, |patches| Log::parse(patches, &wanted, &scope));
         let has_left = losses.iter().filter(|(_, action)| *action == LossAction::Create);
@@ -148,6 +153,11 @@ impl Inquiry<'_> {
             let suspect = Suspect {
                 is_end_of_a_list: levels.iter().filter_map(next).any(|next| !is_held(&next)),
                 action,
+                staying_key: levels
+                    .iter()
+                    .rfind(|level| !level.key.is_empty())
+                    .and_then(|it| staying.get(it.call).copied()),
+                project: &unit,
                 dirs: (0..levels.len()).map(dir).collect(),
                 undeclared: evidence.undeclared.get(&change.address).copied(),
                 forced_by: &change.forced_by,
@@ -191,6 +201,14 @@ impl Inquiry<'_> {
         };
         readable.filter_map(tracked).collect()
     }
+}
+
+/// For each block with `for_each`, one of its keys in the state that the plan does not touch.
+fn staying_keys<'a>(losses: &[(&Change, LossAction)], held: &[&'a str]) -> BTreeMap<&'a str, &'a str> {
+    let lost = losses.iter().flat_map(|(change, _)| levels(&change.address)).filter(|level| level.word().is_some());
+    let lost: BTreeSet<&str> = lost.map(|level| level.instance).collect();
+    let others = held.iter().filter(|_| !lost.is_empty()).flat_map(|address| levels(address));
+    others.filter(|level| !lost.contains(level.instance)).filter_map(|it| Some((it.call, it.word()?))).collect()
 }
 
 /// Nobody else writes a state file that lies in the project, or else it comes with their configuration.

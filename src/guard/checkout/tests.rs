@@ -54,8 +54,9 @@ impl Team {
         let answers = Questions { git: &git, project, modules: Some(vec![project.into()]), baseline, was_dirty: true }
             .ask()
             .unwrap();
-        let wanted =
-            Wanted { blocks: [levels[0].block].into_iter().collect(), words: levels[0].word().into_iter().collect() };
+        // Only `t.named` has another key in the state.
+        let (mut wanted, staying_key) = (Wanted::default(), (levels[0].block == "t.named").then_some("x"));
+        wanted.add(&levels[0], staying_key);
         let scope = Scope { project: project.into(), ..Scope::default() };
         let suspect = Suspect {
             action: match sign {
@@ -64,6 +65,8 @@ impl Team {
                 _ => LossAction::Replace,
             },
             dirs: vec![Some(project)],
+            project,
+            staying_key,
             undeclared: (sign == "-" && levels[0].key.is_empty()).then_some(0),
             is_end_of_a_list: levels[0].index().is_some_and(|index| index > 0),
             levels,
@@ -133,7 +136,9 @@ fn an_unmerged_branch_is_named_and_a_squashed_one_is_not() {
 fn a_block_of_the_same_name_in_another_directory_is_not_this_one() {
     assert_story(&[
         ("cd mate; put q/main.tf t.new; share; cd ../me; git fetch -q", &[("-t.new", ["", "behind", "behind"])]),
-        ("cd me; git pull -q", &[("-t.new", ["", "behind", ""])]),
+        ("cd me; git pull -q", &[("-t.new", ["", "behind", "behind"])]),
+        // The project may have come from there.
+        ("cd me; rm q/main.tf; share", &[("-t.new", ["", "behind", ""])]),
     ]);
 }
 
@@ -157,6 +162,25 @@ fn keys_indexes_and_attributes_are_held_against_the_history_too() {
         ),
         ("cd me; git pull -q --rebase", &[("-t.b[\"z\"]", [""; 3]), ("-t.list[2]", [""; 3]), ("!t.a", [""; 3])]),
     ]);
+}
+
+#[test]
+fn git_alone_tells_of_a_key_that_was_never_here_and_of_a_count_in_a_variable() {
+    assert_story(&[
+        ("", &[("-t.named[\"z\"]", ["", "behind", "behind"]), ("-t.named[\"y\"]", ["", "behind", ""])]),
+        (
+            "cd mate; echo 'n = 7' >p/n.tfvars; share; echo 'n = 8' >p/n.tfvars; share; cd ../me; git fetch -q",
+            &[("-t.b[7]", ["", MAIN, MAIN]), ("-t.b[4]", ["", MAIN, ""])],
+        ),
+    ]);
+}
+
+#[test]
+fn a_key_that_is_put_together_from_what_was_pulled_is_not_a_teammate_s() {
+    assert_story(&[(
+        "cd mate; put p/names.tfvars x y z; share; cd ../me; git pull -q; put p/names.tfvars x y; save",
+        &[("-t.b[\"prod-z\"]", [""; 3]), ("-t.b[\"prod-w\"]", ["", "behind", ""])],
+    )]);
 }
 
 #[test]

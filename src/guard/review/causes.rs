@@ -75,9 +75,10 @@ impl<'a> Causes<'a> {
                 self.behind.insert(address, behind);
             }
         }
-        let deletions: Vec<&Change> = subject.with_action(Action::Delete).collect();
+        let mut deletions: Vec<&Change> = subject.with_action(Action::Delete).collect();
         let additions = subject.additions().filter(|change| !known.unsaved.explains(&change.address, None));
-        for (old, new) in rename::find(&deletions, &Vec::from_iter(additions)) {
+        let mut additions = Vec::from_iter(additions);
+        for (old, new) in rename::find(&deletions, &additions) {
             self.renamed.extend([old, new]);
             // That the new address was once in the state is too little, when the old one is this checkout's to delete.
             let theirs = self.behind.get(new).filter(|behind| behind.commit.is_some());
@@ -88,6 +89,13 @@ impl<'a> Causes<'a> {
                     self.renames.push(Move::new(old, new));
                 }
             }
+        }
+        // With no block to offer, this is worth a word only where data would go.
+        let is_at_stake = |change: &Change| known.rules.is_at_stake(&change.address, change.has_data_attribute);
+        deletions.retain(|change| !self.renamed.contains(change.address.as_str()) && is_at_stake(change));
+        if !deletions.is_empty() {
+            additions.retain(|change| !self.renamed.contains(change.address.as_str()));
+            self.renamed.extend(rename::rekeyed(&deletions, &additions));
         }
         for shift in shift::find(&subject.plan.changes, &self.held, &evidence.interchangeable) {
             match shift.addresses.iter().find_map(|address| self.behind.get(address).copied()) {

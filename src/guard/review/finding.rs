@@ -61,7 +61,7 @@ pub enum Kind {
     Upgrade {
         upgrade: Upgrade,
     },
-    /// `blocks` are the fewest `moved` blocks that make all of the `renames`.
+    /// `blocks` are the fewest `moved` blocks that make all of the `renames`. A loss whose new address is unknown has none.
     Renamed {
         renames: Vec<Move>,
         blocks: Vec<Move>,
@@ -77,9 +77,10 @@ pub enum Kind {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum WrongState {
-    /// Another project was the last to apply this state.
+    /// Another project was the last to apply this state, or did so before this one.
     OtherDirectory {
         dir: PathBuf,
+        is_last: bool,
     },
     /// The plan creates `held` resources that another state has.
     HeldElsewhere {

@@ -65,23 +65,41 @@ pub fn find<'a>(deletions: &[&'a Change], creations: &[&'a Change]) -> Vec<(&'a 
     // as a bucket's versioning does.
     let unclaimed = deletions.sides.iter().zip(&claims).filter(|(_, claims)| claims.is_empty()).map(|(old, _)| old);
     let (leaving, arriving) = (named_types(unclaimed), named_types(unpaired.into_iter()));
-    let belongs_to_another = |old: &Side, new: &Side| {
+    let is_rename = |old: &Side, new: &Side| {
         let (old_print, new_print) = (&old.change.fingerprint, &new.change.fingerprint);
         let types = leaving.get(old.module()).zip(arriving.get(new.module()));
-        types.is_some_and(|(leaving, arriving)| !leaving.is_disjoint(arriving))
-            && !new_print.is_named_like(old_print)
-            && (old.module() != new.module() || old_print.is_named())
+        let has_other_owner = types.is_some_and(|(leaving, arriving)| !leaving.is_disjoint(arriving));
+        if new.is_sibling_of(old) {
+            // Bob must not be given Alice's password, nor her role's policy, although that has the same name.
+            new_print.is_named_like(old_print) && !has_other_owner
+        } else if new_print.is_named_like(old_print) {
+            true
+        } else {
+            let belongs_to_another = has_other_owner && (old.module() != new.module() || old_print.is_named());
+            !belongs_to_another && !new.may_be_another_call_than(old)
+        }
     };
 
     let mut pairs = Vec::new();
     for (old, claims) in deletions.sides.iter().zip(&claims) {
         if let [new] = claims[..]
-            && !(new.is_sibling_of(old) || new.may_be_another_call_than(old) || belongs_to_another(old, new))
+            && is_rename(old, new)
         {
             pairs.push((old.change.address.as_str(), new.change.address.as_str()));
         }
     }
     pairs
+}
+
+/// Of the deletions that `find` has not paired, those that have no name, and whose block gets new instances with
+/// another kind of key. That is a change between `count` and `for_each`, in which nothing tells which becomes which.
+pub fn rekeyed<'a>(deletions: &[&'a Change], creations: &[&'a Change]) -> Vec<&'a str> {
+    let arriving = creations.iter().copied().filter_map(Side::of).map(|new| ((new.address.kind, new.path()), new));
+    let arriving: HashMap<_, Side> = arriving.collect();
+    let is_rekeyed =
+        |old: &Side| arriving.get(&(old.address.kind, old.path())).is_some_and(|new| !new.is_sibling_of(old));
+    let unnamed = deletions.iter().copied().filter(|change| !change.fingerprint.is_named()).filter_map(Side::of);
+    unnamed.filter(|old| is_rekeyed(old)).map(|old| old.change.address.as_str()).collect()
 }
 
 /// For each module, the types of those that have a name.
@@ -174,7 +192,7 @@ impl<'a> Side<'a> {
         self.change.fingerprint.is_unseen() && is_as_deep && self.path() != other.path()
     }
 
-    /// One member of a `for_each` leaves and another joins: Bob must not be given Alice's password.
+    /// One member of a `for_each` leaves and another joins.
     fn is_sibling_of(&self, other: &Self) -> bool {
         let shape = |step: &Step<'a>| (step.name, step.key.is_empty(), step.key.starts_with("[\""));
         self.steps().map(shape).eq(other.steps().map(shape))

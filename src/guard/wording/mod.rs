@@ -17,7 +17,7 @@ use crate::context::Context;
 use crate::driver::Binary;
 use crate::project::StateRef;
 use crate::run::{self, LINE_LIMIT, Notice, Unsaved};
-use crate::ui;
+use crate::{terragrunt, ui};
 
 /// Of what holds data or is protected, a list shows this many.
 const AT_STAKE_LIMIT: usize = 30;
@@ -58,8 +58,8 @@ impl Wording<'_> {
                 .with_evidence(self.list(losses, |loss| loss.line([]))),
         };
         if finding.is_destroy && losses.iter().any(|loss| loss.is_at_stake() && loss.action == LossAction::Destroy) {
-            let (workspace, label) = (ui::inline(&self.state.workspace), &self.state.label);
-            notice.remedy.insert(0, format!("This is a destroy in workspace {workspace}, of the state {label}."));
+            let (workspace, name) = (ui::inline(&self.state.workspace), &self.state.name);
+            notice.remedy.insert(0, format!("This is a destroy in workspace {workspace}, of the state {name}."));
         }
         notice
     }
@@ -78,13 +78,20 @@ impl Wording<'_> {
             losses.iter().partition(|it| it.action == LossAction::Replace);
         let options: Vec<String> =
             replaced.iter().map(|loss| format!("-replace={}", ui::quote(&loss.address))).collect();
+        // With `run --all`, the option would replace what every other unit has at that address too.
+        let place =
+            if terragrunt::is_unit(self.ctx.project_dir()) { " for this unit alone, never with --all" } else { "" };
         let notice = match options.len() {
             0 => notice,
-            1 => notice.with_remedy(format_args!("The new one starts empty. If you mean it, add: {}", options[0])),
-            2..=OPTION_LIMIT => {
-                notice.with_remedy(format_args!("The new ones start empty. If you mean it, add: {}", options.join(" ")))
+            1 => {
+                notice.with_remedy(format_args!("The new one starts empty. If you mean it, add{place}: {}", options[0]))
             }
-            _ => notice.with_remedy("The new ones start empty. If you mean it, name each with -replace."),
+            2..=OPTION_LIMIT => notice.with_remedy(format_args!(
+                "The new ones start empty. If you mean it, add{place}: {}",
+                options.join(" ")
+            )),
+            _ => notice
+                .with_remedy(format_args!("The new ones start empty. If you mean it, name each with -replace{place}.")),
         };
         match destroyed.len() {
             0 => notice,

@@ -42,9 +42,12 @@ impl Wording<'_> {
         };
         let fixes = self.cut(fixes, BLOCK_LIMIT);
         let (problem, condition) = match renames {
-            [Move { from, to }] => (format!("{from} is destroyed and {to} is created"), "If this is a rename"),
+            [Move { from, to }] if losses.len() == 1 => {
+                (format!("{from} is destroyed and {to} is created"), "If this is a rename")
+            }
+            _ if losses.len() == 1 => ("1 resource is destroyed and created again under a new key".to_owned(), ""),
             _ => (
-                format!("{} resources are destroyed and created again under new addresses", renames.len()),
+                format!("{} resources are destroyed and created again under new addresses", losses.len()),
                 "If they were renamed",
             ),
         };
@@ -53,10 +56,17 @@ impl Wording<'_> {
             return Notice::warning(format!("{problem}. {condition}, {how}:"))
                 .with_evidence(fixes.iter().flat_map(|it| it.lines()));
         }
-        Notice::warning(format!("{problem}:"))
-            .with_evidence(self.losses(&losses[..at_stake]))
-            .with_remedy(format_args!("{condition}, {how}:"))
-            .with_remedy(set_in(&fixes.join("\n")))
+        let mut notice = Notice::warning(format!("{problem}:")).with_evidence(self.losses(&losses[..at_stake]));
+        if !fixes.is_empty() {
+            notice = notice.with_remedy(format_args!("{condition}, {how}:")).with_remedy(set_in(&fixes.join("\n")));
+        }
+        if renames.len() < losses.len() {
+            let means = if self.can(Capability::MovedBlocks) { "a `moved` block" } else { "`state mv`" };
+            notice = notice.with_remedy(format_args!(
+                "Nothing shows which old instance gets which new key. Move each one yourself, with {means}."
+            ));
+        }
+        notice
     }
 
     pub(super) fn shifted(&self, moves: &[Move], losses: &[Loss]) -> Notice {

@@ -28,7 +28,7 @@ impl LossReport {
         let (resources, when) = (ui::count(resources, "resource"), ui::ago(last_seen.time));
         let snapshot = kept_snapshot(ctx, state, last_seen);
         Self {
-            problem: format!("the state {} {what}, but this machine saw {resources} in it {when}", state.label),
+            problem: format!("the state {} {what}, but this machine saw {resources} in it {when}", state.name),
             restore: snapshot.map(|id| state.tfshim(ctx, &format!("backup restore {id}{force}"))),
         }
     }
@@ -75,13 +75,16 @@ impl Wording<'_> {
 
     pub fn wrong_var_files(&self, files: &Mismatch, losses: &[Loss]) -> Notice {
         let place = match self.state.workspace.as_str() {
-            datadir::DEFAULT_WORKSPACE => self.state.label.clone(),
+            datadir::DEFAULT_WORKSPACE => self.state.name.clone(),
             workspace => format!("workspace {}", ui::inline(workspace)),
         };
         let given = ui::inline(&files.given);
         let problem = match files.expected.as_deref().map(ui::inline) {
-            Some(expected) if files.is_forgotten() => {
+            Some(expected) if files.is_forgotten() && files.is_from_history => {
                 format!("this run lacks {expected}, which {place} was last applied with")
+            }
+            Some(expected) if files.is_forgotten() => {
+                format!("this run lacks {expected}, which seems to go with {place}")
             }
             Some(expected) if files.is_from_history => {
                 format!("this run uses {given}, but {place} was last applied with {expected}")
@@ -104,8 +107,10 @@ impl Wording<'_> {
 
     pub(super) fn wrong_state(&self, sign: &WrongState, losses: &[Loss]) -> Notice {
         match sign {
-            WrongState::OtherDirectory { dir } => {
-                let problem = format!("the state {} was last applied from {}", self.state.label, ui::path(dir));
+            WrongState::OtherDirectory { dir, is_last } => {
+                // By its address, which is what the two directories share.
+                let when = if *is_last { "last" } else { "first" };
+                let problem = format!("the state {} was {when} applied from {}", self.state.label, ui::path(dir));
                 self.warning(problem, losses)
                     .with_remedy("If this directory is a copy of that one, give it a backend key of its own, and run:")
                     .with_remedy(format_args!(

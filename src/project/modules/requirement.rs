@@ -4,11 +4,8 @@ use std::fmt;
 use std::path::PathBuf;
 
 use crate::terraform::Version;
-use crate::terraform::version::Constraints;
+use crate::terraform::version::{Constraints, WAIVED_FROM};
 use crate::ui;
-
-/// OpenTofu takes `required_version` in a `.tf` file to be about Terraform from this release on.
-const WAIVED_FROM: Version = Version::new(1, 12, 0);
 
 #[derive(Clone, Debug)]
 pub struct Requirement {

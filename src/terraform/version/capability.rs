@@ -3,12 +3,18 @@
 use super::Version;
 use crate::terraform::Flavor;
 
+pub const FIRST_OPENTOFU: Version = Version::new(1, 6, 0);
+/// OpenTofu takes `required_version` in a `.tf` file to be about Terraform from this release on.
+pub const WAIVED_FROM: Version = Version::new(1, 12, 0);
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Capability {
     /// Names a provider by its source address, in plans, states and schemas.
     ProviderSources,
     /// Keeps `.terraform.lock.hcl`, and installs providers under `.terraform/providers`.
     LockFile,
+    /// Opens a state that a later release wrote.
+    ReadsLaterStates,
     /// Takes another directory through `-chdir` only. Earlier, `plan` and others took one as an argument.
     ChdirOnly,
     /// `init` migrates a state only when a flag asks it to.
@@ -56,6 +62,7 @@ impl Capability {
         let (terraform, tofu) = match self {
             Self::ProviderSources => (Release(0, 13), Always),
             Self::LockFile => (Release(0, 14), Always),
+            Self::ReadsLaterStates => (Release(0, 14), Always),
             Self::ChdirOnly => (Release(0, 15), Always),
             Self::ExplicitMigration => (Release(0, 15), Always),
             Self::PlanAlwaysPrinted => (Release(0, 15), Always),

@@ -6,7 +6,7 @@ mod constraint;
 use std::cmp::Ordering;
 use std::fmt;
 
-pub use capability::Capability;
+pub use capability::{Capability, FIRST_OPENTOFU, WAIVED_FROM};
 pub use constraint::Constraints;
 
 /// The longest version that is read, in bytes.

@@ -109,6 +109,19 @@ fn a_run_in_another_pid_namespace_is_alive_until_it_is_killed() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn a_live_apply_is_not_taken_for_a_dying_one_from_another_pid_namespace() {
+    let sandbox = applied_twice();
+    sandbox.write("slow.tf", WAITS);
+    let mut job = sandbox.start_slow(sandbox.tf(APPLY));
+    let mut contained = sandbox.command("unshare");
+    contained.args(["--user", "--map-root-user", "--pid", "--fork", "--mount-proc", "tfshim", "status"]);
+    contained.run().ok().prints("running").never("recover");
+    sandbox.write("go", "");
+    job.wait().ok();
+}
+
+#[test]
 fn a_damaged_ledger_is_set_aside_whole() {
     type Harm = fn(&Sandbox);
     let harms: [Harm; 3] = [

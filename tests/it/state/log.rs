@@ -260,3 +260,16 @@ fn each_shell_completes_snapshot_ids() {
         terminal.expect("ues");
     }
 }
+
+#[test]
+fn an_init_that_ends_before_terraform_starts_is_logged_as_finished() {
+    let sandbox = Sandbox::new(TF_1_15);
+    sandbox.apply("resource \"terraform_data\" \"a\" {}");
+    sandbox.write(
+        "more.tf",
+        "terraform {\n backend \"local\" { path = \"new\" }\n}\nmodule \"m\" { source = \"git::file:///nowhere\" }\n",
+    );
+    sandbox.tf("init -migrate-state -force-copy").run().exits(1).says("so init stopped");
+    let run = &sandbox.tfshim("log --all --json").run().ok().json()[0];
+    assert_eq!((&run["command"], &run["status"], &run["exit_code"]), (&"init".into(), &"finished".into(), &1.into()));
+}

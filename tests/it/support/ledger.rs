@@ -43,6 +43,10 @@ impl Sandbox {
         self.ledger_database()
             .execute("UPDATE runs SET detail = ? WHERE seq = ?", (record.to_string(), run.seq))
             .unwrap();
+        let lease = self.data().join(format!("ledger/v1/live/{}-{}", run.state_id, run.id));
+        let last_seen = lease.metadata().unwrap().modified().unwrap();
+        std::fs::write(&lease, record.to_string()).unwrap();
+        std::fs::File::open(lease).unwrap().set_modified(last_seen).unwrap();
     }
 
     /// The variable files that each state was last applied with.

@@ -150,7 +150,8 @@ impl Case<'_> {
             evidence.explanations.extend(self.values(name).into_iter().map(|address| (address, explanation.clone())));
         }
         evidence.interchangeable = self.values("alike").into_iter().collect();
-        evidence.wrong_state = self.has("copied").then(|| WrongState::OtherDirectory { dir: "/other".into() });
+        evidence.wrong_state =
+            self.has("copied").then(|| WrongState::OtherDirectory { dir: "/other".into(), is_last: true });
         evidence
     }
 
@@ -167,6 +168,7 @@ impl Case<'_> {
             is_targeted: !self.values("target").is_empty(),
             applies_saved_plan: self.has("saved"),
             is_unattended: self.has("unattended"),
+            ..Request::default()
         };
         let subject = Subject {
             plan: &plan,

@@ -66,6 +66,24 @@ fn a_rename_is_matched_by_what_identifies_the_object() {
 }
 
 #[test]
+fn a_new_key_is_a_rename_if_the_name_stays_and_data_stops_even_where_no_pair_is_known() {
+    let twins = "-db.a[0] n=1, -db.a[1] n=1, +db.a[\"x\"] n=1, +db.a[\"y\"] n=1";
+    let member = "-r.a[\"al\"] name=al, -p.a[\"al\"] name=x role=al, +r.a[\"bo\"] name=bo, +p.a[\"bo\"] name=x role=?";
+    assert_finds([
+        (edit("-db.a[\"x\"] name=n, +db.a[\"y\"] name=n", ""), "renamed! db.a[\"x\"]>db.a[\"y\"]"),
+        (
+            edit("-module.m[\"x\"].db.a name=n, +module.m[\"y\"].db.a name=n", ""),
+            "renamed! module.m[\"x\"]>module.m[\"y\"]",
+        ),
+        (edit("-db.a[\"x\"] name=n, +db.a[\"y\"] name=o", ""), "data db.a[\"x\"]"),
+        (edit("-db.a[\"x\"] n=1, +db.a[\"y\"] n=1", ""), "data db.a[\"x\"]"),
+        (edit(member, ""), ""),
+        (edit(twins, ""), "renamed!"),
+        (edit("-db.a[0] n=1, -db.a[1] n=2, +db.a[\"x\"] n=1", ""), "renamed! db.a[0]>db.a[\"x\"]; data db.a[1]"),
+    ]);
+}
+
+#[test]
 fn one_block_moves_a_whole_module_or_resource_where_terraform_accepts_that() {
     let pair = |from: &str, to: &str| format!("-{from}.t.a n=1, -{from}.t.b[0] n=2, +{to}.t.a n=1, +{to}.t.b[0] n=2");
     let (whole, each) = (pair("module.a", "module.b"), "module.a.t.a>module.b.t.a module.a.t.b[0]>module.b.t.b[0]");

@@ -47,6 +47,82 @@ fn data_is_named_in_text_json_and_saved_plans_and_strict_mode_refuses_it() {
 }
 
 #[test]
+fn a_plan_that_was_not_reviewed_gets_no_all_clear() {
+    let sandbox = Sandbox::new(TF_1_15);
+    let markdown = || sandbox.tfshim("guard show --markdown").run();
+    sandbox.write("main.tf", ledger(1));
+    assert_eq!(markdown().exits(1).says("no review").stdout, "");
+    for (variable, value, options) in
+        [("TFSHIM_OUTPUT_WATCH", "false", ">out"), ("TFSHIM_GUARD_MODE", "off", ""), ("UNUSED", "", "-var=none=1")]
+    {
+        sandbox.tf("plan").run().ok();
+        markdown().ok().prints("No findings");
+        sandbox.bash(&format!("terraform plan {options}")).env(variable, value).run();
+        markdown().exits(1).says("no review");
+        sandbox.tfshim("guard show").run().ok().says("no plan was reviewed");
+    }
+    sandbox.bash("terraform plan -out=saved >out").env("TFSHIM_OUTPUT_WATCH", "false").run().ok();
+    markdown().ok().prints("No findings");
+}
+
+#[test]
+fn a_copied_directory_does_not_come_to_own_the_state_by_applying_it() {
+    let (sandbox, _http) = on_http(TF_1_15, "");
+    sandbox.write("main.tf", ledger(1));
+    sandbox.write(".tfshim.toml", "[guard]\ndata = ['terraform_data.ledger']");
+    sandbox.bash("git init -q; mkdir a b; cp *.tf a; mv *.tf b").run().ok();
+    let run = |dir: &str, line: &str| sandbox.tf(&format!("-chdir={dir} {line}")).run();
+    for dir in ["a", "b"] {
+        run(dir, "init").ok();
+    }
+    run("a", APPLY).ok().silent();
+    run("b", APPLY).ok().says("was last applied from");
+    run("b", "destroy -auto-approve").exits(1).says("was first applied from").says("stopped");
+    // Once the first directory has a state of its own, this one is the copy's.
+    sandbox.bash("rm -r a/*.tf a/.terraform; cp b/main.tf a").run().ok();
+    run("a", "plan").ok();
+    run("b", "plan").ok().silent();
+}
+
+#[test]
+fn a_forgotten_variable_file_stops_a_machine_that_has_never_applied() {
+    let config = "variable \"n\" { default = 1 }\nresource \"terraform_data\" \"db\" { count = var.n }\n";
+    for (file, has_planned) in [("prod.tfvars", false), ("large.tfvars", true)] {
+        let sandbox = Sandbox::new(TF_1_15);
+        sandbox.write("main.tf", config);
+        sandbox.write(file, "n = 2");
+        sandbox.write(".tfshim.toml", "[guard]\ndata = ['terraform_data.db*']");
+        sandbox.bare("workspace new prod").run().ok();
+        sandbox.bare(&format!("{APPLY} -var-file={file}")).run().ok();
+        if has_planned {
+            sandbox.tf(&format!("plan -var-file={file}")).run().ok().silent();
+        }
+        sandbox.tf(APPLY).run().exits(1).says(&format!("lacks {file}, which seems to go with workspace prod"));
+    }
+}
+
+#[test]
+fn a_key_that_git_never_had_is_a_teammate_s_unless_a_variable_may_have_given_it() {
+    let config = "variable \"keys\" {\n type = set(string)\n default = [\"a\"]\n}\nresource \"terraform_data\" \"db\" { for_each = var.keys }\n";
+    let (sandbox, _http) = on_http(TF_1_15, config);
+    let share = "git init -q; git add *.tf; git -c user.name=a -c user.email=a@b commit -qm a; git update-ref refs/remotes/origin/main HEAD";
+    sandbox.bash(share).run().ok();
+    sandbox.bare(APPLY).env("TF_VAR_keys", r#"["a", "b"]"#).run().ok();
+    sandbox.tf("plan").run().ok().says("your checkout has never had");
+    sandbox.forget_all_runs();
+    sandbox.tf("plan").env("TF_VAR_keys", r#"["a"]"#).run().ok().silent();
+}
+
+#[test]
+fn the_advice_to_add_replace_is_for_one_unit_alone() {
+    let sandbox = applied(TF_1_15, &ledger(1));
+    sandbox.write(".tfshim.toml", "[guard]\ndata = ['terraform_data.ledger']");
+    sandbox.write("terragrunt.hcl", "");
+    sandbox.write("main.tf", ledger(2));
+    sandbox.tf("plan").run().ok().says("add for this unit alone, never with --all: -replace=terraform_data.ledger");
+}
+
+#[test]
 fn prevent_destroy_is_remembered_until_an_apply_without_it() {
     let block = |lifecycle: &str| format!("resource \"terraform_data\" \"a\" {{\n  {lifecycle}\n}}\n");
     let sandbox = Sandbox::new(TF_1_15);
