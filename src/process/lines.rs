@@ -12,6 +12,8 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 /// A write to a pipe of at most this size is never mixed with another program's.
 const ATOMIC_WRITE: usize = if cfg!(target_os = "linux") { 4096 } else { 512 };
 
+/// The last bytes before a pause may be a question, which must arrive whole for a warning to stand above it.
+const UNCUT_END: usize = 400;
 /// More than any pipe holds: what comes beyond this after the exit is from a background child.
 const LAST_BYTES: usize = 1 << 20;
 const CHUNK_SIZE: usize = 64 * 1024;
@@ -21,7 +23,8 @@ pub fn next_write(bytes: &[u8]) -> &[u8] {
     if bytes.len() <= ATOMIC_WRITE {
         return bytes;
     }
-    let line_end = memchr::memrchr(b'\n', &bytes[..ATOMIC_WRITE]).or_else(|| memchr::memchr(b'\n', bytes));
+    let room = ATOMIC_WRITE.min(bytes.len() - UNCUT_END);
+    let line_end = memchr::memrchr(b'\n', &bytes[..room]).or_else(|| memchr::memchr(b'\n', bytes));
     line_end.map_or(bytes, |end| &bytes[..=end])
 }
 
@@ -168,5 +171,18 @@ mod tests {
         let cut: Vec<usize> = writes.iter().filter(|write| !write.ends_with('\n')).map(String::len).collect();
         assert_eq!(cut[0], CHUNK_SIZE);
         assert!(cut.len() == 2 && writes.last().unwrap().ends_with("Enter a value: "));
+    }
+
+    #[test]
+    fn a_question_at_the_end_is_never_cut() {
+        let question = "Do you want to perform these actions?\n  Only 'yes' will be accepted.\n\n  Enter a value: ";
+        for lines in 0..1000 {
+            let text = "plan line\n".repeat(lines) + question;
+            let mut rest = text.as_bytes();
+            while next_write(rest).len() < rest.len() {
+                rest = &rest[next_write(rest).len()..];
+            }
+            assert!(rest.ends_with(question.as_bytes()), "after {lines} lines");
+        }
     }
 }
