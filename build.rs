@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::Command;
 
 /// What the program is built from.
-const SOURCES: [&str; 6] = ["build.rs", "start-up.ld", "Cargo.toml", "Cargo.lock", "src", "shell"];
+const SOURCES: [&str; 7] = ["build.rs", ".cargo", "start-up.ld", "Cargo.toml", "Cargo.lock", "src", "shell"];
 
 fn main() {
     let is_release = variable("PROFILE") == "release";
@@ -57,6 +57,8 @@ fn trim_start_up() {
     if target("OS") == "linux" && target("ENV") == "gnu" && !target("FEATURE").contains("crt-static") {
         // No relocations to apply at load time, as in Terraform's own builds.
         println!("cargo::rustc-link-arg-bins=-no-pie");
+        // Full protection of the symbol table, which .cargo/config.toml has lowered for the compiler's sake.
+        println!("cargo::rustc-link-arg-bins=-Wl,-z,now");
         // The unwinder, in place of one more shared library.
         println!("cargo::rustc-link-lib=static:+whole-archive,-bundle=gcc_eh");
         // Fewer page faults. gold and mold do not take such a script.

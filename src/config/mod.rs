@@ -132,7 +132,10 @@ impl Config {
 
     fn apply_variables(&mut self, env: &Env) {
         let home = env.home();
-        let own = KEYS.map(|key| (key, variable_for(key)));
+        let given = || env.names().filter_map(|name| name.to_str()).filter(|name| name.starts_with("TFSHIM_"));
+        // Most calls have none, and every call pays for spelling out the names.
+        let keys: &[&str] = if given().next().is_some() { &KEYS } else { &[] };
+        let own: Vec<(&str, String)> = keys.iter().map(|key| (*key, variable_for(key))).collect();
         for (key, name) in ALIASES.map(|(key, name)| (key, name.to_owned())).iter().chain(&own) {
             let Some(text) = env.get(name).map(|text| text.to_string_lossy()) else { continue };
             let value = Value { raw: Raw::Variable(&text), base: env.cwd(), home: home.as_deref() };
@@ -141,7 +144,7 @@ impl Config {
                 self.problems.push(problem);
             }
         }
-        for name in env.names().filter_map(|name| name.to_str()).filter(|name| name.starts_with("TFSHIM_")) {
+        for name in given() {
             if own.iter().any(|(_, known)| known == name) {
                 continue;
             }

@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::sync::LazyLock;
 
 use serde::{Deserialize, Serialize};
 
@@ -35,6 +36,11 @@ pub struct Process {
 
 impl Machine {
     pub fn this() -> Self {
+        static THIS: LazyLock<Machine> = LazyLock::new(Machine::look_up);
+        THIS.clone()
+    }
+
+    fn look_up() -> Self {
         let namespace = std::fs::read_link("/proc/self/ns/pid").unwrap_or_default();
         // Linux only. On macOS a start time is a date, which no reboot repeats.
         let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();

@@ -54,8 +54,12 @@ fn run(flavor: Flavor, env: Env, args: Vec<OsString>) -> Result<ExitStatus> {
         // Until the state has been found, it is taken to be here.
         fs::room::keep_for([ctx.dir.join("terraform.tfstate")]);
     }
+    let is_disabled = is_completing || ctx.env.is_on("TFSHIM_DISABLE");
+    if matches!(call.kind(), Kind::Plan | Kind::WritesState) && !is_disabled {
+        ctx.ledger.open_ahead();
+    }
     let Selected { binary, has_come_back, ignores_downloads } = select::select(&ctx, flavor, &Notice::print)?;
-    if is_completing || has_come_back || ctx.env.is_on("TFSHIM_DISABLE") {
+    if is_disabled || has_come_back {
         return Err(process::exec(binary.command(&call.args)));
     }
     ui::debug(|| format!("`{}` is {:?}, for {}", call.name(), call.kind(), ui::path(&binary.path)));
@@ -67,7 +71,11 @@ fn run(flavor: Flavor, env: Env, args: Vec<OsString>) -> Result<ExitStatus> {
         // A console holds the lock, ignores interrupts, and unlocks when it reads the end of its terminal.
         process::ignore_hang_up();
     }
-    let status = watch(&ctx, &call, &binary)?;
+    let hooks = Hooks::of(&ctx, &call, &binary);
+    if call.kind() == Kind::PassThrough && !hooks.any_before() && !hooks.any_after() {
+        return Err(process::exec(binary.command(&call.args)));
+    }
+    let status = watch(&ctx, &call, &binary, &hooks)?;
     if call.kind() == Kind::Init
         && status.code() == Some(1)
         && !ignores_downloads
@@ -79,9 +87,10 @@ fn run(flavor: Flavor, env: Env, args: Vec<OsString>) -> Result<ExitStatus> {
 }
 
 /// The run itself; see docs/architecture.md. An error before Terraform has started is a refusal.
-fn watch(ctx: &Context, call: &Call, binary: &Binary) -> Result<ExitStatus> {
+// Not inlined, so that a call which only passes through touches little stack.
+#[inline(never)]
+fn watch(ctx: &Context, call: &Call, binary: &Binary, hooks: &Hooks) -> Result<ExitStatus> {
     strict::ensure_saved(ctx, binary, call)?;
-    let hooks = Hooks::of(ctx, call, binary);
     hooks.missed().print();
     let later_facts;
     let first_facts = facts::gather(ctx, call, binary, hooks.any_before())?;
