@@ -12,7 +12,7 @@ use super::review::{Finding, Kind, LossAction, WrongState, is_local_file};
 use super::versions::Versions;
 use crate::backup::History;
 use crate::fs;
-use crate::ledger::{Effect, Inventory, Milestone, Note, RunEntry, StateLoss};
+use crate::ledger::{Effect, Inventory, Milestone, Note, Run, RunEntry, StateLoss};
 use crate::run::{Ending, Facts, Transcript};
 use crate::terraform::Subcommand;
 use crate::terraform::plan::Action;
@@ -90,10 +90,14 @@ impl Books<'_> {
             reached
                 .extend((call.destroys() || plan.is_some_and(|plan| plan.is_destroy)).then_some(Milestone::Destroyed));
         }
-        // Where CI applies, a plan with nothing to do is all that this machine ever sees of new versions.
+        // Where CI applies, a plan with nothing to do is all that this machine ever sees of new versions and files.
+        let is_news = |last: Run| {
+            let has_other_files = last.command == "plan" && last.given_var_files != facts.given_var_files;
+            has_other_files || Versions::of_run(&last) != Versions::of_run(&entry.run)
+        };
         if call.command == Subcommand::Plan
             && self.is_empty_plan()
-            && Versions::last_agreed(&facts.journal()) != Some(Versions::of_run(&entry.run))
+            && facts.journal().last(&Milestone::Agreed).is_none_or(is_news)
         {
             reached.push(Milestone::Agreed);
         }

@@ -73,10 +73,10 @@ impl Configuration {
         true
     }
 
-    /// Whether a `count` or a `for_each` that is written out as a constant leaves this instance out.
-    pub fn lists_without(&self, address: &str) -> bool {
+    /// The outermost level at which a `count` or a `for_each` that is written out as a constant leaves this instance out.
+    pub fn unlisted(&self, address: &str) -> Option<usize> {
         let levels = levels(address);
-        levels.iter().enumerate().any(|(depth, level)| {
+        levels.iter().enumerate().position(|(depth, level)| {
             let keys = self.declared(&module_key(&levels[..depth])).and_then(|it| it.repeated.get(level.block));
             keys.is_some_and(|keys| *keys != Instances::Computed && !keys.may_contain(level.key))
         })

@@ -14,7 +14,7 @@ use super::{migration, stored, strict};
 use crate::driver::{self, Capability};
 use crate::ledger::{Hold, Milestone, RunEntry};
 use crate::project::modules;
-use crate::run::{End, Ending, Facts, Notice, Notices, Observer, Transcript, var_files};
+use crate::run::{End, Ending, Facts, Notice, Notices, Observer, Transcript};
 use crate::terraform::address;
 use crate::terraform::output::Event;
 use crate::terraform::plan::{Action, Plan};
@@ -58,7 +58,6 @@ impl<'a> Guard<'a> {
             targets: addresses("target"),
             is_targeted: call.is_targeted(),
             applies_saved_plan: facts.saved_plan.is_some(),
-            is_given_variables: !var_files::given_variables(facts).is_empty(),
             is_unattended: call.approves_itself(),
         };
         let file = match state.path() {

@@ -125,10 +125,7 @@ impl<'a> Reviewer<'a> {
         if !losses.is_empty() {
             let (inventory, configuration, var_files) = (&known.inventory, &*configuration, &self.var_files);
             let inquiry = Inquiry { ctx, state, journal, inventory, memory, configuration, var_files };
-            // Where a variable may supply a block's keys, those that stay are no sign that all are in git.
-            let may_be_supplied = subject.request.is_given_variables || subject.request.applies_saved_plan;
-            let held = if may_be_supplied { Vec::new() } else { subject.held(inventory) };
-            evidence.explanations = inquiry.explain(&losses, &held, &evidence);
+            evidence.explanations = inquiry.explain(&losses, &subject.held(inventory), &evidence);
         }
         // An earlier plan here has found these explained, and the commit that explained them is no longer new.
         evidence.explanations.extend(awaited.iter().map(|change| (change.address.clone(), Explanation::OwnChange)));

@@ -1,7 +1,7 @@
 //! Which variable files go with which state. Only their names are kept.
 
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
@@ -150,11 +150,17 @@ impl Environment {
     }
 }
 
-/// The variable files that Terraform does not load by itself.
+/// The variable files that Terraform does not load by itself, not even through a link.
 fn in_directory(ctx: &Context) -> Vec<String> {
-    let mut files: Vec<String> = fs::list(&ctx.dir).iter().map(|file| fs::file_name(file).to_owned()).collect();
-    files.retain(|file| file.trim_end_matches(".json").ends_with(".tfvars") && !is_loaded_unasked(file));
+    let mut files = fs::list(&ctx.dir);
+    files.retain(|file| fs::file_name(file).trim_end_matches(".json").ends_with(".tfvars"));
+    let loaded: Vec<PathBuf> =
+        files.iter().filter(|file| is_loaded_unasked(fs::file_name(file))).map(|file| fs::resolve(file)).collect();
     files
+        .iter()
+        .filter(|file| !loaded.contains(&fs::resolve(file)))
+        .map(|file| fs::file_name(file).to_owned())
+        .collect()
 }
 
 fn compare(

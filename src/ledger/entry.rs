@@ -47,7 +47,7 @@ pub enum Milestone {
     Wrote,
     /// Applied a whole plan.
     Applied,
-    /// The same, with no sign that the state is another directory's.
+    /// Applied a whole plan, with no sign that the state is another directory's.
     Owned,
     /// Showed that the resources agree with its versions: by a whole apply, or by a whole plan without changes.
     Agreed,

@@ -64,7 +64,7 @@ impl Journal {
         runs
     }
 
-    /// Whether the run's own shim is alive, and not only the witness that stands in for a killed one.
+    /// Whether the run's own shim is alive. In another container, the witness of a killed one passes for it.
     pub fn has_live_shim(&self, id: &str) -> bool {
         match self.run_by_id(id) {
             Some(run) if run.is_in_sight() => run.visible_pid(run.shim).is_some(),

@@ -1,8 +1,8 @@
 //! Whether a run is alive. It holds a lock on a file of its own, which the kernel releases once the shim and its
 //! witness have gone. Unlike a pid, that means the same in every container, and after a restart.
 //!
-//! The file's time is when the run was last alive. Each line is a later copy of the run: the database is written only
-//! at a run's start and end, and a crash must be known even if the database is locked, or loses it.
+//! The file's time is when the run was last alive. Each line is a later copy of the run: its row is written only
+//! at its start and end, and a crash must be known even if the database is locked, or loses it.
 
 use std::fs::{File, OpenOptions, TryLockError};
 use std::io::Write;
@@ -67,7 +67,7 @@ impl Ledger {
         Ok(lease)
     }
 
-    /// A row that has no end yet, with what the run's lease has learnt since.
+    /// If the row has no end yet, this adds what the run's lease has learnt since.
     pub(super) fn with_progress(&self, row: Run) -> Run {
         match row.finished.is_none().then(|| last_copy(&self.lease_path(&row))).flatten() {
             Some(copy) => row.updated_by(copy),

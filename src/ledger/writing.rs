@@ -104,7 +104,12 @@ impl Journal {
 
     /// Enters the runs that could not tell the ledger, and closes those that were stopped after a clean end.
     pub fn catch_up(&self) {
-        for run in self.ledger.missed_runs(Some(&self.state)).into_iter().filter(|run| !self.ledger.is_leased(run)) {
+        let missed = || self.ledger.missed_runs(Some(&self.state));
+        let over: Vec<String> =
+            missed().into_iter().filter(|run| !self.ledger.is_leased(run)).map(|run| run.id).collect();
+        // Read again, since a run may have recorded its own end just before it let go of its lease.
+        let still_missed = if over.is_empty() { Vec::new() } else { missed() };
+        for run in still_missed.into_iter().filter(|run| over.contains(&run.id)) {
             let mut entry = RunEntry::new(run);
             if entry.run.writes_state {
                 entry.note(Note::Left(None));
@@ -232,7 +237,7 @@ fn write_notes(db: &Connection, run: &Run, notes: &[(StateId, Note)]) -> Result<
 fn write_note(db: &Connection, run: &Run, state: &StateId, note: &Note) -> Result<()> {
     match note {
         Note::Reached(milestone) => {
-            // Of runs that overlap, the last to end counts. An imported one, which is below zero, displaces no later one.
+            // Of runs that overlap, the last to end counts. An imported one, whose number is negative, displaces no later one.
             const UPSERT: &str = "INSERT INTO milestones VALUES (?1, ?2, ?3, ?4, ?5)
                 ON CONFLICT DO UPDATE SET run = ?4, project = ?5 WHERE run < ?4 OR ?4 > 0";
             execute(db, UPSERT, params![state, milestone.name(), run.lineage, run.seq, run.project])
@@ -263,7 +268,10 @@ fn write_note(db: &Connection, run: &Run, state: &StateId, note: &Note) -> Resul
         Note::Settled(dead) => {
             // Its lease is about to go, so the row takes over what only that knew.
             let row = select_run(db, &dead.state_id, &dead.id)?.unwrap_or_else(|| Run::clone(dead));
-            close(db, &keep_run(db, &row.updated_by(Run::clone(dead)))?)
+            if row.finished.is_none() || row.seq == Sequence::UNRECORDED {
+                keep_run(db, &row.updated_by(Run::clone(dead)))?;
+            }
+            close(db, dead)
         }
         Note::LineageRead { lineage, fingerprint } => {
             const UPSERT: &str = "INSERT INTO lineages VALUES (?1, ?2, ?3)

@@ -67,7 +67,8 @@ impl<'a> Account<'a> {
     }
 
     pub fn observe(&self, event: &Event, transcript: &Transcript) {
-        // `begin` has not cleared how the state was left, or the run that this one waited for has noted it again.
+        // The state is about to change, so the note on how it was left must go. `begin` removes it only if the state
+        // could be read, and a run that this one has waited for writes it anew.
         if transcript.is_first_step(event) && self.facts.state_at_start().is_none() {
             self.facts.journal().note(Note::Left(None));
         }

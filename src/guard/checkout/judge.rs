@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::log::{Log, Logged, Mark, count_with, with_parts};
+use super::log::{Log, Logged, Mark, count_with, parts};
 use super::questions::Answers;
 use super::{Behind, Branch, Commit, Explanation};
 use crate::guard::review::LossAction;
@@ -25,6 +25,8 @@ pub struct Suspect<'a> {
     pub staying_key: Option<&'a str>,
     /// For a deletion, the outermost level whose block is gone.
     pub undeclared: Option<usize>,
+    /// For a deletion, the outermost level whose keys are written out, and lack this one.
+    pub unlisted: Option<usize>,
     pub forced_by: &'a BTreeSet<String>,
     pub origin: Origin,
     /// It has an index above 0, and the state has nothing at the next one.
@@ -93,9 +95,7 @@ impl<'a> History<'a> {
                 }
                 let may_have_had_it = match innermost_key(suspect) {
                     _ if self.answers.since_baseline.is_none() => true,
-                    Some(key) if suspect.undeclared.is_none() => {
-                        with_parts(key).any(|word| self.has_touched_lately(&Mark::Word(word.to_owned()), None))
-                    }
+                    Some(key) if suspect.undeclared.is_none() => self.has_had_key_lately(key, suspect.staying_key),
                     // With no word to go by, whatever has been pulled since the last plan may have brought it.
                     _ => self.own.commits.iter().any(|commit| commit.is_in_scope && self.is_new(commit, None)),
                 };
@@ -104,18 +104,30 @@ impl<'a> History<'a> {
         }
     }
 
-    /// The whole history lacks this key, although it has another of the same block, so that they are written out.
-    fn has_never_had_key(&self, suspect: &Suspect) -> bool {
-        let has_had = |word: &str| !self.own.touching(&Mark::Word(word.to_owned()), None).is_empty();
-        let is_unknown = innermost_key(suspect).is_some_and(|key| !has_had(key));
-        let can_tell = self.answers.is_complete && self.answers.branches.has_remote && suspect.undeclared.is_none();
-        can_tell && is_unknown && suspect.staying_key.is_some_and(has_had)
+    /// As it is, or in every piece that tells it from a key that stays.
+    fn has_had_key_lately(&self, key: &str, staying_key: Option<&str>) -> bool {
+        let has_had = |word: &str| self.has_touched_lately(&Mark::Word(word.to_owned()), None);
+        let is_shared = |part: &&str| staying_key.into_iter().flat_map(parts).any(|other| other == *part);
+        let telling: Vec<&str> = parts(key).filter(|part| !is_shared(part)).collect();
+        has_had(key) || (!telling.is_empty() && telling.into_iter().all(has_had))
     }
 
-    /// A commit on a main branch that the checkout lacks, and that changes a number to the count that would keep this.
+    fn has_never_had(&self, word: &str) -> bool {
+        self.answers.is_complete && self.own.touching(&Mark::Word(word.to_owned()), None).is_empty()
+    }
+
+    /// Whether its block's keys are written out, and no commit of the checkout's has had this one.
+    fn has_never_had_key(&self, suspect: &Suspect) -> bool {
+        // A file may spell an escape in another way than an address does.
+        let key = suspect.unlisted.and_then(|level| suspect.levels[level].word()).filter(|key| !key.contains('\\'));
+        self.answers.branches.has_remote && key.is_some_and(|key| self.has_never_had(key))
+    }
+
+    /// A commit on a main branch that the checkout lacks, and that changes a number to the count that would keep this
+    /// instance. A number that the checkout has ever had says nothing: it may have lowered the count itself.
     fn incoming_count(&self, suspect: &Suspect) -> Option<&Logged> {
-        let counts = suspect.levels.iter().filter_map(count_with).map(Mark::Word);
-        let mut commits = counts.filter_map(|count| self.incoming_change(&count, None, 1));
+        let counts = suspect.levels.iter().filter_map(count_with).filter(|count| self.has_never_had(count));
+        let mut commits = counts.filter_map(|count| self.incoming_change(&Mark::Word(count), None, 1));
         commits.find(|commit| commit.removes_a_line && self.is_on_main(commit))
     }
 
@@ -141,9 +153,11 @@ impl<'a> History<'a> {
             Origin::Here => false,
             Origin::Elsewhere => *is_complete || since_baseline.is_some(),
             Origin::Unknown if !(*is_complete && branches.has_remote) => false,
-            // The project may have moved. A directory that has the block still is another environment.
-            Origin::Unknown if dir == suspect.project => !self.own.was_dropped_anywhere(&mark),
-            // A module's source may have led to any other directory.
+            // The project may have moved here, but not from a directory that has kept the block.
+            Origin::Unknown if dir == suspect.project && !self.own.deletes_a_link => {
+                !self.own.was_dropped_anywhere(&mark)
+            }
+            // A module's source, or a link, may have led to any other directory.
             Origin::Unknown => self.own.touching(&mark, None).is_empty(),
         };
         match has_never_had_it {
@@ -281,7 +295,7 @@ fn words<'a>(suspect: &'a Suspect) -> impl Iterator<Item = Mark> + 'a {
     suspect.levels.iter().filter_map(Level::word).map(|word| Mark::Word(word.to_owned()))
 }
 
-/// Unless that is an index.
+/// `None` if the last key in the address is an index of `count`.
 fn innermost_key<'a>(suspect: &Suspect<'a>) -> Option<&'a str> {
     suspect.levels.iter().rfind(|level| !level.key.is_empty())?.word()
 }

@@ -29,17 +29,17 @@ pub struct Wanted<'a> {
 }
 
 impl<'a> Wanted<'a> {
-    /// Whatever can tell of one level of a lost address. `staying_key` is another key of the same block.
-    pub fn add(&mut self, level: &Level<'a>, staying_key: Option<&str>) {
+    /// Whatever can tell of one level of a lost address.
+    pub fn add(&mut self, level: &Level<'a>) {
         self.blocks.insert(level.block);
-        let keys = level.word().into_iter().flat_map(with_parts).chain(staying_key).map(str::to_owned);
+        let keys = level.word().into_iter().flat_map(|key| parts(key).chain([key])).map(str::to_owned);
         self.words.extend(keys.chain(count_with(level)));
     }
 }
 
-/// A key, and the pieces that a template such as `"prod-${name}"` may have put it together from.
-pub fn with_parts(key: &str) -> impl Iterator<Item = &str> {
-    std::iter::once(key).chain(key.split(|c: char| !c.is_alphanumeric()).filter(|part| !part.is_empty()))
+/// The pieces that a template such as `"prod-${name}"` may have put a key together from.
+pub fn parts(key: &str) -> impl Iterator<Item = &str> {
+    key.split(|c: char| !c.is_alphanumeric()).filter(|part| !part.is_empty())
 }
 
 /// The `count` that would make this the last instance.
@@ -65,6 +65,8 @@ impl Scope {
 #[derive(Debug, Default)]
 pub struct Log {
     pub commits: Vec<Logged>,
+    /// The blocks of a file go with a link to it, and no patch shows them.
+    pub deletes_a_link: bool,
     touches: HashMap<Mark, Vec<Touch>>,
 }
 
@@ -108,6 +110,7 @@ impl Log {
                 // Git ends this line with the last line above the hunk that is not indented.
                 (is_in_hunk, block) = (true, hunk.split_once("@@ ").and_then(|(_, above)| block_of(above)));
             } else if !is_in_hunk {
+                log.deletes_a_link |= line == "deleted file mode 120000";
                 let path = line.strip_prefix("--- ").or(line.strip_prefix("+++ ")).filter(|path| *path != "/dev/null");
                 if let Some(path) = path {
                     file = Path::new(path.trim_end_matches('\t'));

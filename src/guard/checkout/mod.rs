@@ -133,7 +133,7 @@ impl Inquiry<'_> {
         let staying = staying_keys(losses, held);
         let mut wanted = Wanted::default();
         for level in losses.iter().flat_map(|(change, _)| levels(&change.address)) {
-            wanted.add(&level, staying.get(level.call).copied());
+            wanted.add(&level);
         }
         let history = History::new(&answers, |patches| Log::parse(patches, &wanted, &scope));
         let has_left = losses.iter().filter(|(_, action)| *action == LossAction::Create);
@@ -150,6 +150,8 @@ impl Inquiry<'_> {
                     &change.address[level.instance.len()..]
                 ))
             };
+            let dirs: Vec<Option<&Path>> = (0..levels.len()).map(dir).collect();
+            let is_tracked_deletion = action == LossAction::Destroy && !dirs.contains(&None);
             let suspect = Suspect {
                 is_end_of_a_list: levels.iter().filter_map(next).any(|next| !is_held(&next)),
                 action,
@@ -158,7 +160,8 @@ impl Inquiry<'_> {
                     .rfind(|level| !level.key.is_empty())
                     .and_then(|it| staying.get(it.call).copied()),
                 project: &unit,
-                dirs: (0..levels.len()).map(dir).collect(),
+                dirs,
+                unlisted: is_tracked_deletion.then(|| self.configuration.unlisted(&change.address)).flatten(),
                 undeclared: evidence.undeclared.get(&change.address).copied(),
                 forced_by: &change.forced_by,
                 origin: if action == LossAction::Destroy { origin(&change.address) } else { Origin::Unknown },
@@ -166,12 +169,7 @@ impl Inquiry<'_> {
                 levels,
             };
             // No variable can have changed a `count` or a `for_each` that is written out.
-            let is_edited = || {
-                action == LossAction::Destroy
-                    && !suspect.dirs.contains(&None)
-                    && self.configuration.lists_without(&change.address)
-            };
-            history.explain(&suspect).or_else(|| is_edited().then_some(Explanation::OwnChange))
+            history.explain(&suspect).or_else(|| suspect.unlisted.map(|_| Explanation::OwnChange))
         })
     }
 

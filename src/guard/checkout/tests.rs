@@ -45,7 +45,7 @@ impl Team {
     }
 
     /// `-t.a` deletes a resource whose block is gone unless it has a key, `+` creates one again, and `!` replaces one
-    /// for its `size`.
+    /// for its `size`. Only `t.named` has its keys written out.
     fn explain(&self, change: &str, origin: Origin) -> String {
         let (sign, address) = change.split_at(1);
         let git = Git::containing(&Env::new("/", &[("PATH", "/usr/bin:/bin")]), &self.root.path().join("me")).unwrap();
@@ -54,9 +54,8 @@ impl Team {
         let answers = Questions { git: &git, project, modules: Some(vec![project.into()]), baseline, was_dirty: true }
             .ask()
             .unwrap();
-        // Only `t.named` has another key in the state.
-        let (mut wanted, staying_key) = (Wanted::default(), (levels[0].block == "t.named").then_some("x"));
-        wanted.add(&levels[0], staying_key);
+        let mut wanted = Wanted::default();
+        wanted.add(&levels[0]);
         let scope = Scope { project: project.into(), ..Scope::default() };
         let suspect = Suspect {
             action: match sign {
@@ -66,7 +65,8 @@ impl Team {
             },
             dirs: vec![Some(project)],
             project,
-            staying_key,
+            staying_key: Some("prod-x"),
+            unlisted: (levels[0].block == "t.named").then_some(0),
             undeclared: (sign == "-" && levels[0].key.is_empty()).then_some(0),
             is_end_of_a_list: levels[0].index().is_some_and(|index| index > 0),
             levels,
@@ -139,6 +139,10 @@ fn a_block_of_the_same_name_in_another_directory_is_not_this_one() {
         ("cd me; git pull -q", &[("-t.new", ["", "behind", "behind"])]),
         // The project may have come from there.
         ("cd me; rm q/main.tf; share", &[("-t.new", ["", "behind", ""])]),
+        (
+            "cd me; put q/db.tf t.db; ln -s ../q/db.tf p/db.tf; share; rm p/db.tf; share",
+            &[("-t.db", ["", "behind", ""])],
+        ),
     ]);
 }
 
@@ -170,15 +174,24 @@ fn git_alone_tells_of_a_key_that_was_never_here_and_of_a_count_in_a_variable() {
         ("", &[("-t.named[\"z\"]", ["", "behind", "behind"]), ("-t.named[\"y\"]", ["", "behind", ""])]),
         (
             "cd mate; echo 'n = 7' >p/n.tfvars; share; echo 'n = 8' >p/n.tfvars; share; cd ../me; git fetch -q",
-            &[("-t.b[7]", ["", MAIN, MAIN]), ("-t.b[4]", ["", MAIN, ""])],
+            &[("-t.b[7]", ["", MAIN, MAIN]), ("-t.b[4]", ["", MAIN, ""]), ("-t.b[\"z\"]", ["", MAIN, ""])],
         ),
     ]);
 }
 
 #[test]
+fn a_count_that_was_lowered_here_is_not_explained_by_the_same_number_elsewhere() {
+    assert_story(&[(
+        "cd me; echo 'n = 7' >p/n.tfvars; echo 'r = 6' >p/r.tfvars; share; echo 'n = 6' >p/n.tfvars; save
+        cd ../mate; git pull -q; echo 'r = 7' >p/r.tfvars; share; cd ../me; git fetch -q",
+        &[("-t.b[6]", ["", MAIN, ""])],
+    )]);
+}
+
+#[test]
 fn a_key_that_is_put_together_from_what_was_pulled_is_not_a_teammate_s() {
     assert_story(&[(
-        "cd mate; put p/names.tfvars x y z; share; cd ../me; git pull -q; put p/names.tfvars x y; save",
+        "cd mate; put p/names.tfvars x y z; share; cd ../me; git pull -q; put p/names.tfvars x y prod; save",
         &[("-t.b[\"prod-z\"]", [""; 3]), ("-t.b[\"prod-w\"]", ["", "behind", ""])],
     )]);
 }

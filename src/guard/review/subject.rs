@@ -29,8 +29,6 @@ pub struct Request {
     /// It has `-target` or `-exclude`, in any form.
     pub is_targeted: bool,
     pub applies_saved_plan: bool,
-    /// By `-var` or the environment, which git knows nothing of.
-    pub is_given_variables: bool,
     /// Nobody will be asked before the plan is applied.
     pub is_unattended: bool,
 }

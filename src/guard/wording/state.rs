@@ -109,9 +109,14 @@ impl Wording<'_> {
         match sign {
             WrongState::OtherDirectory { dir, is_last } => {
                 // By its address, which is what the two directories share.
-                let when = if *is_last { "last" } else { "first" };
+                let when = if *is_last { "last" } else { "also" };
                 let problem = format!("the state {} was {when} applied from {}", self.state.label, ui::path(dir));
-                self.warning(problem, losses)
+                let mut notice = self.warning(problem, losses);
+                if !is_last {
+                    notice = notice
+                        .with_remedy("If the project has moved here, delete the configuration that is left there.");
+                }
+                notice
                     .with_remedy("If this directory is a copy of that one, give it a backend key of its own, and run:")
                     .with_remedy(format_args!(
                         "  {}",

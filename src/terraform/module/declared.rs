@@ -1,12 +1,12 @@
 //! What a module declares, from a full parse of its files.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use hcl_edit::Span;
-use hcl_edit::expr::{Expression, ObjectKey};
-use hcl_edit::structure::Block;
+use hcl_edit::expr::{Expression, ObjectKey, TraversalOperator};
+use hcl_edit::structure::{Block, Body};
 
 use super::json::Json;
 use super::{config_files, is_json};
@@ -35,7 +35,7 @@ pub enum Instances {
     Count(u64),
     /// As addresses have them, in brackets.
     Keys(BTreeSet<String>),
-    /// Not written out as a constant.
+    /// Not written out as a constant, in the block or in a local value.
     Computed,
 }
 
@@ -48,11 +48,11 @@ impl Instances {
         }
     }
 
-    fn of(block: &Block) -> Option<Self> {
+    fn of(block: &Block, locals: &Locals) -> Option<Self> {
         if let Some(count) = block.body.get_attribute("count") {
-            return count.value.as_number()?.as_u64().map(Self::Count);
+            return through(locals, &count.value).as_number()?.as_u64().map(Self::Count);
         }
-        let keys: Option<Vec<&str>> = match &block.body.get_attribute("for_each")?.value {
+        let keys: Option<Vec<&str>> = match through(locals, &block.body.get_attribute("for_each")?.value) {
             Expression::Object(object) => {
                 let keys = object.iter().map(|(key, _)| match key {
                     ObjectKey::Ident(name) => Some(name.as_str()),
@@ -61,7 +61,7 @@ impl Instances {
                 keys.collect()
             }
             Expression::FuncCall(call) if call.name.name.as_str() == "toset" => {
-                call.args.iter().next()?.as_array()?.iter().map(Expression::as_str).collect()
+                through(locals, call.args.iter().next()?).as_array()?.iter().map(Expression::as_str).collect()
             }
             _ => None,
         };
@@ -82,15 +82,51 @@ impl Instances {
     }
 }
 
+type Locals<'a> = BTreeMap<&'a str, &'a Expression>;
+
+/// The expression that `local.NAME` stands for, and any other as it is.
+fn through<'a>(locals: &Locals<'a>, expression: &'a Expression) -> &'a Expression {
+    let local = || {
+        let traversal =
+            expression.as_traversal().filter(|it| it.expr.as_variable().is_some_and(|it| it.as_str() == "local"))?;
+        let [only] = &traversal.operators[..] else { return None };
+        let TraversalOperator::GetAttr(name) = only.value() else { return None };
+        locals.get(name.as_str()).copied()
+    };
+    local().unwrap_or(expression)
+}
+
+enum File {
+    Native { body: Body, text: String },
+    Json(Json),
+}
+
 pub fn declared(dir: &Path, flavor: Flavor) -> Result<Declared> {
+    let parse = |file: &PathBuf| {
+        let text = fs::read_text(file, hcl::SIZE_LIMIT)?.unwrap_or_default();
+        let cannot_parse = || format!("cannot parse {}", ui::path(file));
+        Ok(match is_json(file) {
+            true => File::Json(Json::parse(&text).with_context(cannot_parse)?),
+            false => File::Native { body: hcl::parse(&text).with_context(cannot_parse)?, text },
+        })
+    };
+    let files = config_files(dir, flavor).iter().map(parse).collect::<Result<Vec<File>>>()?;
+    let mut locals = Locals::new();
+    for file in &files {
+        match file {
+            File::Native { body, .. } => {
+                let attributes = body.get_blocks("locals").flat_map(|block| block.body.attributes());
+                locals.extend(attributes.map(|local| (local.key.as_str(), &local.value)));
+            }
+            // It may override one.
+            File::Json(json) => locals.retain(|name, _| json.find(&["locals", name]).is_empty()),
+        }
+    }
     let mut declared = Declared::default();
-    for file in config_files(dir, flavor) {
-        let text = fs::read_text(&file, hcl::SIZE_LIMIT)?.unwrap_or_default();
-        let cannot_parse = || format!("cannot parse {}", ui::path(&file));
-        if is_json(&file) {
-            declared.add_json(&Json::parse(&text).with_context(cannot_parse)?);
-        } else {
-            hcl::parse(&text).with_context(cannot_parse)?.blocks().for_each(|block| declared.add_block(block, &text));
+    for file in &files {
+        match file {
+            File::Native { body, text } => body.blocks().for_each(|block| declared.add_block(block, text, &locals)),
+            File::Json(json) => declared.add_json(json),
         }
     }
     Ok(declared)
@@ -115,11 +151,11 @@ const INDEX: &str = "count.index";
 const REPEATERS: [&str; 2] = ["count", "for_each"];
 
 impl Declared {
-    fn add_block(&mut self, block: &Block, text: &str) {
+    fn add_block(&mut self, block: &Block, text: &str, locals: &Locals) {
         let repetition = REPEATERS
             .iter()
             .any(|name| block.body.has_attribute(name))
-            .then(|| Instances::of(block).unwrap_or(Instances::Computed))
+            .then(|| Instances::of(block, locals).unwrap_or(Instances::Computed))
             .or_else(|| (lifecycle_switch(block, "enabled") == Some(false)).then_some(Instances::Count(0)));
         let address = |name| {
             let value = &block.body.get_attribute(name)?.value;

@@ -168,7 +168,6 @@ impl Case<'_> {
             is_targeted: !self.values("target").is_empty(),
             applies_saved_plan: self.has("saved"),
             is_unattended: self.has("unattended"),
-            ..Request::default()
         };
         let subject = Subject {
             plan: &plan,

@@ -77,7 +77,7 @@ fn a_copied_directory_does_not_come_to_own_the_state_by_applying_it() {
     }
     run("a", APPLY).ok().silent();
     run("b", APPLY).ok().says("was last applied from");
-    run("b", "destroy -auto-approve").exits(1).says("was first applied from").says("stopped");
+    run("b", "destroy -auto-approve").exits(1).says("was also applied from").says("has moved here").says("stopped");
     // Once the first directory has a state of its own, this one is the copy's.
     sandbox.bash("rm -r a/*.tf a/.terraform; cp b/main.tf a").run().ok();
     run("a", "plan").ok();
@@ -102,15 +102,44 @@ fn a_forgotten_variable_file_stops_a_machine_that_has_never_applied() {
 }
 
 #[test]
-fn a_key_that_git_never_had_is_a_teammate_s_unless_a_variable_may_have_given_it() {
-    let config = "variable \"keys\" {\n type = set(string)\n default = [\"a\"]\n}\nresource \"terraform_data\" \"db\" { for_each = var.keys }\n";
-    let (sandbox, _http) = on_http(TF_1_15, config);
-    let share = "git init -q; git add *.tf; git -c user.name=a -c user.email=a@b commit -qm a; git update-ref refs/remotes/origin/main HEAD";
-    sandbox.bash(share).run().ok();
-    sandbox.bare(APPLY).env("TF_VAR_keys", r#"["a", "b"]"#).run().ok();
-    sandbox.tf("plan").run().ok().says("your checkout has never had");
-    sandbox.forget_all_runs();
-    sandbox.tf("plan").env("TF_VAR_keys", r#"["a"]"#).run().ok().silent();
+fn a_key_that_git_never_had_is_a_teammate_s_only_where_the_keys_are_written_out() {
+    let config = |keys: &str| {
+        format!("locals {{ keys = {keys} }}\nresource \"terraform_data\" \"db\" {{ for_each = toset(local.keys) }}\n")
+    };
+    let share = "git init -q; git add *.tf; git -c user.name=a -c user.email=a@b commit -qm a
+        git update-ref refs/remotes/origin/main HEAD";
+    for (keys, is_behind) in [(r#"["a"]"#, true), (r#"concat(["a"], tolist(fileset("site", "*")))"#, false)] {
+        let (sandbox, _http) = on_http(TF_1_15, &config(r#"["a", "b"]"#));
+        sandbox.bare(APPLY).run().ok();
+        sandbox.write("main.tf", config(keys));
+        sandbox.bash(share).run().ok();
+        let said = sandbox.tf("plan").run().ok().prints("1 to destroy").stderr;
+        assert_eq!(said.contains("your checkout has never had"), is_behind, "{keys}: {said}");
+    }
+}
+
+#[test]
+fn the_last_plan_without_changes_says_which_variable_files_are_usual() {
+    let sandbox = Sandbox::new(TF_1_15);
+    let config = |count: usize| {
+        format!("variable \"v\" {{ default = 1 }}\nresource \"terraform_data\" \"a\" {{ count = {count} }}\n")
+    };
+    sandbox.write("main.tf", config(2));
+    sandbox.write("debug.tfvars", "v = 2");
+    sandbox.write("prod.tfvars", "v = 3");
+    sandbox.bash("ln -s prod.tfvars terraform.tfvars").run().ok();
+    sandbox.bare("workspace new prod").run().ok();
+    sandbox.bare(APPLY).run().ok();
+    for (options, is_named) in
+        [(None, false), (Some(""), false), (Some("-var-file=debug.tfvars"), true), (Some(""), false)]
+    {
+        sandbox.write("main.tf", config(2));
+        if let Some(options) = options {
+            sandbox.tf(&format!("plan {options}")).run().ok();
+        }
+        sandbox.write("main.tf", config(1));
+        assert_eq!(sandbox.tf("plan").run().ok().stderr.contains("this run lacks"), is_named, "{options:?}");
+    }
 }
 
 #[test]
