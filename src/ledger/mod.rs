@@ -116,16 +116,17 @@ impl Ledger {
 
     /// The states that a run found gone, empty or replaced. They may have been mended since.
     pub fn states_with_loss(&self) -> BTreeSet<StateId> {
-        // The search for the text spares parsing every healthy inventory.
-        const SELECT: &str = r#"SELECT state FROM sightings
-            WHERE kind = ? AND NOT instr(detail, '"loss":null') AND detail ->> 'loss' IS NOT NULL"#;
-        self.read(|db| db.prepare(SELECT)?.query_map([entry::kind::INVENTORY], |row| row.get(0))?.collect())
+        self.states_in(r#"losses WHERE kind = 'inventory' AND NOT instr(detail, '"loss":null')"#)
     }
 
     /// The states in whose last plan the guard found anything.
     pub fn states_with_findings(&self) -> BTreeSet<StateId> {
-        const SELECT: &str = "SELECT state FROM sightings WHERE kind = ? AND detail NOT IN ('[]', 'null')";
-        self.read(|db| db.prepare(SELECT)?.query_map([entry::kind::REVIEW], |row| row.get(0))?.collect())
+        self.states_in("findings WHERE kind = 'review' AND detail NOT IN ('[]', 'null')")
+    }
+
+    fn states_in(&self, partial_index: &str) -> BTreeSet<StateId> {
+        let select = format!("SELECT state FROM sightings INDEXED BY {partial_index}");
+        self.read(|db| db.prepare(&select)?.query_map([], |row| row.get(0))?.collect())
     }
 
     /// `finished`, `running` or `unfinished`.

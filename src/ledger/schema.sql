@@ -43,6 +43,9 @@ CREATE TABLE sightings (
     detail TEXT NOT NULL
 );
 CREATE UNIQUE INDEX sightings_by_state ON sightings (state, kind, lineage);
+-- The few states that `status --all` must look at. Its queries repeat these conditions word for word.
+CREATE INDEX losses ON sightings (state) WHERE kind = 'inventory' AND NOT instr(detail, '"loss":null');
+CREATE INDEX findings ON sightings (state) WHERE kind = 'review' AND detail NOT IN ('[]', 'null');
 
 -- The addresses of each state's newest inventory, for asking across states.
 CREATE TABLE holdings (
