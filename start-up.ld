@@ -1,5 +1,5 @@
-/* Made by scripts/order-start-up.sh. Side by side, these functions take a fifth of the page faults that they would
-   take spread over the whole program. A name that is out of date does no harm. */
+/* Made by scripts/order-start-up.sh. Side by side, these functions take far fewer page faults than they would
+   spread over the whole program. A name that is out of date does no harm. */
 SECTIONS {
   /* The kernel maps 64 KiB at each fault. */
   .init : ALIGN(0x10000) { KEEP(*(SORT_NONE(.init))) }

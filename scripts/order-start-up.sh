@@ -50,8 +50,8 @@ on_path=$(traced plain version | patterns)
 # The start of a long name tells it from nearly all others.
 plan=$(traced plain plan | patterns | sed -E 's/^(.{160}).*/\1*/')
 cat <<END
-/* Made by scripts/order-start-up.sh. Side by side, these functions take a fifth of the page faults that they would
-   take spread over the whole program. A name that is out of date does no harm. */
+/* Made by scripts/order-start-up.sh. Side by side, these functions take far fewer page faults than they would
+   spread over the whole program. A name that is out of date does no harm. */
 SECTIONS {
   /* The kernel maps 64 KiB at each fault. */
   .init : ALIGN(0x10000) { KEEP(*(SORT_NONE(.init))) }
