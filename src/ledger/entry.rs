@@ -98,10 +98,6 @@ impl RunEntry {
     pub fn note_on(&mut self, state: &StateId, note: Note) {
         self.notes.push((state.clone(), note));
     }
-
-    pub fn notes(&self) -> impl Iterator<Item = &Note> {
-        self.notes.iter().map(|(_, note)| note)
-    }
 }
 
 impl Milestone {
