@@ -22,9 +22,8 @@ pub fn wrong_state(ctx: &Context, state: &StateRef, journal: &Journal, subject: 
         // Where CI applies, a plan with nothing to do is the only sign of whose state it is.
         let last = journal.last(&Milestone::Applied).or_else(|| journal.last(&Milestone::Agreed))?;
         // A copy does not become the owner by going on after the warning.
-        let owner = journal
-            .last(&Milestone::Owned)
-            .filter(|owner| Path::new(&last.project) == project && !has_moved_on(ctx, owner));
+        let is_displaced = |owner: &Run| Path::new(&last.project) == project && owner.project != last.project;
+        let owner = journal.last(&Milestone::Owned).filter(|owner| is_displaced(owner) && !has_moved_on(ctx, owner));
         let (is_last, dir) = (owner.is_none(), PathBuf::from(owner.unwrap_or(last).project));
         is_another_project(ctx, &dir, &project, subject.plan).then_some(WrongState::OtherDirectory { dir, is_last })
     }

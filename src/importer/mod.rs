@@ -89,8 +89,8 @@ fn import_all(ctx: &Context) -> Result<()> {
     states.dedup();
     let files_of = |state: &StateId| OldFiles { journal: journals.join(state), backups: backups.join(state) };
     // One that cannot be opened stays where it is, for a later call.
-    let refusal = states.iter().find_map(|state| files_of(state).check_access().err());
-    states.retain(|state| refusal.is_none() || files_of(state).check_access().is_ok());
+    let mut refusals = Vec::new();
+    states.retain(|state| files_of(state).check_access().map_err(|error| refusals.push(error)).is_ok());
     // The ledger has its own line to say why not.
     if !ctx.ledger.import(|import| states.iter().try_for_each(|state| files_of(state).import(ctx, import, state))) {
         return Ok(());
@@ -102,7 +102,7 @@ fn import_all(ctx: &Context) -> Result<()> {
         }
         move_if_there(&old.journal, &shelf.join(JOURNAL))?;
     }
-    if let Some(error) = refusal {
+    if let Some(error) = refusals.first() {
         bail!("{error:#}; make it readable, or move it away");
     }
     // With whatever else was in it, such as a file of the Finder's.

@@ -9,7 +9,7 @@ use super::log::{Log, Logged, Mark, count_with, parts};
 use super::questions::Answers;
 use super::{Behind, Branch, Commit, Explanation};
 use crate::guard::review::LossAction;
-use crate::guard::review::levels::Level;
+use crate::guard::review::levels::{Level, innermost_keyed};
 
 /// After a fetch this recent, `git pull` is no advice to give.
 const JUST_NOW: SignedDuration = SignedDuration::from_mins(10);
@@ -93,7 +93,7 @@ impl<'a> History<'a> {
                 if let Some(commit) = adding() {
                     return Some(self.behind(Some(commit)));
                 }
-                let may_have_had_it = match innermost_key(suspect) {
+                let may_have_had_it = match innermost_keyed(&suspect.levels).and_then(|level| level.word()) {
                     _ if self.answers.since_baseline.is_none() => true,
                     Some(key) if suspect.undeclared.is_none() => self.has_had_key_lately(key, suspect.staying_key),
                     // With no word to go by, whatever has been pulled since the last plan may have brought it.
@@ -293,9 +293,4 @@ pub fn original_of<'a>(
 
 fn words<'a>(suspect: &'a Suspect) -> impl Iterator<Item = Mark> + 'a {
     suspect.levels.iter().filter_map(Level::word).map(|word| Mark::Word(word.to_owned()))
-}
-
-/// `None` if the last key in the address is an index of `count`.
-fn innermost_key<'a>(suspect: &Suspect<'a>) -> Option<&'a str> {
-    suspect.levels.iter().rfind(|level| !level.key.is_empty())?.word()
 }

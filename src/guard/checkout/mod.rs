@@ -19,7 +19,7 @@ use self::judge::{History, Origin, Suspect};
 use self::log::{Log, Scope, Wanted};
 use self::questions::{Answers, Questions};
 use super::configuration::{Configuration, module_key};
-use super::review::levels::{Level, levels};
+use super::review::levels::{Level, innermost_keyed, levels};
 use super::review::{Evidence, LossAction};
 use crate::context::Context;
 use crate::env::Env;
@@ -155,10 +155,7 @@ impl Inquiry<'_> {
             let suspect = Suspect {
                 is_end_of_a_list: levels.iter().filter_map(next).any(|next| !is_held(&next)),
                 action,
-                staying_key: levels
-                    .iter()
-                    .rfind(|level| !level.key.is_empty())
-                    .and_then(|it| staying.get(it.call).copied()),
+                staying_key: innermost_keyed(&levels).and_then(|level| staying.get(level.call).copied()),
                 project: &unit,
                 dirs,
                 unlisted: is_tracked_deletion.then(|| self.configuration.unlisted(&change.address)).flatten(),

@@ -47,6 +47,11 @@ pub fn levels(text: &str) -> Vec<Level<'_>> {
     levels
 }
 
+/// The last level that has a key or an index.
+pub fn innermost_keyed<'a>(levels: &[Level<'a>]) -> Option<Level<'a>> {
+    levels.iter().rfind(|level| !level.key.is_empty()).copied()
+}
+
 pub fn without_keys(address: &str) -> String {
     levels(address).iter().map(|level| level.block).collect::<Vec<_>>().join(".")
 }
