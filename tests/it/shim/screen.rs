@@ -91,13 +91,11 @@ fn ctrl_c_at_the_prompt_gives_terraform_s_own_lines() {
 fn ctrl_z_at_the_prompt_and_fg_change_nothing() {
     let sandbox = Sandbox::project(TF_1_15, &nulls(&["a"]));
     let screen = same_screen(&sandbox, "PS1='prompt> ' exec bash --norc --noediting -i", 100, &|terminal| {
-        for (awaited, typed) in [
-            ("prompt> ", "terraform apply\n"),
-            (PROMPT, "\x1a"),
-            ("prompt> ", "fg\n"),
-            ("terraform apply\r\n", "no\n"),
-            ("prompt> ", "exit\n"),
-        ] {
+        terminal.expect("prompt> ");
+        terminal.send("terraform apply\n");
+        terminal.expect(PROMPT);
+        terminal.suspend();
+        for (awaited, typed) in [("prompt> ", "fg\n"), ("terraform apply\r\n", "no\n"), ("prompt> ", "exit\n")] {
             terminal.expect(awaited);
             terminal.send(typed);
         }

@@ -19,12 +19,15 @@ pub fn nulls(names: &[&str]) -> String {
 }
 
 /// `first` is created, and then `slow` waits for a file named `go`, or for its project to be deleted.
+///
+/// The script ignores Ctrl-C and leaves it to Terraform to end it. If it died first, a busy Terraform could finish the
+/// failed apply before it had noticed the interrupt.
 pub const SLOW: &str = r#"
 resource "null_resource" "first" {}
 resource "null_resource" "slow" {
   depends_on = [null_resource.first]
   provisioner "local-exec" {
-    command = "touch started; while [ -e started ] && [ ! -e go ]; do echo waiting; sleep 0.1; done"
+    command = "trap '' INT; touch started; while [ -e started ] && [ ! -e go ]; do echo waiting; sleep 0.1; done"
   }
 }
 "#;

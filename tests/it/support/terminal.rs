@@ -12,9 +12,9 @@ use nix::libc;
 use nix::poll::{PollFd, PollFlags, poll};
 use nix::pty::{Winsize, openpty};
 use nix::sys::termios::{LocalFlags, tcgetattr};
-use nix::unistd::Pid;
+use nix::unistd::{Pid, tcgetpgrp};
 
-use super::wait_until;
+use super::{Run, wait_until};
 
 const ROWS: u16 = 50;
 
@@ -64,6 +64,20 @@ impl Terminal {
 
     pub fn send(&mut self, keys: &str) {
         self.master.as_ref().unwrap().write_all(keys.as_bytes()).unwrap();
+    }
+
+    /// Presses Ctrl-Z, and waits until the whole job has stopped. The shell waits only for its own child, so a
+    /// Terraform that is still reading the terminal could take the keys that follow.
+    pub fn suspend(&mut self) {
+        let job = tcgetpgrp(self.master.as_ref().unwrap()).unwrap().to_string();
+        self.send("\x1a");
+        // Linux stops the threads of a process one by one.
+        let everything = if cfg!(target_os = "linux") { "-AL" } else { "-A" };
+        wait_until("the job has stopped", || {
+            let listing = Command::new("ps").args([everything, "-o", "pgid=,stat="]).run().ok().stdout;
+            let rows = listing.lines().filter_map(|line| line.trim().split_once(' '));
+            rows.filter(|(group, _)| *group == job).all(|(_, state)| state.trim().starts_with(['T', 'Z']))
+        });
     }
 
     /// Waits for text that comes after the last match.
