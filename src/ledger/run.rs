@@ -165,6 +165,7 @@ pub(super) fn select_outlines(db: &Connection, filter: &str) -> rusqlite::Result
         binary: String,
         version: Option<String>,
         exit_code: Option<u8>,
+        hold: Option<Hold>,
     }
     let read = |row: &Row| {
         let outline: Outline = detail(row)?;
@@ -183,6 +184,7 @@ pub(super) fn select_outlines(db: &Connection, filter: &str) -> rusqlite::Result
             binary: outline.binary,
             version: outline.version,
             exit_code: outline.exit_code,
+            hold: outline.hold,
             ..Run::default()
         })
     };

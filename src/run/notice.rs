@@ -151,3 +151,15 @@ impl IntoIterator for Notices {
         self.0.into_iter()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_failed_step_takes_one_line_with_its_advice() {
+        let error = anyhow::anyhow!("the disk is full\nFree some room.").context("cannot write");
+        let text = Notice::failed("no snapshot was taken", &error).to_string();
+        assert_eq!(text, "warning: no snapshot was taken: cannot write: the disk is full; Free some room.");
+    }
+}

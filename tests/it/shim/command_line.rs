@@ -1,21 +1,8 @@
 //! What a person meets on the command line: guesses, `config set`, and reports on a terminal.
 
-use std::process::Command;
-
 use crate::support::parts::TF_1_15;
-use crate::support::terminal::Terminal;
+use crate::support::terminal::{Terminal, on_terminal, plain};
 use crate::support::{Run, Sandbox};
-
-/// What a terminal of this width is sent.
-pub fn on_terminal(command: Command, columns: u16) -> String {
-    let mut terminal = Terminal::with_width(command, columns);
-    terminal.wait();
-    terminal.screen()
-}
-
-pub fn plain(screen: &str) -> String {
-    anstream::adapter::strip_str(screen).to_string()
-}
 
 #[test]
 fn a_guessed_command_is_a_usage_error_that_names_the_right_one() {

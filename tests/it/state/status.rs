@@ -6,7 +6,7 @@ use super::on_http;
 use crate::support::manual::assert_shows;
 use crate::support::parts::TF_1_15;
 use crate::support::project::{APPLY, SLOW, nulls};
-use crate::support::terminal::Terminal;
+use crate::support::terminal::{on_terminal, plain};
 use crate::support::{Ran, Run, Sandbox};
 
 const TWO: &str = "resource \"terraform_data\" \"a\" { count = 2 }";
@@ -114,12 +114,17 @@ fn a_dead_run_on_a_remote_state_is_found_without_the_network() {
         ("lock status", "\x1b[31mthe lock on"),
         ("backup list", "\x1b[1mID"),
     ] {
-        let mut terminal = Terminal::with_width(sandbox.tfshim(line), 80);
-        terminal.wait();
-        let screen = terminal.screen();
+        let screen = on_terminal(sandbox.tfshim(line), 80);
         assert!(screen.contains(colored) && !screen.contains("http:http"), "{screen}");
         sandbox.tfshim(line).run().never("\x1b");
     }
+    // The terminal itself would break a long line anywhere, even in the lock's ID.
+    let lock = sandbox.tfshim("lock status --json").run().json();
+    for (line, words) in [("doctor", "PROBLEM"), ("lock status", lock["holder"]["id"].as_str().unwrap())] {
+        let screen = plain(&on_terminal(sandbox.tfshim(line), 60));
+        assert!(screen.lines().find(|line| line.contains(words)).is_some_and(|line| line.len() <= 60), "{screen}");
+    }
+    assert!(on_terminal(sandbox.tfshim("log --all"), 200).contains(sandbox.project.to_str().unwrap()));
     // Scripts still get the address.
     sandbox.tfshim("lock status").run().prints("the lock on http:http://");
 }
@@ -139,6 +144,24 @@ fn both_forms_agree_on_whether_a_remote_state_is_lost() {
     sandbox.bare("destroy -auto-approve").run().ok();
     sandbox.tf("apply").run().exits(1);
     both_exit(0);
+}
+
+#[test]
+fn both_forms_tell_a_stopped_run_and_a_plan_with_changes_from_a_failure() {
+    let sandbox = Sandbox::new(TF_1_15);
+    let named = |name: &str| format!("resource \"terraform_data\" \"db\" {{ triggers_replace = \"{name}\" }}");
+    sandbox.write(".tfshim.toml", "guard.data = ['terraform_data.db']");
+    sandbox.apply(&named("orders"));
+    sandbox.write("main.tf", named("sales"));
+    sandbox.tf(APPLY).run().exits(1);
+    for line in ["status", "status --all"] {
+        sandbox.tfshim(line).run().exits(3).prints("stopped by the guard");
+    }
+    sandbox.tf("plan -detailed-exitcode").run().exits(2);
+    for line in ["status", "status --all"] {
+        let screen = on_terminal(sandbox.tfshim(line), 100);
+        assert!(screen.contains("\x1b[33mexited 2"), "{screen}");
+    }
 }
 
 #[test]

@@ -151,6 +151,17 @@ impl Terminal {
     }
 }
 
+/// What a terminal of this width is sent.
+pub fn on_terminal(command: Command, columns: u16) -> String {
+    let mut terminal = Terminal::with_width(command, columns);
+    terminal.wait();
+    terminal.screen()
+}
+
+pub fn plain(screen: &str) -> String {
+    anstream::adapter::strip_str(screen).to_string()
+}
+
 fn size(columns: u16, rows: u16) -> Winsize {
     Winsize { ws_row: rows, ws_col: columns, ws_xpixel: 0, ws_ypixel: 0 }
 }
