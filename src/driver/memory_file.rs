@@ -1,24 +1,26 @@
 //! A file for Terraform to read or write that holds a state or a plan in clear, and so must not outlast this process.
 
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
+use super::remover::Remover;
 use crate::fs;
 
 pub struct MemoryFile {
     path: PathBuf,
-    keeper: Keeper,
+    _keeper: Keeper,
 }
 
 enum Keeper {
     /// The file is in memory alone, so not even a power cut leaves a copy.
     #[cfg(target_os = "linux")]
-    Memory { _descriptor: std::os::fd::OwnedFd },
-    /// The file is on disk. This process removes it once its stdin is closed, which even a kill does.
-    Remover(Child),
+    Memory {
+        _descriptor: std::os::fd::OwnedFd,
+    },
+    Disk {
+        _remover: Remover,
+    },
 }
 
 impl MemoryFile {
@@ -44,7 +46,7 @@ impl MemoryFile {
         // The number by which /proc knows us is not always our pid.
         let path = std::fs::canonicalize("/proc/self").ok()?.join(format!("fd/{}", descriptor.as_raw_fd()));
         std::fs::write(&path, b"").ok()?;
-        Some(Self { path, keeper: Keeper::Memory { _descriptor: descriptor } })
+        Some(Self { path, _keeper: Keeper::Memory { _descriptor: descriptor } })
     }
 
     #[cfg(not(target_os = "linux"))]
@@ -55,27 +57,14 @@ impl MemoryFile {
     /// In a directory of its own, so that a Terraform that outlives us cannot write the file again.
     fn on_disk(dir: &Path) -> Result<Self> {
         fs::create_private_dir(dir)?;
-        let mut command = Command::new("/bin/sh");
-        command.args(["-c", r#"trap '' HUP INT TERM; read -r _; rm -rf -- "$0""#]).arg(dir);
-        command.env_clear().env("PATH", "/bin:/usr/bin").process_group(0);
-        let remover = command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn();
-        Ok(Self { path: dir.join("file"), keeper: Keeper::Remover(remover.context("cannot run /bin/sh")?) })
-    }
-}
-
-impl Drop for MemoryFile {
-    fn drop(&mut self) {
-        match &mut self.keeper {
-            #[cfg(target_os = "linux")]
-            Keeper::Memory { .. } => {}
-            // Waiting closes its stdin first.
-            Keeper::Remover(remover) => drop(remover.wait()),
-        }
+        Ok(Self { path: dir.join("file"), _keeper: Keeper::Disk { _remover: Remover::of(dir)? } })
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use std::process::Command;
+
     use super::*;
 
     #[test]

@@ -7,6 +7,7 @@ mod helper_dir;
 mod memory_file;
 pub mod plan;
 mod pull;
+mod remover;
 pub mod schema;
 mod scratch;
 

@@ -9,6 +9,7 @@ use std::time::Duration;
 use anyhow::{Context as _, Result};
 use tempfile::TempDir;
 
+use super::remover::Remover;
 use crate::context::Context;
 use crate::paths::Paths;
 use crate::process::Deferral;
@@ -19,6 +20,7 @@ const PREFIX: &str = "tfshim-scratch-";
 /// Removed when dropped.
 pub struct Scratch {
     dir: TempDir,
+    _remover: Option<Remover>,
     /// The kernel frees this lock when its holder dies, which is how `sweep` knows what a kill left.
     _in_use: File,
     /// Last, because fields are dropped in order.
@@ -37,10 +39,16 @@ impl Scratch {
         Ok(Self { _signals: Some(signals), ..made })
     }
 
+    /// As `new`, for a state in clear. After a kill it goes at once, and does not wait for the next run's sweep.
+    pub fn for_a_state(ctx: &Context) -> Result<Self> {
+        let scratch = Self::new(ctx)?;
+        Ok(Self { _remover: Some(Remover::of(scratch.path())?), ..scratch })
+    }
+
     /// For what holds no secret, and has to be on the file system of `parent`. See `abandoned` for what a kill leaves.
     pub fn inside(parent: &Path) -> Result<Self> {
         let (dir, in_use) = create(parent)?;
-        Ok(Self { dir, _in_use: in_use, _signals: None })
+        Ok(Self { dir, _remover: None, _in_use: in_use, _signals: None })
     }
 
     /// Leaves the directory in place, as a kill would.

@@ -60,7 +60,7 @@ impl HelperDir {
 
     /// A copy of the project, in which `plan` can write what it likes. Call `detach` before an `init`.
     pub fn copied(project: &Context) -> Result<Self> {
-        let (scratch, data) = (Scratch::new(project)?, datadir::path(project));
+        let (scratch, data) = (Scratch::for_a_state(project)?, datadir::path(project));
         // All the way up, so that the version pins above the project are found too.
         let dir = among_neighbours(&project.dir, usize::MAX, &scratch)?;
         let copied = Copier::within_limits(&[&data, &project.paths.data]).copy_entries(&project.dir, &dir);

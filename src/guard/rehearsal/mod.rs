@@ -18,7 +18,7 @@ pub use baseline::Baseline;
 pub use difference::Difference;
 
 use crate::context::Context;
-use crate::driver::{self, Binary, Capability, HelperDir};
+use crate::driver::{self, Binary, Capability, HelperDir, MemoryFile};
 use crate::env::{Env, GIT_REPOSITORY_VARIABLES};
 use crate::process::{self, Deferral, Exit, Protection, helper};
 use crate::project::backend::{Backend, variable_flags};
@@ -154,21 +154,19 @@ impl<'a> Rehearsal<'a> {
     }
 
     fn plan(&self, binary: &Binary) -> Result<Trial> {
-        let file = self.copy.file("plan");
-        fs::remove(&file)?;
+        let file = MemoryFile::new(&self.copy.file("plan"), b"")?;
         // Ours come last, and so win. Nothing is written, so no lock is needed and none can be stranded.
-        let ours = ["-input=false".into(), "-lock=false".into(), "-no-color".into(), flag("-out=", &file)];
+        let ours = ["-input=false".into(), "-lock=false".into(), "-no-color".into(), flag("-out=", file.path())];
         // `TF_CLI_ARGS_plan` belongs to the user's way of planning, so it stays.
         let command = binary.command(&[&["plan".into()], &self.plan_args[..], &ours].concat());
         let (exit, failed) = self.run(self.ctx(), command)?;
-        if !matches!(exit.status.code(), Some(0 | 2)) || !file.exists() {
+        if !matches!(exit.status.code(), Some(0 | 2)) || file.path().metadata()?.len() == 0 {
             return Ok(failed);
         }
         let mut show = self.copy.command(binary);
-        show.args(["show", "-json"]).arg(&file);
+        show.args(["show", "-json"]).arg(file.path());
         let plan = driver::plan::from_show(helper::start(&mut show, Duration::from_secs(600))?);
         process::check_interrupt()?;
-        fs::remove(&file)?;
         Ok(Trial { plan: Some(plan?), ..Trial::default() })
     }
 

@@ -120,6 +120,19 @@ fn an_interrupted_rehearsal_leaves_nothing_behind() {
 }
 
 #[test]
+fn a_killed_rehearsal_leaves_no_state_in_clear() {
+    let sandbox = Sandbox::new(TF_1_15);
+    offer(&sandbox, TF_1_5);
+    sandbox.apply("resource \"terraform_data\" \"a\" {}");
+    std::fs::remove_file(sandbox.root.join("real/terraform")).unwrap();
+    // By then the copy of the state and the saved plan both exist.
+    let show = "if [ \"$1\" = show ]; then kill -KILL 0; fi";
+    sandbox.script("../real/terraform", &format!("{show}\nexec {} \"$@\"", TF_1_15.path().display()));
+    assert_eq!(sandbox.start(sandbox.tfshim("rehearse 1.5.7")).wait().status.code(), None);
+    wait_until("the copy is gone", || tfshim::fs::list(&sandbox.data().join("scratch")).is_empty());
+}
+
+#[test]
 fn an_interrupt_while_the_plan_is_read_leaves_nothing_behind() {
     let sandbox = Sandbox::new(TF_1_15);
     offer(&sandbox, TF_1_5);
