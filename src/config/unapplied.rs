@@ -109,7 +109,10 @@ pub(super) fn meant_by_text(text: &str) -> Vec<&'static str> {
     let mut found = Vec::new();
     let lines = text.split(['\n', '\r']).filter_map(|line| line.split('#').next());
     for entry in lines.flat_map(|line| line.split(',')) {
-        found.extend(meant_by_name(entry, entry.rsplit('=').next().unwrap_or_default()));
+        let (name, value) = entry.rsplit_once('=').unwrap_or((entry, entry));
+        // A quoted value, such as a URL or a command, names no setting.
+        let is_quoted = value.trim_start().starts_with(['"', '\'']);
+        found.extend(meant_by_name(if is_quoted { name } else { entry }, value));
         found.extend(MIRRORS.iter().filter(|key| mentions(entry, key)));
     }
     found
