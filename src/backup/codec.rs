@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use tempfile::NamedTempFile;
 
-use super::keys::{Identity, Recipient};
+use super::keys::{Identity, Recipient, Recipients};
 use crate::{fs, ui};
 
 pub const CLEAR: &str = ".tfstate.zst";
@@ -20,6 +20,7 @@ pub struct Writer {
     encoder: zstd::Encoder<'static, Sink>,
     staged: NamedTempFile,
     dir: PathBuf,
+    public_keys: Vec<String>,
 }
 
 enum Sink {
@@ -31,16 +32,17 @@ enum Sink {
 pub struct Object {
     pub staged: NamedTempFile,
     pub extension: &'static str,
+    pub public_keys: Vec<String>,
 }
 
 impl Writer {
-    pub fn new(dir: &Path, recipients: &[Recipient]) -> Result<Self> {
+    pub fn new(dir: &Path, Recipients { all, public_keys }: Recipients) -> Result<Self> {
         let staged = fs::stage(dir)?;
         let file = staged.as_file().try_clone()?;
-        let sink = if recipients.is_empty() { Sink::Clear(file) } else { Sink::Encrypted(encrypt(file, recipients)?) };
+        let sink = if all.is_empty() { Sink::Clear(file) } else { Sink::Encrypted(encrypt(file, &all)?) };
         let mut encoder = zstd::Encoder::new(sink, LEVEL)?;
         encoder.include_checksum(true)?;
-        Ok(Self { encoder, staged, dir: dir.to_owned() })
+        Ok(Self { encoder, staged, dir: dir.to_owned(), public_keys })
     }
 
     pub fn explain(&self, error: io::Error) -> anyhow::Error {
@@ -52,7 +54,8 @@ impl Writer {
             Sink::Clear(_) => Ok(CLEAR),
             Sink::Encrypted(stream) => stream.finish()?.flush().map(|()| ENCRYPTED),
         });
-        Ok(Object { staged: self.staged, extension: extension.map_err(|error| explain(&self.dir, error))? })
+        let extension = extension.map_err(|error| explain(&self.dir, error))?;
+        Ok(Object { staged: self.staged, extension, public_keys: self.public_keys })
     }
 }
 

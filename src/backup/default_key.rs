@@ -163,6 +163,11 @@ pub fn in_use() -> Option<DefaultKey> {
     Some(IN_USE.try_lock().ok()?.as_ref()?.key.clone())
 }
 
+/// Whether this process has written to a key that it does not know to be there.
+pub fn is_in_doubt() -> bool {
+    lock(&IN_USE).as_ref().is_some_and(|in_use| in_use.presence.get() != Some(&Presence::Here))
+}
+
 /// Whether some snapshots of this process went to a key that has since turned out to be gone.
 pub fn has_changed() -> bool {
     HAS_CHANGED.load(Ordering::Relaxed)
@@ -221,7 +226,12 @@ fn find_or_make(paths: &Paths) -> Result<(DefaultKey, Presence)> {
     let lost = all(paths);
     fs::write_json(&list_file(paths), &[std::slice::from_ref(&key), &lost].concat())?;
     if let Some(lost) = lost.first() {
-        let warning = Notice::warning(format!("the key to your earlier snapshots is gone from {}", lost.kept_in))
+        let whereabouts = if lost.machine == key.machine {
+            format!("is gone from {}", lost.kept_in)
+        } else {
+            "is not on this machine".to_owned()
+        };
+        let warning = Notice::warning(format!("the key to your earlier snapshots {whereabouts}"))
             .with_remedy(format_args!(
                 "They are kept in case it comes back. New ones use a new key in {}.",
                 key.kept_in
@@ -255,7 +265,7 @@ fn stored_secret(paths: &Paths) -> Result<(String, Place)> {
     Ok((new.public_key(), Place::File(path)))
 }
 
-fn list_file(paths: &Paths) -> PathBuf {
+pub fn list_file(paths: &Paths) -> PathBuf {
     paths.store("keys").join("default.json")
 }
 

@@ -12,7 +12,7 @@ use anyhow::{Context as _, Result, bail, ensure};
 
 use super::default_key::{self, Presence};
 use super::keys::{self, Encryption};
-use super::{History, codec, keychain};
+use super::{History, codec, earlier_keys, keychain};
 use crate::paths::Paths;
 use crate::run::Notices;
 use crate::{fs, ui};
@@ -62,7 +62,10 @@ pub struct KeyUnavailable(keychain::Unavailable);
 
 impl std::fmt::Display for KeyUnavailable {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(f, "clear snapshots are encrypted only while their key is to be had, and {}", self.0)
+        let Self(cause) = self;
+        let fix =
+            if *cause == keychain::Unavailable::Locked { cause.fix() } else { "run this in your desktop session" };
+        write!(f, "clear snapshots are encrypted only while their key is to be had, and {cause}; {fix}")
     }
 }
 
@@ -119,7 +122,7 @@ fn replace<R: Read>(
 ) -> Result<()> {
     let (recipients, reader) = encryption.recipients_and_reader(history.paths())?;
     let staged = fs::stage(&history.objects())?;
-    let mut stream = codec::encrypt(staged.as_file().try_clone()?, &recipients)?;
+    let mut stream = codec::encrypt(staged.as_file().try_clone()?, &recipients.all)?;
     io::copy(&mut Stoppable(content()?, may_go_on), &mut stream)?;
     stream.finish()?.flush()?;
     // A snapshot whose description is lost gets its ID from this time.
@@ -132,7 +135,8 @@ fn replace<R: Read>(
     // A snapshot that was pruned meanwhile must not come back.
     if object.exists() {
         let encrypted = codec::encrypted_name(object);
-        staged.persist(&encrypted).with_context(|| format!("cannot write {}", ui::path(&encrypted)))?;
+        earlier_keys::overwrite(history, &encrypted, staged, &recipients.public_keys)
+            .with_context(|| format!("cannot write {}", ui::path(&encrypted)))?;
         fs::sync_path(&history.objects())?;
         if encrypted != object {
             fs::remove(object)?;

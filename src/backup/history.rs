@@ -22,7 +22,7 @@ use serde::{Deserialize, Serialize};
 use super::codec::{self, Object};
 use super::keys::Identities;
 use super::reader::Reader;
-use super::{clock, encrypt, upkeep};
+use super::{clock, default_key, earlier_keys, encrypt, upkeep};
 use crate::config::Config;
 use crate::context::Context;
 use crate::ledger::{Run, SnapshotId, StateId};
@@ -244,14 +244,19 @@ impl History {
         // Written even if it is there: that heals a damaged copy, and follows a change of recipients.
         let put_in_place = || -> Result<()> {
             fs::sync(object.staged.as_file())?;
-            object.staged.persist(&file)?;
+            if codec::is_encrypted(&file) {
+                earlier_keys::overwrite(self, &file, object.staged, &object.public_keys)?;
+            } else {
+                object.staged.persist(&file)?;
+            }
             if must_sync_name {
                 fs::sync_path(&self.objects())?;
             }
             Ok(())
         };
         put_in_place().with_context(|| format!("cannot write {}", ui::path(&file)))?;
-        if codec::is_encrypted(&file) {
+        // A clear copy does not give way to one that may never open.
+        if codec::is_encrypted(&file) && !default_key::is_in_doubt() {
             fs::remove(&path(codec::CLEAR))?;
         }
         if !self.clear_objects().is_empty() {

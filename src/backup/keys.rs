@@ -6,6 +6,7 @@ use std::sync::OnceLock;
 
 use anyhow::{Context, Result, anyhow, bail};
 
+use super::default_key::DefaultKey;
 use super::keychain::{self, Unavailable};
 use super::secret_key::SecretKey;
 use super::{codec, default_key};
@@ -22,6 +23,14 @@ const RELEASED_KEY_FILE: &str = "key.txt";
 /// A key that is never stored. What this process encrypts to the default key is encrypted to it too, so that a run
 /// can read its own snapshots while the keychain is locked, and can save them if the default key turns out to be gone.
 static PROCESS_KEY: OnceLock<SecretKey> = OnceLock::new();
+
+/// Whom one file is encrypted to.
+#[derive(Default)]
+pub struct Recipients {
+    pub all: Vec<Recipient>,
+    /// Without a key that only this process has.
+    pub public_keys: Vec<String>,
+}
 
 /// What the settings say about new snapshots.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -62,29 +71,31 @@ impl Encryption {
     }
 
     /// Empty for clear copies. The default key is made if there is none.
-    pub fn recipients(&self, paths: &Paths) -> Result<Vec<Recipient>> {
+    pub fn recipients(&self, paths: &Paths) -> Result<Recipients> {
         match self {
-            Self::Off => Ok(Vec::new()),
-            Self::Configured(keys) => parse_recipients(keys, "backups.recipients"),
+            Self::Off => Ok(Recipients::default()),
+            Self::Configured(keys) => {
+                Ok(Recipients { all: parse_recipients(keys, "backups.recipients")?, public_keys: keys.clone() })
+            }
             Self::DefaultKey => {
-                let key = default_key::for_writing(paths)?;
-                let mut recipients = parse_recipients(&[key.public_key], "the list of default keys")?;
-                recipients.push(process_key().recipient());
-                Ok(recipients)
+                let public_keys = vec![default_key::for_writing(paths)?.public_key];
+                let mut all = parse_recipients(&public_keys, "the list of default keys")?;
+                all.push(process_key().recipient());
+                Ok(Recipients { all, public_keys })
             }
         }
     }
 
     /// The recipients, with one among them whose identity is at hand, so that a new copy can be read back.
-    pub fn recipients_and_reader(&self, paths: &Paths) -> Result<(Vec<Recipient>, Identity)> {
+    pub fn recipients_and_reader(&self, paths: &Paths) -> Result<(Recipients, Identity)> {
         let mut recipients = self.recipients(paths)?;
         match self {
             Self::Configured(keys) if keys.iter().any(|key| is_post_quantum(key)) => {
                 let reader = age::pq::Identity::generate();
-                recipients.push(Box::new(reader.to_public()));
+                recipients.all.push(Box::new(reader.to_public()));
                 return Ok((recipients, Box::new(reader)));
             }
-            Self::Configured(_) => recipients.push(process_key().recipient()),
+            Self::Configured(_) => recipients.all.push(process_key().recipient()),
             Self::Off | Self::DefaultKey => {}
         }
         Ok((recipients, process_key().identity()))
@@ -131,7 +142,10 @@ impl<'a> Identities<'a> {
         let is_keychain_used =
             default_key::all(self.paths).iter().any(|key| key.kept_in == default_key::Place::Keychain);
         match (self.in_keychain.get(), self.config.backups.identity.as_deref().map(identities_in)) {
-            (Some(Err(cause)), _) if is_keychain_used => (cause.to_string(), cause.fix()),
+            // A locked keychain may hold a key that the list has lost.
+            (Some(Err(cause)), _) if is_keychain_used || *cause == Unavailable::Locked => {
+                (cause.to_string(), cause.fix())
+            }
             (_, Some(Err(error))) => (format!("{error:#}"), "correct backups.identity"),
             _ => ("the key is not on this machine".to_owned(), "set backups.identity to the file that holds it"),
         }
@@ -143,12 +157,10 @@ pub fn secrets_in_keychain(paths: &Paths) -> Result<Vec<SecretKey>, Unavailable>
     Ok(keychain::secrets(paths, known)?.iter().filter_map(|text| SecretKey::parse(text)).collect())
 }
 
-/// The default keys that are to be had, the one in use first.
-pub fn default_secrets(paths: &Paths) -> Result<Vec<SecretKey>> {
-    let (current, _) = default_key::confirmed(paths, keychain::TIME_LIMIT)?;
+/// The default keys that are to be had, with this one first.
+pub fn default_secrets(paths: &Paths, current: &DefaultKey) -> Result<Vec<SecretKey>> {
     let mut secrets: Vec<SecretKey> = default_key::secrets_in_files(paths).into_iter().map(|(_, key)| key).collect();
-    let is_keychain_used = default_key::all(paths).iter().any(|key| key.kept_in == default_key::Place::Keychain);
-    let from_keychain = if is_keychain_used { secrets_in_keychain(paths) } else { Ok(Vec::new()) };
+    let from_keychain = secrets_in_keychain(paths);
     secrets.extend(from_keychain.iter().flatten().cloned());
     secrets.sort_by_cached_key(|key| (key.public_key() != current.public_key, key.public_key()));
     secrets.dedup_by_key(|key| key.public_key());

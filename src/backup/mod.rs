@@ -8,6 +8,7 @@ mod clock;
 mod codec;
 mod crashes;
 pub mod default_key;
+mod earlier_keys;
 pub mod encrypt;
 pub mod errored;
 mod history;
@@ -179,7 +180,7 @@ impl<'a> StateBackup<'a> {
             Some(reason) => Err(anyhow!(reason)),
             None => Encryption::of(&self.ctx.config)
                 .recipients(&self.ctx.paths)
-                .and_then(|keys| codec::Writer::new(&self.history().objects(), &keys)),
+                .and_then(|keys| codec::Writer::new(&self.history().objects(), keys)),
         };
         Capture::read(reader, Some(writer))
     }

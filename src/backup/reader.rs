@@ -12,7 +12,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::capture::Capture;
 use super::keys::Identities;
-use super::{History, Snapshot, codec, source};
+use super::{History, Snapshot, codec, earlier_keys, source};
 use crate::ledger::SnapshotId;
 use crate::terraform::state::SIZE_LIMIT;
 use crate::ui;
@@ -89,10 +89,13 @@ impl<'a> Reader<'a> {
             }
         }
         let object = &codec::encrypted_name(object);
-        let decrypted = match codec::decrypt(object, self.identities.at_hand()) {
-            Err(DecryptError::NoMatchingKeys) => codec::decrypt(object, self.identities.in_keychain()),
+        let decrypt = |file: &Path| match codec::decrypt(file, self.identities.at_hand()) {
+            Err(DecryptError::NoMatchingKeys) => codec::decrypt(file, self.identities.in_keychain()),
             other => other,
         };
+        let decrypted = decrypt(object).or_else(|error| {
+            earlier_keys::copies_of(self.history, object).find_map(|copy| decrypt(&copy).ok()).ok_or(error)
+        });
         match decrypted {
             Ok(content) => codec::unpack(content),
             Err(DecryptError::NoMatchingKeys) => {

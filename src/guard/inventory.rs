@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use anyhow::Result;
+
 use crate::backup::{History, Phase};
 use crate::context::Context;
 use crate::ledger::{Inventory, SnapshotId};
@@ -25,7 +27,7 @@ pub fn load(ctx: &Context, state: &StateRef) -> Inventory {
         // After a loss, what the restored snapshot lacks is missing still.
         let resources = if inventory.loss.is_some() { inventory.resources } else { BTreeMap::new() };
         inventory = Inventory { run: inventory.run, resources, ..Inventory::default() };
-        if let Some(summary) = read_snapshot(ctx, state, &written.id) {
+        if let Ok(summary) = read_snapshot(ctx, state, &written.id) {
             inventory.see(summary.instances.keys(), written.created, Some(&written.id));
             inventory.lineage = summary.lineage;
         }
@@ -38,7 +40,7 @@ pub fn load(ctx: &Context, state: &StateRef) -> Inventory {
     inventory
 }
 
-/// `None` if it has been pruned, or if its key is not here.
-pub fn read_snapshot(ctx: &Context, state: &StateRef, id: &SnapshotId) -> Option<Summary> {
-    Summary::read(History::of(&ctx.paths, &state.id).open(id, &ctx.config).ok()?).ok()
+/// It fails if the snapshot has been pruned, or if its key is not here.
+pub fn read_snapshot(ctx: &Context, state: &StateRef, id: &SnapshotId) -> Result<Summary> {
+    Ok(Summary::read(History::of(&ctx.paths, &state.id).open(id, &ctx.config)?)?)
 }

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context as _, Result, bail};
+use anyhow::{Context as _, Result};
 use serde_json::json;
 
 use crate::backup::default_key::{self, Place};
@@ -70,12 +70,16 @@ pub fn run(session: &Session, given: &[String]) -> Result<()> {
 pub fn print_key(session: &Session) -> Result<()> {
     let ctx = &session.ctx;
     let is_configured = Encryption::of(&ctx.config) != Encryption::DefaultKey;
-    if is_configured && default_key::all(&ctx.paths).is_empty() {
-        bail!("there is no default key, because backups.recipients or backups.identity is set; see: tfshim config");
-    }
-    let secrets = keys::default_secrets(&ctx.paths);
+    // A key that no snapshot will use must not be made: it might be saved over the real one.
+    let (current, _) = if is_configured {
+        default_key::current(&ctx.paths).context(
+            "there is no default key here, and backups.recipients or backups.identity is set; see: tfshim config",
+        )?
+    } else {
+        default_key::confirmed(&ctx.paths, keychain::TIME_LIMIT)?
+    };
     default_key::take_loss().into_iter().for_each(Notice::print);
-    let secrets = secrets?;
+    let secrets = keys::default_secrets(&ctx.paths, &current)?;
     if is_configured {
         ui::note("this key opens earlier snapshots only: backups.recipients or backups.identity is set here");
     }

@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use super::{Level, Report};
 use crate::backup::default_key::{self, Place, Presence};
+use crate::backup::keychain::Unavailable;
 use crate::backup::keys;
 use crate::backup::keys::Identities;
 use crate::backup::{Damaged, Encryption, History, NoKey, Reader, is_encrypted};
@@ -46,18 +47,33 @@ pub fn key(session: &Session, report: &mut Report) {
         (Encryption::Configured(_), None) => {
             report.ok(format!("snapshots are encrypted to backups.recipients ({source})"));
         }
-        (Encryption::DefaultKey, _) => default_key_is_here(ctx, report),
+        (Encryption::DefaultKey, _) => return default_key_is_here(ctx, report),
+    }
+    for (file, _) in default_key::secrets_in_files(&ctx.paths).iter().filter(|(it, _)| it.starts_with(&ctx.paths.data))
+    {
+        let (file, data) = (ui::path(file), ui::path(&ctx.paths.data));
+        let message = format!("the default key is still in {data}, so whoever can read that opens earlier snapshots");
+        report.add(Level::Note, message, format!("move {file} to a safe place"));
     }
 }
 
-/// A key that is gone or locked away is reported by `integrity`, which knows how many snapshots that affects.
+/// A key that is gone is reported by `integrity`, which knows how many snapshots that affects.
 fn default_key_is_here(ctx: &Context, report: &mut Report) {
     let Some((key, presence)) = default_key::current(&ctx.paths) else {
         return report.ok("snapshots are encrypted, to a key that the next one will make");
     };
     let place = key.place(&ctx.paths);
-    let proof = if presence == Presence::Here { proof(ctx) } else { String::new() };
-    let message = format!("snapshots are encrypted; the key is in {place}{proof}");
+    if let Presence::Unknown(cause) = presence {
+        let message = format!("snapshots are encrypted, but their key could not be found in {place}: {cause}");
+        let mut fix = cause.fix().to_owned();
+        // A session without a keychain cannot tell whether the machine still has one.
+        if cause == Unavailable::Absent {
+            let list = ui::path(&default_key::list_file(&ctx.paths));
+            fix += &format!("; if the keychain is gone for good, delete {list} to get a new key");
+        }
+        return report.add(Level::Note, message, fix);
+    }
+    let message = format!("snapshots are encrypted; the key is in {place}{}", proof(ctx));
     if matches!(&place, Place::File(path) if path.starts_with(&ctx.paths.data)) {
         let message = format!(
             "{message}\nwhoever can read {} has both, so only backups.recipients protects them",
@@ -106,7 +122,8 @@ pub fn integrity(session: &Session, report: &mut Report) {
             Some(place) => {
                 let message = format!("a key is gone from {place}, and {snapshots} cannot be read without it");
                 // Once a new key has taken its place, backups work again and only the past is affected.
-                let is_replaced = default_key::current(&ctx.paths).is_some();
+                let is_replaced =
+                    Encryption::of(&ctx.config) != Encryption::DefaultKey || default_key::current(&ctx.paths).is_some();
                 report.add(if is_replaced { Level::Note } else { Level::Problem }, message, fix);
             }
             None => report.add(Level::Note, format!("{snapshots} could not be checked: {cause}"), fix),

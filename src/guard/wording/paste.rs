@@ -1,7 +1,10 @@
 //! The findings whose fix is a block to paste or a command to run.
 
+use anyhow::Result;
+
 use super::state::kept_snapshot;
 use super::{Wording, effect, with_stakes};
+use crate::backup::NoKey;
 use crate::driver::Capability;
 use crate::guard::inventory;
 use crate::guard::review::levels::kind_of;
@@ -27,7 +30,7 @@ impl Wording<'_> {
                 blocks.iter().map(moved_block).collect()
             }
             Kind::Missing { last_seen } if self.can(Capability::ImportBlocks) => {
-                let old = self.old_state(last_seen);
+                let old = self.old_state(last_seen).unwrap_or_default();
                 let block = |loss: &Loss| Some(import_block(&loss.address, import_id(&old, &loss.address)?));
                 finding.losses.iter().filter_map(block).collect()
             }
@@ -94,6 +97,8 @@ impl Wording<'_> {
                 .with_remedy(format_args!("Nobody here asked to remove {them}.{kept}"));
 
         let (old, has_blocks) = (self.old_state(last_seen), self.can(Capability::ImportBlocks));
+        let no_key = old.as_ref().err().and_then(|error| error.downcast_ref::<NoKey>()).map(ToString::to_string);
+        let old = old.unwrap_or_default();
         let addresses = losses.iter().map(|loss| loss.address.as_str()).filter(|it| Address::parse(it).is_some());
         let (secret, plain): (Vec<&str>, Vec<&str>) = addresses.partition(|address| has_secret_id(address));
         let import = |address: &&str| {
@@ -104,6 +109,9 @@ impl Wording<'_> {
             notice = notice
                 .with_remedy(format_args!("If {they} still {exist}, {}:", if has_blocks { "add" } else { "run" }))
                 .with_remedy(set_in(&self.cut(plain.iter().map(import), BLOCK_LIMIT).join("\n")));
+            if let Some(reason) = no_key {
+                notice = notice.with_remedy(format_args!("No ID is filled in, because {reason}."));
+            }
         }
         if let Some(snapshot) = snapshot.filter(|_| !secret.is_empty()) {
             let show = self.state.tfshim(self.ctx, &format!("backup show {snapshot}"));
@@ -113,9 +121,9 @@ impl Wording<'_> {
         notice
     }
 
-    fn old_state(&self, last_seen: &Sighting) -> Summary {
+    fn old_state(&self, last_seen: &Sighting) -> Result<Summary> {
         let snapshot = kept_snapshot(self.ctx, self.state, last_seen);
-        snapshot.and_then(|id| inventory::read_snapshot(self.ctx, self.state, id)).unwrap_or_default()
+        snapshot.map_or(Ok(Summary::default()), |id| inventory::read_snapshot(self.ctx, self.state, id))
     }
 
     fn can(&self, capability: Capability) -> bool {

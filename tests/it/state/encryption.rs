@@ -93,6 +93,10 @@ fn in_ci_the_key_stays_with_the_data_and_doctor_says_what_that_is_worth() {
     assert_eq!(sandbox.snapshot(&first), state);
     let [(level, message)] = &doctor(&sandbox, "key")[..] else { panic!("one finding") };
     assert!(level == "note" && message.contains("restored/keys/v1/key-") && message.contains("backups.recipients"));
+
+    // Recipients protect only the snapshots to come.
+    sandbox.set("TFSHIM_BACKUPS_RECIPIENTS", age_key(&sandbox).1);
+    sandbox.tfshim("doctor").run().ok().prints("opens earlier snapshots").prints("restored/keys/v1/key-");
 }
 
 #[test]
@@ -124,6 +128,31 @@ fn a_lost_key_is_reported_once_and_its_snapshots_are_kept_until_it_comes_back() 
     assert_eq!(sandbox.snapshot(&old[0].0), old[0].1);
     assert!(doctor(&sandbox, "integrity")[0].1.starts_with("5 snapshots read back whole"));
     assert_eq!(sandbox.tfshim("backup key").run().ok().stdout.lines().count(), 2);
+}
+
+#[test]
+fn a_run_with_another_key_takes_no_snapshot_from_the_first() {
+    let sandbox = Sandbox::new(TF_1_15);
+    sandbox.apply(PLANTED);
+    let (before, hosts_keys) = (sandbox.read("terraform.tfstate"), sandbox.root.join("keys"));
+    // A container that mounts the data, and whose own key is thrown away with it.
+    std::fs::rename(sandbox.key_dir(), &hosts_keys).unwrap();
+    sandbox.tf("destroy -auto-approve").run().ok().says("They are kept");
+    assert_eq!(sandbox.snapshot("previous"), before);
+    std::fs::remove_dir_all(sandbox.key_dir()).unwrap();
+    std::fs::rename(hosts_keys, sandbox.key_dir()).unwrap();
+    assert_eq!(sandbox.snapshot("previous"), before);
+}
+
+#[test]
+fn with_an_identity_on_a_new_machine_no_key_is_made_only_to_be_printed() {
+    let mut sandbox = Sandbox::new(TF_1_15);
+    let (id, state) = create(&sandbox, 1);
+    let saved = sandbox.write("saved.txt", sandbox.tfshim("backup key").run().ok().stdout);
+    std::fs::remove_dir_all(sandbox.key_dir()).unwrap();
+    sandbox.set("TFSHIM_BACKUPS_IDENTITY", saved);
+    sandbox.tfshim("backup key").run().exits(1).says("there is no default key here");
+    assert_eq!((key_files(&sandbox).len(), sandbox.snapshot(&id)), (0, state));
 }
 
 #[test]

@@ -79,6 +79,8 @@ fn a_keychain_that_is_locked_hung_or_out_of_reach_costs_no_backup_and_no_key() {
     sandbox.write("main.tf", main(6));
     let over_ssh = sandbox.tf(APPLY).env_remove("DBUS_SESSION_BUS_ADDRESS").env_remove("XDG_RUNTIME_DIR").run();
     over_ssh.ok().silent();
+    let [(level, message)] = &doctor(&sandbox, "key")[..] else { panic!("one finding") };
+    assert!(level == "note" && message.ends_with("this session has no keychain"), "{message}");
 
     assert!(!keyring.has_started_anything());
     keyring.log_in(&sandbox);
@@ -135,12 +137,36 @@ fn clear_snapshots_wait_until_the_keychain_shows_their_key() {
     write_state(&sandbox, 2);
     sandbox.tfshim("backup create").env("TFSHIM_BACKUPS_RECIPIENTS", "none").run().ok();
     keyring.lock(&sandbox);
+    // The same content, stored again, does not replace the clear copy either.
+    create(&sandbox, 2);
     create(&sandbox, 3);
     sandbox.tfshim("backup encrypt").run().exits(1).says("the keychain is locked");
     assert_eq!(holding(&sandbox, "planted").len(), 1);
     keyring.log_in(&sandbox);
     sandbox.tfshim("backup encrypt").run().ok().prints("Encrypted 1 snapshot;");
     assert_eq!(holding(&sandbox, "planted").len(), 0);
+}
+
+#[test]
+fn a_key_that_the_list_has_lost_is_still_named_and_printed() {
+    let (sandbox, mut keyring) = with_keyring();
+    let (first, _) = create(&sandbox, 1);
+    std::fs::remove_dir_all(sandbox.data().join("keys")).unwrap();
+    keyring.lock(&sandbox);
+    create(&sandbox, 2);
+    sandbox.tfshim(&format!("backup show {first}")).run().exits(1).says("the keychain is locked");
+    keyring.log_in(&sandbox);
+    sandbox.tfshim("backup key").run().ok().prints(&keyring.secrets(&sandbox)[0]);
+}
+
+#[test]
+fn the_guard_says_why_an_import_block_has_no_id() {
+    let (sandbox, keyring) = with_keyring();
+    sandbox.apply("resource \"terraform_data\" \"a\" { count = 2 }");
+    sandbox.bare("state rm terraform_data.a[0]").run().ok();
+    sandbox.tf("plan").run().ok().says("import {").never("ITS_ID");
+    keyring.lock(&sandbox);
+    sandbox.tf("plan").run().ok().says("No ID is filled in").says("the keychain is locked; unlock");
 }
 
 #[test]
