@@ -142,7 +142,11 @@ impl Stage {
 
     /// What the shim said on a screen, without what differs from one week to the next.
     pub fn messages(&self, screen: &str) -> String {
-        let mut said: String = MESSAGE.find_iter(screen).map(|found| found.as_str().trim_start()).collect();
+        // The stand-in writes the question together with the plan, so a busy terminal can cut it in two. Its rest
+        // then follows a message, and is indented like a part of that.
+        let question = Regex::new(r"(?m)^  (Terraform will|Only 'yes'|There is no undo|Enter a value).*").unwrap();
+        let screen = question.replace_all(screen, "");
+        let mut said: String = MESSAGE.find_iter(&screen).map(|found| found.as_str().trim_start()).collect();
         for machine in &self.machines {
             said = said.replace(machine.root.to_str().unwrap(), "");
         }
