@@ -49,6 +49,11 @@ impl Destination {
         Self::of(io::stderr().as_fd())
     }
 
+    /// Whether our stdout or stderr goes to this file.
+    pub fn is_ours(path: &Path) -> bool {
+        [Self::of(io::stdout().as_fd()), Self::stderr()].iter().flatten().any(|it| it.is_file_at(path))
+    }
+
     /// Only a closed pipe would have ended Terraform. It goes on after a full disk or a lost terminal,
     /// so then the bytes are dropped. Async-signal-safe.
     pub fn write(&self, mut bytes: &[u8]) {

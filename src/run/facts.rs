@@ -8,7 +8,7 @@ use crate::config::GuardMode;
 use crate::context::Context;
 use crate::driver::Binary;
 use crate::ledger::Journal;
-use crate::process::Exit;
+use crate::process::{Destination, Exit};
 use crate::project::StateRef;
 use crate::terraform::args::Kind;
 use crate::terraform::plan::Plan;
@@ -97,9 +97,11 @@ impl Facts<'_> {
         !self.call.is_targeted() && self.call.switch("refresh") != Some(false) && !self.call.is_on("concise")
     }
 
-    /// Where a `plan` that succeeded has saved itself, unless that is a pipe or a device, which cannot be read back.
+    /// Where a `plan` that succeeded has saved itself, unless that is a pipe, a device or its output, which
+    /// cannot be read back.
     pub fn plan_saved_to(&self) -> Option<PathBuf> {
-        self.call.value("out").map(|out| self.ctx.dir.join(out)).filter(|out| !self.state.is_hosted() && out.is_file())
+        let out = self.ctx.dir.join(self.call.value("out")?);
+        (!self.state.is_hosted() && out.is_file() && !Destination::is_ours(&out)).then_some(out)
     }
 
     pub fn is_guarded(&self) -> bool {

@@ -94,6 +94,7 @@ fn a_plan_that_goes_to_a_pipe_or_a_device_is_not_read_back() {
             .ok()
             .silent();
     }
+    sandbox.start(sandbox.bash("terraform plan -out=/dev/stdout >file")).wait().ok().silent();
 }
 
 #[test]
