@@ -5,6 +5,7 @@ use serde::Deserialize;
 use super::diagnostic::Error;
 use super::event::{Event, Operation, Step};
 use super::line::{Line, PlacedEvents};
+use super::step_history::StepHistory;
 use super::totals::Totals;
 use crate::terraform::plan::{Action, Change};
 
@@ -64,10 +65,12 @@ pub(super) struct JsonReader {
     counted: Totals,
     /// They wait for the totals, which alone tell whether Terraform keeps their old objects.
     replacements: Vec<Change>,
+    /// They wait for the rest of the plan, since a deposed object's is listed like that of the resource itself.
+    deletions: Vec<Change>,
 }
 
 impl JsonReader {
-    pub fn read(&mut self, line: &Line, found: &mut PlacedEvents) {
+    pub fn read(&mut self, line: &Line, steps: &mut StepHistory, found: &mut PlacedEvents) {
         let events = match serde_json::from_str(line.text) {
             Ok(message) => events(message, line),
             Err(_) if line.is_cut && line.text.starts_with(r#"{"@level":"error""#) => {
@@ -84,20 +87,37 @@ impl JsonReader {
                     self.replacements.push(change);
                     continue;
                 }
-                Event::Planned(_) | Event::Moved { .. } | Event::Imported { .. } => {}
+                Event::Planned(change) if change.action == Action::Delete => {
+                    self.deletions.push(change);
+                    continue;
+                }
+                Event::Planned(ref change) => steps.allow(&change.address),
+                Event::Moved { .. } | Event::Imported { .. } => {}
                 Event::PlanEnded(Some(ref mut totals)) => {
                     self.find_kept_objects(totals);
-                    self.finish(line.start, found);
+                    totals.destroy = totals.destroy.saturating_sub(self.finish(line.start, steps, found));
                 }
                 // The apply of a saved plan lists its changes with no totals.
-                _ => self.finish(line.start, found),
+                _ => drop(self.finish(line.start, steps, found)),
             }
             found.push((line.start, event));
         }
     }
 
-    pub fn finish(&mut self, place: u64, found: &mut PlacedEvents) {
-        found.extend(self.replacements.drain(..).map(|change| (place, Event::Planned(change))));
+    /// Reports the changes that have waited. Returns how many deletions were of deposed objects, which it leaves out:
+    /// those at an address that has another change.
+    pub fn finish(&mut self, place: u64, steps: &mut StepHistory, found: &mut PlacedEvents) -> usize {
+        let mut deposed = 0;
+        for change in self.replacements.drain(..).chain(self.deletions.drain(..)) {
+            if change.action == Action::Delete && steps.is_planned(&change.address) {
+                steps.expect_deposed(&change.address);
+                deposed += 1;
+            } else {
+                steps.allow(&change.address);
+                found.push((place, Event::Planned(change)));
+            }
+        }
+        deposed
     }
 
     /// Terraform lists a replacement under `destroy = false` like any other, but counts it as neither added nor

@@ -1,6 +1,7 @@
 //! Terraform's messages to people: coloured, boxed and wrapped even when piped, or JSON lines.
 
 mod block;
+mod color_words;
 mod diagnostic;
 mod error_reader;
 mod event;

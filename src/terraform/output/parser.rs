@@ -1,5 +1,6 @@
 //! Cuts a stream into lines, and hands each to the reader of its format.
 
+use super::color_words;
 use super::event::{Cursor, Event};
 use super::expectations::{Expectations, ExpectedPlan, Format};
 use super::json::JsonReader;
@@ -63,7 +64,7 @@ impl Parser {
         }
     }
 
-    /// Tells what the saved plan that is applied will do, since Terraform prints no plan then. StepHistory in text count
+    /// Tells what the saved plan that is applied will do, since Terraform prints no plan then. Steps in text count
     /// only for these addresses, unless they import or are about a deposed object.
     pub fn expect(&mut self, changes: impl IntoIterator<Item = (String, Action)>) {
         self.text.source = PlanSource::Saved;
@@ -117,7 +118,7 @@ impl Parser {
         if !self.unfinished.is_empty() {
             self.read_unfinished(&mut found);
         }
-        self.json.finish(0, &mut found);
+        self.json.finish(0, &mut self.text.steps, &mut found);
         self.text.finish(&mut found);
         let cursor = self.cursor.event().filter(|_| self.format == Format::Text);
         found.into_iter().map(|(_, event)| event).chain(cursor).collect()
@@ -146,8 +147,9 @@ impl Parser {
 
     fn read(&mut self, bytes: &[u8], found: &mut PlacedEvents) {
         let raw = String::from_utf8_lossy(bytes.strip_suffix(b"\r").unwrap_or(bytes));
+        let with_whole_keys = color_words::restored(&raw);
         let line = Line {
-            text: &without_colors(&raw),
+            text: &without_colors(&with_whole_keys),
             raw: &raw,
             start: self.line_start,
             cursor: self.cursor,
@@ -176,7 +178,7 @@ impl Parser {
         };
         self.text.errors.close(found);
         let known = found.len();
-        self.json.read(&Line { text, ..*line }, found);
+        self.json.read(&Line { text, ..*line }, &mut self.text.steps, found);
         let mut goes_on = false;
         for (_, event) in found.iter_mut().skip(known) {
             self.text.steps.record(event);

@@ -1,5 +1,6 @@
 //! The lines that report on one resource, such as `ADDRESS: Creation complete after 3s [id=ID]`.
 
+use super::color_words;
 use super::event::{Event, Operation, Step};
 use super::line::Line;
 use super::printed_address::PrintedAddress;
@@ -9,6 +10,8 @@ use crate::terraform::plain_text::without_colors;
 const ID_LIMIT: usize = 8 * 1024;
 /// An ID that has not ended after so many lines is not waited for.
 const ID_LINE_LIMIT: usize = 100;
+/// Another program's unfinished line is a prompt or a few words.
+const FOREIGN_TEXT_LIMIT: usize = 200;
 
 /// A progress line about a managed resource. It goes on for as many lines as its ID has.
 pub(super) struct ProgressLine {
@@ -48,8 +51,18 @@ impl ProgressLine {
     pub fn parse(line: &Line) -> Option<Self> {
         let own_part = line.after_foreign_text();
         own_part
-            .and_then(|raw| Self::parse_whole(&Line { text: &without_colors(raw), raw, ..*line }))
+            .and_then(|raw| {
+                Self::parse_whole(&Line { text: &without_colors(&color_words::restored(raw)), raw, ..*line })
+            })
             .or_else(|| Self::parse_whole(line))
+    }
+
+    /// Without colours, only a guess can be made at where the line that another program left unfinished ends.
+    pub fn parse_after_plain_text(line: &Line) -> Option<Self> {
+        // Terraform passes on what provisioners and actions print, after their names.
+        let before_quotation = line.text.find("): ").unwrap_or(line.text.len()).min(FOREIGN_TEXT_LIMIT);
+        let mut starts = memchr::memchr_iter(b' ', line.text.as_bytes()).take_while(|at| *at < before_quotation);
+        starts.find_map(|at| Self::parse_whole(&Line { text: line.text.get(at + 1..)?, ..*line }))
     }
 
     fn parse_whole(line: &Line) -> Option<Self> {

@@ -4,6 +4,7 @@ use std::hash::BuildHasher;
 
 use foldhash::HashSet;
 
+use super::color_words;
 use super::event::{Event, Operation};
 use super::totals::Totals;
 
@@ -25,11 +26,15 @@ pub(super) struct StepHistory {
 
 impl StepHistory {
     pub fn allow(&mut self, address: &str) {
-        self.planned.insert(self.hash(address));
+        self.planned.insert(self.hash(&color_words::removed(address)));
     }
 
     pub fn is_planned(&self, address: &str) -> bool {
-        self.planned.contains(&self.hash(address))
+        self.planned.contains(&self.hash(&color_words::removed(address)))
+    }
+
+    pub fn expect_deposed(&mut self, address: &str) {
+        self.superseded.insert(self.hash(address));
     }
 
     pub fn action_started(&mut self) {

@@ -40,12 +40,12 @@ pub(super) struct TextReader {
 
 impl TextReader {
     pub fn read(&mut self, line: &Line, found: &mut PlacedEvents) {
-        if self.unfinished.is_none() && is_log(line.text) {
-            return;
-        }
-        let progress = line.is_at_left_edge().then(|| ProgressLine::parse(line)).flatten();
+        let progress = line.is_at_left_edge().then(|| self.progress_in(line)).flatten();
         if let Some(progress) = progress.filter(|progress| self.is_terraforms(progress)) {
             self.begin_progress(progress, line, found);
+            return;
+        }
+        if self.unfinished.is_none() && is_log(line.text) {
             return;
         }
         if let Some(progress) = &mut self.unfinished {
@@ -75,6 +75,15 @@ impl TextReader {
         self.plan.finish(found);
         found.extend(self.completed.take().map(|totals| (0, Event::Completed(totals))));
         self.errors.finish(found);
+    }
+
+    fn progress_in(&self, line: &Line) -> Option<ProgressLine> {
+        // In colour there is no need to guess, and a log or an error may quote anything.
+        let may_guess = !line.raw.contains('\x1b') && !is_log(line.text) && !line.text.starts_with("Error");
+        ProgressLine::parse(line).or_else(|| {
+            let guess = may_guess.then(|| ProgressLine::parse_after_plain_text(line))??;
+            self.steps.is_planned(&guess.address).then_some(guess)
+        })
     }
 
     fn is_terraforms(&self, progress: &ProgressLine) -> bool {

@@ -178,6 +178,26 @@ fn a_saved_resource_with_an_odd_key_is_not_listed_as_unsaved() {
 }
 
 #[test]
+fn a_key_with_the_name_of_a_colour_has_one_name() {
+    let main = r#"variable "n" {}
+        resource "null_resource" "db" {
+          for_each = toset(["web [blue]", "web [green]"])
+          triggers = { n = var.n }
+        }
+        "#;
+    for (real, options) in [(TF_0_13, ""), (TF_1_15, ""), (TF_1_15, "-no-color")] {
+        let sandbox = Sandbox::project(real, main);
+        let apply = |n: u32| sandbox.tf(&format!("apply -auto-approve {options} -var n={n}")).run();
+        apply(1).ok().silent();
+        sandbox.tfshim("recover").run().ok();
+        if options.is_empty() {
+            sandbox.write(".tfshim.toml", r#"guard.protect = ['null_resource.db["web [green]"]']"#);
+            apply(2).exits(1).says(r#"would lose null_resource.db["web [green]"]"#);
+        }
+    }
+}
+
+#[test]
 #[ignore = "needs the aws provider, and takes a minute"]
 fn a_planned_import_by_identity_is_not_taken_to_be_in_the_state() {
     let mut sandbox = Sandbox::with_providers(TF_1_15);

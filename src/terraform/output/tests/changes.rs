@@ -118,3 +118,24 @@ fn a_replacement_that_keeps_the_old_object_destroys_nothing() {
                      (because lifecycle.destroy = false is set in the configuration)\n  . resource \"t\" \"a\" {\n    }\n";
     assert_eq!(said(Format::Text, forgotten), ["plan forget t.a"]);
 }
+
+#[test]
+fn under_json_a_second_change_at_an_address_is_the_deletion_of_a_deposed_object() {
+    let entry =
+        |address: &str, action: &str| json!({"resource": {"addr": address, "resource": address}, "action": action});
+    let plan = [("t.a", "delete"), ("t.a", "replace"), ("t.b", "update"), ("t.b", "delete"), ("t.c", "delete")];
+    let mut lines =
+        plan.map(|(address, action)| json!({"type": "planned_change", "change": entry(address, action)})).to_vec();
+    lines.push(json!({"changes": {"add": 1, "change": 1, "remove": 4, "operation": "plan"}}));
+    lines.extend(["t.a", "t.c"].map(|address| json!({"type": "apply_start", "hook": entry(address, "delete")})));
+    let output: String = lines.iter().map(|line| format!("{line}\n")).collect();
+    let expected = [
+        "plan update t.b",
+        "plan replace t.a",
+        "plan delete t.c",
+        "totals 1 1 2",
+        "began Destroy t.a deposed",
+        "began Destroy t.c",
+    ];
+    assert_eq!(said(Format::Json, &output), expected);
+}

@@ -191,7 +191,7 @@ fn an_error_counts_only_if_the_run_does_not_go_on() {
 
 #[test]
 fn a_line_is_read_after_one_that_a_sign_in_program_left_unfinished() {
-    for start in ["MFA code: ", "...", "\x1b[33mwaiting"] {
+    for start in ["MFA code: ", "...", "\x1b[33mwaiting", "2026/01/02 03:04:05 Signing in... "] {
         let text = format!("{start}\x1b[0m\x1b[1mt.a: Refreshing state... [id=1]\x1b[0m\n");
         assert_eq!(said(Format::Text, &text), ["refreshed t.a"]);
     }
@@ -200,6 +200,26 @@ fn a_line_is_read_after_one_that_a_sign_in_program_left_unfinished() {
     assert_eq!(said(Format::Json, json), ["refreshed t.a"]);
     let provisioner = "\x1b[0m\x1b[1mt.b (local-exec):\x1b[0m \x1b[0m\x1b[1mt.a: Creating...\x1b[0m\n";
     assert!(said(Format::Text, provisioner).is_empty());
+}
+
+#[test]
+fn without_colour_a_planned_step_is_read_after_an_unfinished_line_unless_it_is_quoted() {
+    for (line, is_read) in [
+        ("Signing in... t.a: Creating...", true),
+        ("MFA code: t.a: Creating...", true),
+        ("MFA code: t.b: Creating...", false),
+        ("MFA code: module.m.t.a: Creating...", false),
+        ("t.b (local-exec): t.a: Creating...", false),
+        ("MFA code: t.b (local-exec): t.a: Creating...", false),
+        ("Action action.x.y (triggered by t.b): t.a: Creating...", false),
+        ("Error running command 'x': exit status 1. Output: t.a: Creating...", false),
+        ("2026-01-02 [DEBUG] t.a: Creating...", false),
+    ] {
+        let mut parser = Parser::new(Format::Text);
+        parser.expect([("t.a".to_owned(), Action::Create)]);
+        let events = read(parser, [line.as_bytes()]);
+        assert_eq!(events.iter().any(|event| matches!(event, Event::Began(_))), is_read, "{line}");
+    }
 }
 
 #[test]
