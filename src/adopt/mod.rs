@@ -94,6 +94,8 @@ pub struct Left {
     pub is_id_untried: bool,
     /// No service could hold it twice, and what was made from its values can follow a new one.
     pub is_safe_to_repeat: bool,
+    /// The state has an object there, so Terraform would refuse an import.
+    pub is_address_taken: bool,
 }
 
 /// Why something was not adopted.
@@ -108,6 +110,10 @@ pub enum Reason {
     AddressTaken,
     NoId,
     NotRead,
+    /// Nor can any of its type be imported.
+    NotImportable,
+    /// The configuration gives its settings, and they may have come from another object than the state has.
+    MadeFromDuplicate,
     NotFound,
     BreaksPlan,
     /// With the attributes that force it.
@@ -141,6 +147,8 @@ impl fmt::Display for Reason {
             Self::AddressTaken => "another object has its address",
             Self::NoId => "no ID was printed",
             Self::NotRead => "its provider can neither read it back nor import it by this ID",
+            Self::NotImportable => "its provider can neither read it back nor import it",
+            Self::MadeFromDuplicate => "what it depends on was created twice",
             Self::NotFound => "its provider did not find it by this ID",
             Self::BreaksPlan => "a plan fails with it in the state",
             Self::Replaced(_) => "the next plan would replace it",

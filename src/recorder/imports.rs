@@ -53,7 +53,9 @@ pub fn decide<'a>(unsaved: &'a Unsaved, state: &Summary, surely_gone: &[String])
         }
         let mut is_taken = state.instances.contains_key(address) && !is_stale;
         // What was created last is what other resources refer to.
-        for id in ids.iter().rev() {
+        // One that has the ID of the object in the state has replaced it, which neither an import nor a deletion mends.
+        let held = state.instances.get(address).filter(|_| ids.len() == 1).map(|it| &it.id);
+        for id in ids.iter().rev().filter(|id| id.is_none() || held != Some(id)) {
             match id.as_deref() {
                 None => remedies.unnamed.push(address),
                 Some(id) if !state::is_real_id(id) || !is_safe_in_hcl(address) => remedies.unnamed.push(address),

@@ -1,6 +1,7 @@
 //! What is not settled at one address, and the rules by which a state settles it.
 
 use super::tally::{Id, Object, RecordEntry};
+use crate::terraform::state::is_real_id;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct OpenSteps {
@@ -39,6 +40,8 @@ pub struct Creation {
     pub over: Option<Object>,
     /// A later creation printed the same ID, so no state can show which of the two it has.
     pub has_twin: bool,
+    /// Of the state that its run began with.
+    pub serial: Option<u64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -55,6 +58,17 @@ pub struct Held<'a> {
     pub is_tainted: bool,
     /// The state has been written by someone else, and not only by the runs on record.
     pub is_from_elsewhere: bool,
+    /// `None` if the state was not read.
+    pub serial: Option<u64>,
+}
+
+impl Creation {
+    /// Whether the state still has the object that this one replaced under the same ID. That matters only where no
+    /// refresh will mend it: the old one's taint would destroy the new one, and an old password would stay for good.
+    fn is_mistaken_for(&self, held: Held) -> bool {
+        let is_predecessor = is(&self.over, held.id) && self.serial.is_some() && self.serial == held.serial;
+        is_predecessor && (held.is_tainted || held.id.as_deref().is_some_and(|id| !is_real_id(id)))
+    }
 }
 
 impl Progress {
@@ -98,7 +112,9 @@ impl OpenSteps {
             }
             return self.destroyed.clear();
         };
-        self.created.retain(|creation| creation.has_twin || !may_be_same(&creation.id, held.id));
+        self.created.retain(|creation| {
+            creation.has_twin || !may_be_same(&creation.id, held.id) || creation.is_mistaken_for(held)
+        });
         self.destroyed.retain(|old| may_be_same(&old.id, held.id));
         // Another apply has refreshed that ID and kept it, so the object is there again.
         if held.is_from_elsewhere && !self.destroyed.is_empty() && held.id.is_some() {
@@ -125,11 +141,12 @@ impl OpenSteps {
     pub fn entries(&self, address: &str) -> Vec<RecordEntry> {
         let address = || address.to_owned();
         let created = self.created.iter().cloned();
-        let created = created.map(|Creation { id, over, has_twin }| RecordEntry::Created {
+        let created = created.map(|Creation { id, over, has_twin, serial }| RecordEntry::Created {
             address: address(),
             id,
             over,
             has_twin,
+            serial,
         });
         let destroyed = self.destroyed.iter().cloned();
         let destroyed =

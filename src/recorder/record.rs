@@ -234,6 +234,7 @@ mod tests {
             id: Some(id.to_owned()),
             over: None,
             has_twin: false,
+            serial: None,
         });
         let record = Record::create(dir.path(), "run", |_| ()).unwrap();
         let path = record.path();
@@ -263,8 +264,13 @@ mod tests {
     #[test]
     fn the_record_of_an_earlier_release_needs_no_seal() {
         let line = b"{\"step\":\"created\",\"address\":\"t.a\",\"id\":\"1\"}\n\0\0\0";
-        let created =
-            RecordEntry::Created { address: "t.a".to_owned(), id: Some("1".to_owned()), over: None, has_twin: false };
+        let created = RecordEntry::Created {
+            address: "t.a".to_owned(),
+            id: Some("1".to_owned()),
+            over: None,
+            has_twin: false,
+            serial: None,
+        };
         assert_eq!(parse(Path::new("run.jsonl"), line), [created]);
         assert_eq!(parse(Path::new("run.jsonl"), &[0; 8]), []);
         assert_eq!(parse(Path::new("run.jsonl"), &line[..20]), [gap(GapCause::Damaged)]);

@@ -95,7 +95,14 @@ impl Steps {
                 self.seen.add += 1;
                 self.creating.remove(address);
                 self.done.insert(address.clone(), Some(id.clone()));
-                Some(RecordEntry::Created { address: address.clone(), id: id.clone(), over: None, has_twin: false })
+                let serial = self.saves.start.serial;
+                Some(RecordEntry::Created {
+                    address: address.clone(),
+                    id: id.clone(),
+                    over: None,
+                    has_twin: false,
+                    serial,
+                })
             }
             Operation::Destroy => {
                 self.seen.destroy += 1;

@@ -77,6 +77,15 @@ impl Candidate {
         self.seed.as_ref().is_some_and(|seed| !seed.is_ready)
     }
 
+    /// As opposed to an import.
+    pub fn is_from_seed(&self) -> bool {
+        self.seed.is_some()
+    }
+
+    pub fn was_amended(&self) -> bool {
+        !self.amended.is_empty()
+    }
+
     /// `None` if it is adopted.
     pub fn reason(&self) -> Option<Reason> {
         match &self.status {

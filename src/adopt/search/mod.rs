@@ -34,6 +34,8 @@ pub struct Search<'a> {
     is_plan_outdated: bool,
     candidates: BTreeMap<String, Candidate>,
     unimportable_kinds: BTreeSet<String>,
+    /// The blocks that have made a second object at one of their addresses.
+    duplicated: BTreeSet<String>,
 }
 
 struct Planner<'a> {
@@ -67,8 +69,11 @@ impl<'a> Search<'a> {
         let schemas = private.schemas(&room::addresses(losses).map(kind_of).collect())?;
         let (mut room, candidates) = Room::make(&mut state, &plan, &schemas, losses);
         let is_plan_outdated = !room.removed.is_empty() || !room.deposed.is_empty();
+        let duplicates = room.left.iter().filter(|left| left.reason == Reason::AddressTaken);
+        let duplicated = duplicates.map(|left| without_keys(&left.address)).collect();
+        let unimportable_kinds = BTreeSet::new();
         let mut search =
-            Self { planner, schemas, state, plan, is_plan_outdated, candidates, unimportable_kinds: BTreeSet::new() };
+            Self { planner, schemas, state, plan, is_plan_outdated, candidates, unimportable_kinds, duplicated };
         search.adopt_all_that_can_be()?;
 
         for (address, key) in room.deposed.extract_if(.., |address, _| !search.candidates[address].is_in()) {
@@ -105,7 +110,7 @@ impl<'a> Search<'a> {
             }
             if !batch.is_empty() {
                 self.try_batch(batch)?;
-            } else if !self.withdraw_replaced() {
+            } else if !self.withdraw_unfit() {
                 return Ok(());
             }
         }
@@ -211,11 +216,19 @@ impl<'a> Search<'a> {
     }
 
     /// Returns whether there were any.
-    fn withdraw_replaced(&mut self) -> bool {
+    fn withdraw_unfit(&mut self) -> bool {
         for (address, candidate) in self.candidates.iter_mut().filter(|(_, candidate)| candidate.is_in()) {
+            // No provider checks what the configuration gave such an object.
+            let is_unchecked = self.schemas.is_local(kind_of(address)) && candidate.is_from_seed();
+            let dependencies = || self.state.get(address).map(Object::dependencies).unwrap_or_default();
             let reason = match self.plan.changes.get(address).map(|change| (change.action, &change.forced_by)) {
                 Some((Action::Replace, causes)) => Reason::Replaced(causes.clone()),
                 Some((Action::Create, _)) => Reason::NotFound,
+                // Under `ignore_changes`, no apply would fill the nulls in.
+                None if is_unchecked && candidate.lacked_an_input() && !candidate.was_amended() => Reason::NotRead,
+                _ if is_unchecked && dependencies().iter().any(|it| self.duplicated.contains(it)) => {
+                    Reason::MadeFromDuplicate
+                }
                 _ => continue,
             };
             candidate.give_up(reason, self.state.remove(address));
@@ -229,7 +242,7 @@ impl<'a> Search<'a> {
     }
 
     fn finish(self, room: Room, tainted: Vec<String>) -> Adoption {
-        let Self { schemas, state, plan, candidates, .. } = self;
+        let Self { schemas, state, plan, candidates, unimportable_kinds, .. } = self;
         // A new random name would give a second bucket, and a database that ignores changes to its password would never
         // get the new one. Only importing the old value prevents that.
         let mut needed = BTreeSet::new();
@@ -258,7 +271,10 @@ impl<'a> Search<'a> {
         for it in &mut left {
             if plan.action(&it.address).is_none() && plan.refreshed.get(&it.address).is_none() {
                 it.reason = Reason::NoBlock;
+            } else if it.reason == Reason::NotRead && unimportable_kinds.contains(kind_of(&it.address)) {
+                it.reason = Reason::NotImportable;
             }
+            it.is_address_taken = state.get(&it.address).is_some();
             let is_created_again = matches!(plan.action(&it.address), Some(Action::Create | Action::Replace));
             it.is_safe_to_repeat = is_created_again
                 && !it.reason.is_duplicate()
@@ -277,7 +293,14 @@ impl<'a> Search<'a> {
 
 impl Left {
     fn new(address: &str, id: Option<String>, reason: Reason) -> Self {
-        Self { address: address.to_owned(), id, reason, is_id_untried: false, is_safe_to_repeat: false }
+        Self {
+            address: address.to_owned(),
+            id,
+            reason,
+            is_id_untried: false,
+            is_safe_to_repeat: false,
+            is_address_taken: false,
+        }
     }
 }
 

@@ -53,7 +53,8 @@ impl Room {
                 _ if candidates.contains_key(address) => Some(Reason::AddressTaken),
                 None => None,
                 Some(_) if plan.action(address) == Some(Action::Delete) => Some(Reason::NoBlock),
-                Some(_) if may_depose && is_gone(address) => {
+                // Deposed under the same ID, the old object would take the new one with it.
+                Some(old) if may_depose && (is_gone(address) || (id.is_some() && old.id() == *id)) => {
                     room.removed.extend(state.remove(address).map(|_| address.clone()));
                     None
                 }

@@ -64,7 +64,7 @@ pub fn run(session: &Session, state: &StateRef, records: &Records, options: &Opt
     } else if unsaved.is_empty() && adopted.is_empty() && left.is_empty() {
         ui::print(report::nothing_to_recover(state));
     } else {
-        let commands = report::Commands::new(session, state);
+        let commands = report::Commands::new(session, state).with_variables(&options.plan_args);
         preview::next_steps(&left, &unsaved, &commands)
             .iter()
             .for_each(|paragraph| ui::print(format!("\n{paragraph}")));
@@ -253,10 +253,17 @@ impl<'a> Recovery<'a> {
         if !obstacles.missing_variables.is_empty() {
             return anyhow!(self.ask_for(&obstacles.missing_variables));
         }
+        let problem = format!("nothing was adopted, because a plan fails: {failure}");
+        if obstacles.needs_target {
+            return anyhow!(
+                "{problem}\nIf the killed apply had -target, give it too: {} -target=ADDRESS",
+                self.command_again()
+            );
+        }
         let needs_init = obstacles.needs_modules || obstacles.needs_providers || obstacles.needs_reconfigure;
         let (purpose, command) = if needs_init { ("mend that", "init") } else { ("see why", "plan -lock=false") };
         let command = advice::terraform(&self.session.ctx, self.binary.flavor, command);
-        anyhow!("nothing was adopted, because a plan fails: {failure}\nTo {purpose}, run: {command}")
+        anyhow!("{problem}\nTo {purpose}, run: {command}")
     }
 
     fn ask_for(&self, names: &[String]) -> String {

@@ -84,8 +84,15 @@ pub fn next_steps(left: &[Left], unsaved: &Unsaved, commands: &Commands) -> Vec<
         listing("Safe to create again, which the next apply does:", safe.iter().map(|left| &left.address)),
         listing(
             "Look for each of these. If it exists, delete it, or import it by the ID that its provider's manual asks for:",
-            with(|reason| !reason.is_duplicate() && !matches!(reason, Reason::NoBlock | Reason::NotTargeted))
-                .map(import),
+            with(may_be_imported).filter(|left| !left.is_address_taken).map(import),
+        ),
+        listing(
+            "The state has an object at each of these addresses; keep that one. Look for a second, and delete it:",
+            with(may_be_imported).filter(|left| left.is_address_taken).map(name),
+        ),
+        listing(
+            "These cannot be imported, so the next apply creates them again. Check what uses their old values:",
+            with(|reason| *reason == Reason::NotImportable).map(name),
         ),
         listing(
             "One that would be replaced may only lack a value of another. Once that is imported, run:",
@@ -108,6 +115,10 @@ pub fn next_steps(left: &[Left], unsaved: &Unsaved, commands: &Commands) -> Vec<
         commands.to_dismiss(unsaved),
     ];
     paragraphs.into_iter().flatten().collect()
+}
+
+fn may_be_imported(reason: &Reason) -> bool {
+    !reason.is_duplicate() && !matches!(reason, Reason::NoBlock | Reason::NotTargeted | Reason::NotImportable)
 }
 
 fn name(left: &Left) -> String {

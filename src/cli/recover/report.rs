@@ -1,11 +1,15 @@
 //! The list as `recover` prints it, and the commands that go with it.
 
+use std::ffi::OsString;
+
 use serde_json::{Value, json};
 
 use super::killed_run;
 use crate::cli::Session;
+use crate::env::Env;
 use crate::project::{StateRef, advice};
 use crate::run::{Gap, Unsaved};
+use crate::terraform::Call;
 use crate::terraform::state::is_real_id;
 use crate::ui;
 
@@ -25,6 +29,15 @@ impl<'a> Commands<'a> {
         let options =
             files.map(|file| format!("-var-file={} ", ui::quote(file.strip_prefix(&ctx.dir).unwrap_or(file))));
         Self { session, state, variable_options: options.collect() }
+    }
+
+    /// Adds the variables that were typed after `--`, without their values.
+    pub fn with_variables(mut self, typed: &[OsString]) -> Self {
+        let plan = Call::parse([&["plan".into()], typed].concat(), &Env::new(&self.session.ctx.dir, &[]));
+        let files = plan.values("var-file").map(|file| format!("-var-file={} ", ui::quote(file)));
+        let names = plan.values("var").filter_map(|pair| Some(pair.to_str()?.split_once('=')?.0));
+        self.variable_options.extend(files.chain(names.map(|name| format!("-var {}=VALUE ", ui::quote(name)))));
+        self
     }
 
     pub fn recover(&self, option: &str) -> String {

@@ -34,6 +34,8 @@ pub enum RecordEntry {
         over: Option<Object>,
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         has_twin: bool,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        serial: Option<u64>,
     },
     /// The provider answered the creation with an error.
     Failed {
@@ -74,8 +76,8 @@ impl Tally {
             RecordEntry::Provisioning { address } => self.at(address).note_provisioning(),
             // Only the last attempt: "already exists" is just what a retry of an earlier one would get.
             RecordEntry::Failed { address } => drop(self.at(address).attempts.pop()),
-            RecordEntry::Created { address, id, over, has_twin } => {
-                self.at(address).note_created(Creation { id, over, has_twin })
+            RecordEntry::Created { address, id, over, has_twin, serial } => {
+                self.at(address).note_created(Creation { id, over, has_twin, serial })
             }
             RecordEntry::Destroyed { address, id, serial } => {
                 self.at(address).note_destroyed(Destruction { id, serial })
@@ -88,15 +90,16 @@ impl Tally {
     /// Takes in what Terraform said that the state has at one address.
     pub fn confirm(&mut self, address: &str, in_state: Option<&Id>) {
         if let Some(steps) = self.by_address.get_mut(address) {
-            steps.confirm(in_state.map(|id| Held { id, is_tainted: false, is_from_elsewhere: false }));
+            steps.confirm(in_state.map(|id| Held { id, is_tainted: false, is_from_elsewhere: false, serial: None }));
         }
     }
 
     pub fn settle(&mut self, state: &Summary) {
         let is_from_elsewhere = self.expected_serial.is_some_and(|expected| state.serial > expected);
+        let serial = Some(state.serial);
         for (address, steps) in &mut self.by_address {
             let instance = state.instances.get(address);
-            steps.confirm(instance.map(|it| Held { id: &it.id, is_tainted: it.is_tainted, is_from_elsewhere }));
+            steps.confirm(instance.map(|it| Held { id: &it.id, is_tainted: it.is_tainted, is_from_elsewhere, serial }));
         }
         self.expected_serial = self.expected_serial.map(|expected| expected.max(state.serial));
     }
@@ -123,7 +126,7 @@ impl Tally {
             }
             let created = &mut self.at(address.clone()).created;
             if !created.iter().any(|creation| creation.id == instance.id && !creation.has_twin) {
-                created.push(Creation { id: instance.id.clone(), over, has_twin: false });
+                created.push(Creation { id: instance.id.clone(), over, has_twin: false, serial: None });
             }
         }
     }
@@ -181,7 +184,7 @@ impl Tally {
         let mut losses = Losses::default();
         for (address, OpenSteps { attempts, created, destroyed }) in &self.by_address {
             let (held, address) = (state.instances.get(address), || address.clone());
-            for Creation { id, over, has_twin } in created {
+            for Creation { id, over, has_twin, .. } in created {
                 let is_successor = !has_twin && held.is_some_and(|held| open_steps::is(over, &held.id));
                 losses.created.push(Lost { address: address(), id: id.clone(), is_successor });
             }

@@ -4,8 +4,9 @@ use crate::terraform::state::Instance;
 /// The serial of the state that the steps began with.
 const SERIAL: u64 = 7;
 
+/// `secret` is a value whose ID says nothing, as with `random_password`.
 fn id(text: &str) -> Id {
-    (text != "?").then(|| text.to_owned())
+    (text != "?").then(|| text.replace("secret", "none"))
 }
 
 /// `>` begins a creation, over an ID if one follows; `p` begins its provisioners; `+ID` ends it, `!` fails it, and
@@ -17,7 +18,9 @@ fn tally(steps: &str) -> Tally {
             RecordEntry::Creating { address, over, progress: Progress::Begun }
         }
         (("p", _), address) => RecordEntry::Provisioning { address },
-        (("+", new), address) => RecordEntry::Created { address, id: id(new), over: None, has_twin: false },
+        (("+", new), address) => {
+            RecordEntry::Created { address, id: id(new), over: None, has_twin: false, serial: Some(SERIAL) }
+        }
         (("-", old), address) => RecordEntry::Destroyed { address, id: id(old), serial: Some(SERIAL) },
         (_, address) => RecordEntry::Failed { address },
     };
@@ -61,6 +64,11 @@ fn what_the_state_does_not_show_is_left() {
         ("-1 >1 +2", "2", ""),
         ("-1 >1 +1", "1", ""),
         ("-1 >1 +1", "none", "1 created"),
+        ("-1 >1 +1", "1 tainted", "1 created"),
+        ("-1 >1 +1", "1 tainted elsewhere", ""),
+        ("-secret >secret +secret", "secret", "1 created"),
+        (">secret +secret", "secret", "1 created"),
+        ("-secret >secret +secret", "secret elsewhere", ""),
         (">1", "1", "1 in flight"),
         (">1 +2", "1", "1 created"),
         (">1 +2 -1", "1", "1 created, 1 destroyed"),

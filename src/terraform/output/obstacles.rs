@@ -23,6 +23,8 @@ pub struct Obstacles {
     pub needs_reconfigure: bool,
     pub needs_providers: bool,
     pub needs_modules: bool,
+    /// A `count` or a `for_each` may depend on something that has to be applied first.
+    pub needs_target: bool,
     /// The providers whose locked version the configuration does not allow.
     pub outdated_locks: Vec<Address>,
     pub missing_variables: Vec<String>,
@@ -46,6 +48,7 @@ impl Obstacles {
             needs_reconfigure: has_any(&BACKEND_HEADINGS),
             needs_providers: has_any(&PROVIDER_HEADINGS),
             needs_modules: has_any(&MODULE_HEADINGS),
+            needs_target: has_any(&["Invalid for_each argument", "Invalid count argument"]),
             outdated_locks: outdated_in_plan.chain(outdated_in_init).filter_map(Address::parse).collect(),
             missing_variables: variables.collect(),
         }

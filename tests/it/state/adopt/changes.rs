@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::super::on_http;
 use super::super::recover::slow_after;
-use super::{ADOPT, kill};
+use super::{ADOPT, kill, not_adopted};
 use crate::support::parts::TF_1_15;
 use crate::support::project::APPLY;
 use crate::support::{Run, Sandbox};
@@ -42,6 +42,80 @@ fn the_run_whose_work_is_lost_gives_the_variables_and_a_later_edit_is_named() {
     let ran = sandbox.tfshim("recover --adopt --yes -- -var env=prod -target=terraform_data.made").run().exits(3);
     let ran = ran.says("main.tf has changed since the killed apply").says("-replace=terraform_data.made");
     ran.prints("the targeted plan does not include it").never("delete them");
+}
+
+#[test]
+fn a_replacement_with_the_id_of_its_predecessor_is_not_taken_for_saved() {
+    let main = r#"resource "random_password" "db" { length = 12 }
+        resource "random_id" "hash" {
+          byte_length = 4
+          keepers     = { of = sha1(random_password.db.result) }
+        }
+        resource "local_file" "tainted" {
+          filename = "file"
+          content  = "same"
+        }
+        "#;
+    let (sandbox, http) = on_http(TF_1_15, &(main.to_owned() + &slow_after("")));
+    sandbox.apply(main);
+    sandbox.bare("taint local_file.tainted").run().ok();
+    sandbox.write("main.tf", main.to_owned() + &slow_after("random_id.hash, local_file.tainted"));
+    kill(&sandbox, "terraform apply -auto-approve -replace=random_password.db");
+    http.held().lock = None;
+    sandbox.tf("plan").run().ok();
+    sandbox
+        .tfshim("recover")
+        .run()
+        .exits(3)
+        .prints("random_password.db")
+        .prints("local_file.tainted")
+        .never("Delete the one");
+
+    let result = sandbox.tfshim(ADOPT).run().json();
+    assert!(not_adopted(&result).contains(&"random_password.db"), "{result}");
+    // The old password is not left to pass for the new one, and no old object is left to be destroyed.
+    sandbox.tf("plan -no-color").run().ok().prints("random_password.db will be created").prints("0 to destroy");
+}
+
+#[test]
+fn no_null_is_stored_that_ignore_changes_would_keep_for_good() {
+    let main = r#"resource "terraform_data" "born" {
+          input = timestamp()
+          lifecycle { ignore_changes = [input] }
+        }
+        resource "null_resource" "user" { triggers = { born = terraform_data.born.output } }
+        "#;
+    let (sandbox, _http) = on_http(TF_1_15, &(main.to_owned() + &slow_after("null_resource.user")));
+    kill(&sandbox, "terraform apply -auto-approve");
+    assert_eq!(sandbox.tfshim(ADOPT).run().ok().json()["adopted"], json!([]));
+}
+
+#[test]
+fn what_was_made_from_an_object_that_the_state_does_not_have_is_not_adopted() {
+    let main = r#"resource "random_pet" "server" {}
+        resource "null_resource" "configured" { triggers = { server = random_pet.server.id } }
+        resource "null_resource" "unrelated" {}
+        "#;
+    let slow = slow_after("null_resource.configured, null_resource.unrelated");
+    let (sandbox, http) = on_http(TF_1_15, &(main.to_owned() + &slow));
+    kill(&sandbox, "terraform apply -auto-approve");
+    http.held().lock = None;
+    // A teammate makes a second server.
+    sandbox.bare(&format!("{APPLY} -target=random_pet.server")).run().ok();
+    assert_eq!(sandbox.tfshim(ADOPT).run().exits(3).json()["adopted"], json!(["null_resource.unrelated"]));
+}
+
+#[test]
+fn a_project_that_plans_only_with_a_target_is_told_so() {
+    let main = r#"variable "name" {}
+        resource "random_pet" "first" {}
+        resource "null_resource" "each" { for_each = toset([random_pet.first.id]) }
+        "#;
+    let (sandbox, _http) = on_http(TF_1_15, &(main.to_owned() + &slow_after("random_pet.first")));
+    kill(&sandbox, "terraform apply -auto-approve -var name=x -target=null_resource.slow");
+    let adopt = "recover --adopt --yes -- -var name=x";
+    sandbox.tfshim(adopt).run().exits(1).says("Invalid for_each").says("-target=ADDRESS");
+    sandbox.tfshim(&format!("{adopt} -target=null_resource.slow")).run().ok().prints("Adopted 1 resource");
 }
 
 fn kill_at_the_question(sandbox: &Sandbox) {
