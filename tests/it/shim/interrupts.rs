@@ -213,7 +213,7 @@ fn ctrl_z_prompts_and_a_pager_work_in_an_interactive_shell() {
     terminal.expect("Enter a value:");
     terminal.send("yes\n");
     terminal.expect("(local-exec): waiting");
-    terminal.suspend();
+    terminal.send("\x1a");
     terminal.expect("Stopped");
     terminal.expect("prompt> ");
     terminal.send("touch go; fg; echo status $?\n");

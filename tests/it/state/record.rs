@@ -87,7 +87,8 @@ fn a_killed_apply_that_was_not_recorded_cannot_be_known() {
         sandbox.tf(line).run().ok();
         sandbox.tfshim("recover").run().ok();
         sandbox.write("main.tf", SLOW);
-        sandbox.crash(line);
+        sandbox.start_slow(sandbox.tf(line)).kill();
+        sandbox.write("go", "");
         http.held().lock = None;
         assert_unknown_until_dismissed(&sandbox, "not_recorded");
     }

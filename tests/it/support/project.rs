@@ -119,7 +119,10 @@ impl Sandbox {
 
     /// Kills an apply of `SLOW` with everything in it.
     pub fn crash(&self, line: &str) {
-        self.start_slow(self.tf(line)).kill();
+        let mut job = self.start_slow(self.tf(line));
+        // On a busy machine the shim can be far behind Terraform, and not even have read the plan.
+        wait_until("the shim has caught up", || job.output().contains("Provisioning with"));
+        job.kill();
         self.write("go", "");
     }
 
