@@ -106,6 +106,8 @@ mod system {
             match number {
                 Some(libc::SYS_read | libc::SYS_readv) if fd.and_then(is_stdin) == Some(true) => return Usage::Reading,
                 Some(libc::SYS_read | libc::SYS_readv | libc::SYS_wait4 | libc::SYS_waitid) => {}
+                // A thread that is at work, or that waits for a page of memory, is in no call and so reads nothing.
+                _ if call.starts_with("running") || number == Some(-1) => {}
                 Some(libc::SYS_futex | libc::SYS_nanosleep | libc::SYS_clock_nanosleep) => {}
                 _ if is_stdin(0) == Some(false) => {}
                 _ => usage = Usage::Unknown,
