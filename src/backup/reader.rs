@@ -20,6 +20,7 @@ use crate::ui;
 pub struct Reader<'a> {
     history: &'a History,
     objects: OnceCell<BTreeMap<String, PathBuf>>,
+    for_earlier_keys: OnceCell<Vec<PathBuf>>,
     identities: Rc<Identities<'a>>,
 }
 
@@ -53,7 +54,7 @@ impl std::error::Error for NoKey {}
 impl<'a> Reader<'a> {
     /// Readers of many histories share their identities, so that the keychain is asked once.
     pub fn new(history: &'a History, identities: Rc<Identities<'a>>) -> Self {
-        Self { history, objects: OnceCell::new(), identities }
+        Self { history, objects: OnceCell::new(), for_earlier_keys: OnceCell::new(), identities }
     }
 
     pub fn object(&self, id: &SnapshotId) -> Result<&Path> {
@@ -94,7 +95,8 @@ impl<'a> Reader<'a> {
             other => other,
         };
         let decrypted = decrypt(object).or_else(|error| {
-            earlier_keys::copies_of(self.history, object).find_map(|copy| decrypt(&copy).ok()).ok_or(error)
+            let copies = self.for_earlier_keys.get_or_init(|| earlier_keys::all(self.history)).iter();
+            copies.filter(|copy| earlier_keys::is_of(copy, object)).find_map(|copy| decrypt(copy).ok()).ok_or(error)
         });
         match decrypted {
             Ok(content) => codec::unpack(content),

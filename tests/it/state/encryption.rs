@@ -139,6 +139,12 @@ fn a_run_with_another_key_takes_no_snapshot_from_the_first() {
     std::fs::rename(sandbox.key_dir(), &hosts_keys).unwrap();
     sandbox.tf("destroy -auto-approve").run().ok().says("They are kept");
     assert_eq!(sandbox.snapshot("previous"), before);
+    for _ in 0..6 {
+        std::fs::remove_dir_all(sandbox.key_dir()).unwrap();
+        sandbox.tfshim("backup create").run().ok();
+    }
+    let is_object = |file: &PathBuf| file.to_string_lossy().contains(".zst.age");
+    assert_eq!(sandbox.stored_files().into_iter().filter(is_object).count(), 2 + 4);
     std::fs::remove_dir_all(sandbox.key_dir()).unwrap();
     std::fs::rename(hosts_keys, sandbox.key_dir()).unwrap();
     assert_eq!(sandbox.snapshot("previous"), before);
