@@ -66,8 +66,11 @@ impl Creation {
     /// Whether the state still has the object that this one replaced under the same ID. That matters only where no
     /// refresh will mend it: the old one's taint would destroy the new one, and an old password would stay for good.
     fn is_mistaken_for(&self, held: Held) -> bool {
-        let is_predecessor = is(&self.over, held.id) && self.serial.is_some() && self.serial == held.serial;
-        is_predecessor && (held.is_tainted || held.id.as_deref().is_some_and(|id| !is_real_id(id)))
+        let Some(id) = held.id.as_deref().filter(|_| self.id == *held.id && is(&self.over, held.id)) else {
+            return false;
+        };
+        let is_unwritten = self.serial.is_some() && self.serial == held.serial;
+        is_unwritten && (held.is_tainted || !is_real_id(id))
     }
 }
 

@@ -21,6 +21,7 @@ pub struct Steps {
     pub imported: BTreeSet<String>,
     /// Only the line that begins a destruction has the ID.
     destroying: BTreeMap<String, Id>,
+    unfinished_destructions: BTreeSet<String>,
     /// Of the steps that are done.
     seen: Totals,
     deposed: usize,
@@ -83,7 +84,11 @@ impl Steps {
                 self.creating.insert(address.clone());
                 return Some(RecordEntry::Creating { address: address.clone(), over, progress: Progress::Begun });
             }
-            Operation::Destroy => drop(self.destroying.insert(address.clone(), id.clone())),
+            Operation::Destroy => {
+                // Of two at once at one address, one is of a deposed object.
+                self.deposed += usize::from(!self.unfinished_destructions.insert(address.clone()));
+                self.destroying.insert(address.clone(), id.clone());
+            }
             Operation::Update | Operation::Import => {}
         }
         None
@@ -106,6 +111,7 @@ impl Steps {
             }
             Operation::Destroy => {
                 self.seen.destroy += 1;
+                self.unfinished_destructions.remove(address);
                 let id = self.destroying.get(address).cloned().flatten();
                 // Old versions do not say "deposed" of an object whose successor was created first.
                 let successor = self.done.get(address).and_then(Option::as_ref);
@@ -167,5 +173,17 @@ mod tests {
             }
         }
         assert!(completed >= 14, "only {completed} recordings are of whole applies");
+    }
+
+    #[test]
+    fn terraform_may_count_two_destructions_at_once_at_one_address_as_one() {
+        let step = |operation| Step { address: "t.a".to_owned(), operation, id: None, is_deposed: false };
+        let (began, done) = (Event::Began(step(Operation::Destroy)), Event::Done(step(Operation::Destroy)));
+        for (order, agrees) in [([&began, &began, &done, &done], true), ([&began, &done, &began, &done], false)] {
+            let totals = Event::Completed(Totals { add: 1, destroy: 1, ..Totals::default() });
+            let events =
+                [Event::Done(step(Operation::Create))].into_iter().chain(order.map(Event::clone)).chain([totals]);
+            assert_eq!(steps(events).disagreement().is_none(), agrees);
+        }
     }
 }

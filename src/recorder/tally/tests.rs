@@ -66,6 +66,7 @@ fn what_the_state_does_not_show_is_left() {
         ("-1 >1 +1", "none", "1 created"),
         ("-1 >1 +1", "1 tainted", "1 created"),
         ("-1 >1 +1", "1 tainted elsewhere", ""),
+        ("-? >? +name", "? tainted", ""),
         ("-secret >secret +secret", "secret", "1 created"),
         (">secret +secret", "secret", "1 created"),
         ("-secret >secret +secret", "secret elsewhere", ""),

@@ -1,5 +1,6 @@
 //! The lines of `-json`.
 
+use foldhash::HashSet;
 use serde::Deserialize;
 
 use super::diagnostic::Error;
@@ -67,6 +68,8 @@ pub(super) struct JsonReader {
     replacements: Vec<Change>,
     /// They wait for the rest of the plan, since a deposed object's is listed like that of the resource itself.
     deletions: Vec<Change>,
+    /// The addresses of the plan's changes that have been reported.
+    reported: HashSet<String>,
 }
 
 impl JsonReader {
@@ -91,7 +94,7 @@ impl JsonReader {
                     self.deletions.push(change);
                     continue;
                 }
-                Event::Planned(ref change) => steps.allow(&change.address),
+                Event::Planned(ref change) => drop(self.reported.insert(change.address.clone())),
                 Event::Moved { .. } | Event::Imported { .. } => {}
                 Event::PlanEnded(Some(ref mut totals)) => {
                     self.find_kept_objects(totals);
@@ -109,11 +112,11 @@ impl JsonReader {
     pub fn finish(&mut self, place: u64, steps: &mut StepHistory, found: &mut PlacedEvents) -> usize {
         let mut deposed = 0;
         for change in self.replacements.drain(..).chain(self.deletions.drain(..)) {
-            if change.action == Action::Delete && steps.is_planned(&change.address) {
+            let is_first = self.reported.insert(change.address.clone());
+            if change.action == Action::Delete && !is_first {
                 steps.expect_deposed(&change.address);
                 deposed += 1;
             } else {
-                steps.allow(&change.address);
                 found.push((place, Event::Planned(change)));
             }
         }

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{Recording, parse, said};
-use crate::terraform::output::{Event, Format, Totals};
+use super::{Recording, parse, read, said};
+use crate::terraform::output::{Event, Format, Parser, Totals};
 use crate::terraform::plan::{Action, Change, Plan};
 use crate::terraform::state::Summary;
 
@@ -138,4 +138,17 @@ fn under_json_a_second_change_at_an_address_is_the_deletion_of_a_deposed_object(
         "began Destroy t.c",
     ];
     assert_eq!(said(Format::Json, &output), expected);
+}
+
+#[test]
+fn under_json_neither_a_saved_plan_nor_a_like_key_makes_a_deletion_that_of_a_deposed_object() {
+    let (old, new) = (r#"t.a["web [blue]"]"#, r#"t.a["web [green]"]"#);
+    let line = |(address, action)| {
+        let change = json!({"resource": {"addr": address, "resource": address}, "action": action});
+        format!("{}\n", json!({"type": "planned_change", "change": change}))
+    };
+    let mut parser = Parser::new(Format::Json);
+    parser.expect([(old.to_owned(), Action::Delete)]);
+    let events = read(parser, [[(new, "create"), (old, "delete")].map(line).concat().as_bytes()]);
+    assert_eq!(planned(&events).iter().map(|change| &change.address).collect::<Vec<_>>(), [new, old]);
 }
