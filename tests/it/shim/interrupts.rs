@@ -154,7 +154,11 @@ fn a_closed_pipe_becomes_one_clean_interrupt() {
         }
     }
     let (sandbox, http) = remote(TF_1_15);
-    sandbox.bash(&format!("TFSHIM_LOG=debug terraform {APPLY} | head -1")).run().ok().says(SENDING);
+    let mut job = sandbox.start(sandbox.bash(&format!("TFSHIM_LOG=debug terraform {APPLY} | head -1")));
+    wait_until("it is interrupted", || job.output().contains(SENDING));
+    // Terraform may carry out a plan if the interrupt comes just as it starts to.
+    sandbox.write("go", "");
+    job.wait().ok();
     assert!(!http.is_locked());
 }
 

@@ -1,5 +1,7 @@
 //! What other programs write into Terraform's output switches off neither the guard nor the record.
 
+use std::io::Write;
+
 use nix::sys::signal::Signal;
 use serde_json::Value;
 
@@ -30,7 +32,8 @@ fn named(name: &str) -> String {
 /// Both streams go to one file, as they go to one terminal.
 fn start_until_slow(sandbox: &Sandbox, options: &str) -> Job {
     let job = sandbox.start(sandbox.bash(&format!("exec terraform apply -auto-approve {options} 2>&1")));
-    wait_until("the slow resource is in flight", || sandbox.exists("started"));
+    let is_shown = || job.output().contains("null_resource.slow: Provisioning");
+    wait_until("the slow resource is in flight", || sandbox.exists("started") && is_shown());
     job
 }
 
@@ -147,11 +150,12 @@ fn ctrl_c_while_the_backend_is_down_loses_no_id() {
     let (sandbox, http) = on_http(TF_1_15, &(MADE.to_owned() + main));
     sandbox.bash("mkfifo pipe").run().ok();
     let mut job = sandbox.start(sandbox.bash("exec terraform apply -auto-approve -no-color 2>&1"));
-    wait_until("the last resource is in flight", || job.output().contains("local_file.late: Creating"));
+    let mut pipe = sandbox.wait_for_reader("pipe");
     http.held().refuses_writes = true;
     job.signal_group(Signal::SIGINT);
     wait_until("the save has failed", || job.output().contains("Error saving"));
-    sandbox.write("pipe", "text");
+    pipe.write_all(b"text").unwrap();
+    drop(pipe);
     let output = job.wait().exits(1).stdout;
     assert!(output.find("Error saving") < output.find("local_file.late: Creation complete"), "{output}");
 

@@ -117,6 +117,12 @@ fn a_key_that_was_deleted_is_replaced_in_time_for_the_run_that_finds_out() {
     assert!(level == "problem" && message.contains("2 snapshots cannot be read"), "{message}");
 
     let before = sandbox.read("terraform.tfstate");
+    // No run waits for the keychain for long, so this one has to last until it has answered.
+    std::fs::remove_file(sandbox.root.join("real/terraform")).unwrap();
+    sandbox.script(
+        "../real/terraform",
+        &format!("[ \"$1\" != apply ] || sleep 2\nexec {} \"$@\"", TF_1_15.path().display()),
+    );
     let ran = sandbox.apply("output \"o\" { value = 3 }");
     assert_eq!(ran.stderr.matches("tfshim:").count(), 1, "{}", ran.stderr);
     assert_shows("encryption.md", &ran.stderr);

@@ -74,6 +74,15 @@ fn an_address_is_found_in_a_run_that_touched_thousands() {
 
 const GIT: &str = "git() { command git -c user.name=t -c user.email=t@example.com \"$@\"; }; set -e";
 
+/// No run waits long for git, so on a busy machine a short one can end without the answer. Returns the run's entry.
+fn run_until_git_is_in_time(sandbox: &Sandbox, line: &str) -> Value {
+    wait_until("git answers in time", || {
+        sandbox.tf(line).run().ok().silent();
+        !log(sandbox, "--all")[0]["git_dirty"].is_null()
+    });
+    log(sandbox, "--all").remove(0)
+}
+
 #[test]
 fn a_run_has_its_user_branch_and_variable_files_even_if_it_is_killed() {
     let sandbox = Sandbox::project(TF_1_15, "variable \"v\" {}\n");
@@ -81,8 +90,7 @@ fn a_run_has_its_user_branch_and_variable_files_even_if_it_is_killed() {
         sandbox.write(file, "v = \"planted\"\n");
     }
     sandbox.bash(&format!("{GIT}; git init -q -b feature/x; git add *.tf env; git commit -qm x")).run().ok();
-    sandbox.tf(&format!("{APPLY} -var-file env/prod.tfvars")).run().ok();
-    let run = log(&sandbox, "").remove(0);
+    let run = run_until_git_is_in_time(&sandbox, &format!("{APPLY} -var-file env/prod.tfvars"));
     assert_eq!((&run["git_branch"], &run["git_dirty"]), (&json!("feature/x"), &json!(false)));
     assert_eq!(run["var_files"], json!(["a.auto.tfvars", "env/prod.tfvars"]));
     assert!(run["who"].as_str().unwrap().contains('@') && !run.to_string().contains("planted"));
@@ -131,7 +139,12 @@ fn asking_git_runs_nothing_that_the_repository_names() {
         sandbox.bash(&format!("{GIT}; {init}; {trap}")).run().ok();
         sandbox.set("PATH", format!(".:{}", sandbox.var("PATH")));
 
-        sandbox.tf(&format!("-chdir={dir} plan")).run().ok().silent();
+        let plan = format!("-chdir={dir} plan");
+        if is_dirty.is_null() {
+            sandbox.tf(&plan).run().ok().silent();
+        } else {
+            run_until_git_is_in_time(&sandbox, &plan);
+        }
         assert_eq!(log(&sandbox, "--all")[0]["git_dirty"], is_dirty, "{trap}");
         assert!(!ran.exists(), "{trap}");
         sandbox.bash(&format!("git -C {dir} status")).run();

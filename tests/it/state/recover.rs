@@ -255,12 +255,12 @@ fn a_replacement_and_a_deletion_that_were_not_saved_are_mended_by_the_printed_co
 
 #[test]
 fn a_second_interrupt_and_a_provider_crash_name_what_was_in_flight() {
-    let stuck = "resource \"local_file\" \"stuck\" {\n depends_on = [random_id.made]\n filename = \"fifo\"\n content = \"x\"\n}\n";
+    let stuck = "resource \"local_file\" \"stuck\" {\n depends_on = [random_id.made]\n filename = \"copy\"\n source = \"fifo\"\n}\n";
     for is_interrupted in [true, false] {
         let (sandbox, _http) = on_http(TF_1_15, &format!("{MADE}{stuck}"));
         sandbox.bash("mkfifo fifo").run().ok();
         let mut job = sandbox.start(sandbox.tf(APPLY));
-        wait_until("the provider is at work", || job.output().contains("local_file.stuck: Creating..."));
+        let _held_open = sandbox.wait_for_reader("fifo");
         if is_interrupted {
             job.signal_group(Signal::SIGINT);
             wait_until("the first interrupt is taken", || job.output().contains("Interrupt received"));

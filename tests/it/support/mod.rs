@@ -39,6 +39,12 @@ pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
     }
 }
 
+/// Terraform prints these lines whenever a busy machine holds it up for 400 ms, so no comparison can count them.
+pub fn without_slow_locking(output: &str) -> String {
+    let lines = regex_lite::Regex::new(r"(Acquiring|Releasing) state lock\. This may take a few moments\.\.\.\r?\n");
+    lines.unwrap().replace_all(output, "").into_owned()
+}
+
 /// Property tests are seeded and quick, and write no files.
 pub fn seeded() -> proptest::test_runner::Config {
     proptest::test_runner::Config {

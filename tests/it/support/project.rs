@@ -1,6 +1,7 @@
 //! Small projects on real providers, and runs that can be caught in mid-apply.
 
 use std::fs::File;
+use std::os::unix::fs::OpenOptionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Child, Command};
@@ -124,6 +125,16 @@ impl Sandbox {
         wait_until("the shim has caught up", || job.output().contains("Provisioning with"));
         job.kill();
         self.write("go", "");
+    }
+
+    /// Opens a named pipe once something reads it. That one is then held up until the pipe is closed.
+    pub fn wait_for_reader(&self, pipe: &str) -> File {
+        let mut writer = None;
+        wait_until("the pipe has a reader", || {
+            writer = File::options().write(true).custom_flags(nix::libc::O_NONBLOCK).open(self.project.join(pipe)).ok();
+            writer.is_some()
+        });
+        writer.unwrap()
     }
 
     /// Every file under the shim's own directory.

@@ -257,11 +257,19 @@ impl Run for Command {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug)]
 pub struct Ran {
     pub status: ExitStatus,
     pub stdout: String,
     pub stderr: String,
+}
+
+impl PartialEq for Ran {
+    fn eq(&self, other: &Self) -> bool {
+        let [ours, theirs] =
+            [self, other].map(|ran| (ran.status, super::without_slow_locking(&ran.stdout), &ran.stderr));
+        ours == theirs
+    }
 }
 
 impl From<Output> for Ran {

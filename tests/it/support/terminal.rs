@@ -101,9 +101,9 @@ impl Terminal {
         String::from_utf8_lossy(&self.screen).replace("\r\n", "\n")
     }
 
-    /// All that reached the terminal, with its carriage returns.
+    /// All that reached the terminal, with its carriage returns, for comparing two runs.
     pub fn raw(&self) -> String {
-        String::from_utf8_lossy(&self.screen).into_owned()
+        super::without_slow_locking(&String::from_utf8_lossy(&self.screen))
     }
 
     pub fn resize(&self, columns: u16) {

@@ -9,7 +9,7 @@ use super::super::recover::{MADE, killed_on_http, list, slow_after};
 use super::{ADOPT, kill};
 use crate::support::parts::TF_1_15;
 use crate::support::project::APPLY;
-use crate::support::{Run, Sandbox, wait_until};
+use crate::support::{Run, wait_until};
 
 /// While `gate` is a pipe, a plan waits for it.
 const GATED: &str = r#"
@@ -19,18 +19,6 @@ resource "random_password" "old" {
 }
 data "local_file" "gate" { filename = "gate" }
 "#;
-
-/// Returns once a plan reads from the pipe, and holds that plan until the result is dropped.
-fn hold_a_plan(sandbox: &Sandbox) -> std::fs::File {
-    use std::os::unix::fs::OpenOptionsExt;
-    let mut writer = None;
-    wait_until("a plan is at the gate", || {
-        let mut options = std::fs::File::options();
-        writer = options.write(true).custom_flags(nix::libc::O_NONBLOCK).open(sandbox.project.join("gate")).ok();
-        writer.is_some()
-    });
-    writer.unwrap()
-}
 
 #[test]
 fn an_interrupt_a_kill_or_another_writer_leaves_the_state_as_it_was_and_no_copy_in_clear() {
@@ -50,7 +38,7 @@ fn an_interrupt_a_kill_or_another_writer_leaves_the_state_as_it_was_and_no_copy_
     sandbox.bash("rm gate && mkfifo gate").run().ok();
     for signal in [Signal::SIGINT, Signal::SIGKILL] {
         let mut job = sandbox.start(sandbox.tfshim(ADOPT));
-        let gate = hold_a_plan(&sandbox);
+        let gate = sandbox.wait_for_reader("gate");
         assert_eq!(is_on_disk(), !cfg!(target_os = "linux"));
         job.signal_group(signal);
         drop(gate);
@@ -61,7 +49,7 @@ fn an_interrupt_a_kill_or_another_writer_leaves_the_state_as_it_was_and_no_copy_
     }
 
     let mut job = sandbox.start(sandbox.tfshim(ADOPT));
-    let mut gate = hold_a_plan(&sandbox);
+    let mut gate = sandbox.wait_for_reader("gate");
     let theirs = String::from_utf8(tfshim::terraform::state::with_serial(before.as_bytes(), 50).unwrap()).unwrap();
     http.held().state = theirs.clone().into();
     sandbox.bash("rm gate && touch gate").run().ok();

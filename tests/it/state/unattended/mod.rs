@@ -7,7 +7,7 @@ mod unnoticed;
 use regex_lite::Regex;
 
 use crate::support::project::APPLY;
-use crate::support::{Ran, Real, Run, Sandbox};
+use crate::support::{Ran, Real, Run, Sandbox, without_slow_locking};
 
 const HOLDS_DATA: &str = "[guard]\ndata = [\"null_resource.db\"]\n";
 const PROMPT: &str = "Enter a value:";
@@ -54,5 +54,5 @@ fn last_hold(sandbox: &Sandbox) -> serde_json::Value {
 
 /// Without what differs between two runs: new IDs and durations.
 fn steady(text: &str) -> String {
-    Regex::new(r"\d{12,}|after \d+s").unwrap().replace_all(text, "#").into_owned()
+    Regex::new(r"\d{12,}|after \d+s").unwrap().replace_all(&without_slow_locking(text), "#").into_owned()
 }

@@ -44,7 +44,7 @@ fn every_way_of_being_unattended_stops_and_releases_the_lock() {
     for script in [
         "TF_CLI_ARGS_apply=-auto-approve terraform apply",
         "terraform apply --auto-approve=true -input=false -target=null_resource.db",
-        "yes yes | terraform apply",
+        "{ echo yes; touch fed; exec yes yes; } | { until [ -e fed ]; do sleep 0.01; done; terraform apply; }",
         "terraform apply < answer",
         "TFSHIM_BACKUPS_REMOTE=true TFSHIM_ACCEPT=0123456789 terraform apply -auto-approve",
     ] {
@@ -137,9 +137,9 @@ fn at_a_terminal_the_stop_is_terraform_s_own_question() {
     for real in [TF_0_13, TF_1_15] {
         let sandbox = before_an_accident(real);
         for (keys, code, hold) in [("no\n", 1, "stopped"), ("\x03", 1, "stopped"), ("yes\n", 0, "accepted")] {
-            let mut terminal = Terminal::start(sandbox.tf(APPLY));
+            let mut terminal = Terminal::start(sandbox.bash(&format!("read -r; exec terraform {APPLY}")));
             // Typed before the plan was shown, so it is nobody's decision.
-            terminal.send("yes\n");
+            terminal.send("\nyes\n");
             for text in ["must be replaced", "tfshim: warning", "TFSHIM_ACCEPT=", "Do you want", PROMPT] {
                 terminal.expect(text);
             }
@@ -251,11 +251,13 @@ fn terragrunt_run_all_stops_the_one_unit_and_takes_its_code() {
     let mut one_unit = sandbox.command(parts::tool("terragrunt"));
     one_unit.current_dir(sandbox.project.join("a")).env("TG_TF_PATH", "terraform").args(["apply", "-auto-approve"]);
     let mut terminal = Terminal::start(one_unit);
-    for text in ["forces replacement", &format!("TFSHIM_ACCEPT={code}"), "Do you want", PROMPT] {
+    for text in ["forces replacement", "Do you want", PROMPT] {
         terminal.expect(text);
     }
     terminal.send("no\n");
     assert_eq!(terminal.wait().code(), Some(1));
+    // Its place above the question is up to Terragrunt's timing, and is tested with the advice to paste.
+    assert!(terminal.screen().contains(&format!("TFSHIM_ACCEPT={code}")), "{}", terminal.screen());
 
     terragrunt.env("TFSHIM_ACCEPT", code).run().ok().prints("1 destroyed").never(PROMPT);
 }

@@ -4,9 +4,10 @@ mod azure;
 mod http;
 mod kubernetes;
 
+use std::fs::File;
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::path::Path;
 
 pub use azure::Azure;
 pub use http::Http;
@@ -108,11 +109,17 @@ pub fn s3(sandbox: &Sandbox, locking: &str) -> Job {
     job
 }
 
-/// Below the range that the system hands out, so that no other test gets it while a server starts.
+/// Below the range that the system hands out. A server may take seconds to bind it, so a lock on a file keeps it from
+/// other tests until this one ends.
 fn free_port() -> u16 {
-    static NEXT: AtomicU32 = AtomicU32::new(0);
-    let candidate = || 20_000 + ((std::process::id() * 32 + NEXT.fetch_add(1, Ordering::Relaxed)) % 10_000) as u16;
-    std::iter::repeat_with(candidate).take(10_000).find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).unwrap()
+    let dir = Path::new(env!("CARGO_TARGET_TMPDIR")).join("ports");
+    std::fs::create_dir_all(&dir).unwrap();
+    let reserve = |port: &u16| {
+        let file = File::create(dir.join(port.to_string())).unwrap();
+        let is_ours = file.try_lock().is_ok() && TcpListener::bind(("127.0.0.1", *port)).is_ok();
+        is_ours.then(|| std::mem::forget(file)).is_some()
+    };
+    (20_000 + (std::process::id() % 9_000) as u16..30_000).find(reserve).unwrap()
 }
 
 fn wait_for_port(port: u16) {
