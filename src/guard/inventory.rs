@@ -42,5 +42,5 @@ pub fn load(ctx: &Context, state: &StateRef) -> Inventory {
 
 /// It fails if the snapshot has been pruned, or if its key is not here.
 pub fn read_snapshot(ctx: &Context, state: &StateRef, id: &SnapshotId) -> Result<Summary> {
-    Ok(Summary::read(History::of(&ctx.paths, &state.id).open(id, &ctx.config)?)?)
+    Summary::read(History::of(&ctx.paths, &state.id).open(id, &ctx.config)?)
 }
