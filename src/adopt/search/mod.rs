@@ -271,7 +271,9 @@ impl<'a> Search<'a> {
         for it in &mut left {
             if plan.action(&it.address).is_none() && plan.refreshed.get(&it.address).is_none() {
                 it.reason = Reason::NoBlock;
-            } else if it.reason == Reason::NotRead && unimportable_kinds.contains(kind_of(&it.address)) {
+            } else if matches!(it.reason, Reason::NotRead | Reason::NotFound | Reason::BreaksPlan)
+                && unimportable_kinds.contains(kind_of(&it.address))
+            {
                 it.reason = Reason::NotImportable;
             }
             it.is_address_taken = state.get(&it.address).is_some();

@@ -91,7 +91,7 @@ pub fn next_steps(left: &[Left], unsaved: &Unsaved, commands: &Commands) -> Vec<
             with(may_be_imported).filter(|left| left.is_address_taken).map(name),
         ),
         listing(
-            "These cannot be imported, so the next apply creates them again. Check what uses their old values:",
+            "These cannot be imported, so the next apply creates them again. Delete any that exists, and check what uses its values:",
             with(|reason| *reason == Reason::NotImportable).map(name),
         ),
         listing(

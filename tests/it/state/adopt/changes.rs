@@ -5,9 +5,10 @@ use serde_json::json;
 use super::super::on_http;
 use super::super::recover::slow_after;
 use super::{ADOPT, kill, not_adopted};
+use crate::support::backends::Http;
 use crate::support::parts::TF_1_15;
 use crate::support::project::APPLY;
-use crate::support::{Run, Sandbox};
+use crate::support::{Run, Sandbox, wait_until};
 
 #[test]
 fn a_move_that_was_not_saved_still_destroys_nothing() {
@@ -118,8 +119,40 @@ fn a_project_that_plans_only_with_a_target_is_told_so() {
     sandbox.tfshim(&format!("{adopt} -target=null_resource.slow")).run().ok().prints("Adopted 1 resource");
 }
 
+#[test]
+fn no_import_is_advised_that_must_fail() {
+    let main = r#"variable "name" {}
+        resource "tls_private_key" "finished" {
+          count     = var.name == "new" ? 1 : 0
+          algorithm = "ED25519"
+        }
+        resource "tls_private_key" "slow" {
+          count      = var.name == "new" ? 2 : 1
+          depends_on = [tls_private_key.finished]
+          algorithm  = var.name == "new" ? "ED25519" : "ECDSA"
+          lifecycle { create_before_destroy = true }
+          provisioner "local-exec" { command = "while [ ${var.name} = new ] && [ -e main.tf ]; do sleep 0.1; done" }
+        }
+        "#;
+    let sandbox = Sandbox::new(TF_1_15);
+    sandbox.mirror_provider("tls", "4.1.0");
+    let _http = Http::start(&sandbox);
+    sandbox.write("main.tf", main);
+    sandbox.bare("init").run().ok();
+    sandbox.tf(&format!("{APPLY} -var name=old")).run().ok();
+    let mut job = sandbox.start(sandbox.tf(&format!("{APPLY} -var name=new")));
+    wait_until("both are being provisioned", || job.output().matches("Provisioning with").count() == 2);
+    job.kill();
+
+    let ran = sandbox.tfshim("recover --adopt --yes -- -var name=new").run().exits(3);
+    let ran = ran.prints("Look for a second, and delete it:\n  tls_private_key.slow[0]");
+    let ran = ran.prints("check what uses its values:\n  tls_private_key.finished[0]");
+    let imports: Vec<&str> = ran.stdout.lines().filter(|line| line.contains("terraform import")).collect();
+    assert!(matches!(imports[..], [one] if one.contains("-var name=VALUE 'tls_private_key.slow[1]'")), "{imports:?}");
+}
+
 fn kill_at_the_question(sandbox: &Sandbox) {
     let mut job = sandbox.start(sandbox.bash("mkfifo answer; exec terraform apply <> answer"));
-    crate::support::wait_until("it asks", || job.output().contains("Enter a value"));
+    wait_until("it asks", || job.output().contains("Enter a value"));
     job.kill();
 }
