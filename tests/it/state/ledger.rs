@@ -67,15 +67,19 @@ fn kills_at_seeded_moments_leave_the_ledger_whole() {
     let started = std::time::Instant::now();
     sandbox.tf("plan").run().ok();
     let (length, mut random) = (started.elapsed().as_micros() as u64, fastrand::Rng::with_seed(27388));
-    let mut runs = 3;
-    for _ in 0..20 {
+    let logged = || log(&sandbox).iter().map(|run| run["id"].to_string()).collect::<Vec<_>>();
+    let mut runs = logged();
+    assert_eq!(runs.len(), 3);
+    for runs_started in 4..24 {
         let mut job = sandbox.start(sandbox.tf("plan"));
         // The ledger is written at either end of a run.
         let edge = random.u64(0..length / 5);
         std::thread::sleep(Duration::from_micros(if random.bool() { edge } else { length - edge }));
         job.kill();
-        let now = log(&sandbox).len();
-        assert!((runs..=runs + 1).contains(&now));
+        // One that is killed between taking its lease and writing its row reaches the log with the next.
+        let now = logged();
+        assert!(now.ends_with(&runs) && now.len() <= runs_started, "from {runs:?} to {now:?}");
+        assert_eq!(now.iter().collect::<std::collections::BTreeSet<_>>().len(), now.len(), "{now:?}");
         runs = now;
     }
     sandbox.tf("plan").run().ok().never("ledger");
