@@ -96,6 +96,8 @@ pub struct Left {
     pub is_safe_to_repeat: bool,
     /// The state has an object there, so Terraform would refuse an import.
     pub is_address_taken: bool,
+    /// Its provider has said that nothing of this type can be imported.
+    pub has_no_import: bool,
 }
 
 /// Why something was not adopted.
@@ -110,8 +112,6 @@ pub enum Reason {
     AddressTaken,
     NoId,
     NotRead,
-    /// Nor can any of its type be imported.
-    NotImportable,
     /// The configuration gives its settings, and they may have come from another object than the state has.
     MadeFromDuplicate,
     NotFound,
@@ -147,7 +147,6 @@ impl fmt::Display for Reason {
             Self::AddressTaken => "another object has its address",
             Self::NoId => "no ID was printed",
             Self::NotRead => "its provider can neither read it back nor import it by this ID",
-            Self::NotImportable => "its provider can neither read it back nor import it",
             Self::MadeFromDuplicate => "what it depends on was created twice",
             Self::NotFound => "its provider did not find it by this ID",
             Self::BreaksPlan => "a plan fails with it in the state",

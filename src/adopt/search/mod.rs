@@ -271,11 +271,8 @@ impl<'a> Search<'a> {
         for it in &mut left {
             if plan.action(&it.address).is_none() && plan.refreshed.get(&it.address).is_none() {
                 it.reason = Reason::NoBlock;
-            } else if matches!(it.reason, Reason::NotRead | Reason::NotFound | Reason::BreaksPlan)
-                && unimportable_kinds.contains(kind_of(&it.address))
-            {
-                it.reason = Reason::NotImportable;
             }
+            it.has_no_import = unimportable_kinds.contains(kind_of(&it.address));
             it.is_address_taken = state.get(&it.address).is_some();
             let is_created_again = matches!(plan.action(&it.address), Some(Action::Create | Action::Replace));
             it.is_safe_to_repeat = is_created_again
@@ -302,6 +299,7 @@ impl Left {
             is_id_untried: false,
             is_safe_to_repeat: false,
             is_address_taken: false,
+            has_no_import: false,
         }
     }
 }

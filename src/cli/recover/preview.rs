@@ -84,15 +84,15 @@ pub fn next_steps(left: &[Left], unsaved: &Unsaved, commands: &Commands) -> Vec<
         listing("Safe to create again, which the next apply does:", safe.iter().map(|left| &left.address)),
         listing(
             "Look for each of these. If it exists, delete it, or import it by the ID that its provider's manual asks for:",
-            with(may_be_imported).filter(|left| !left.is_address_taken).map(import),
+            with(may_exist).filter(|left| !left.is_address_taken && !left.has_no_import).map(import),
         ),
         listing(
             "The state has an object at each of these addresses; keep that one. Look for a second, and delete it:",
-            with(may_be_imported).filter(|left| left.is_address_taken).map(name),
+            with(may_exist).filter(|left| left.is_address_taken).map(name),
         ),
         listing(
             "These cannot be imported, so the next apply creates them again. Delete any that exists, and check what uses its values:",
-            with(|reason| *reason == Reason::NotImportable).map(name),
+            with(may_exist).filter(|left| !left.is_address_taken && left.has_no_import).map(name),
         ),
         listing(
             "One that would be replaced may only lack a value of another. Once that is imported, run:",
@@ -117,8 +117,8 @@ pub fn next_steps(left: &[Left], unsaved: &Unsaved, commands: &Commands) -> Vec<
     paragraphs.into_iter().flatten().collect()
 }
 
-fn may_be_imported(reason: &Reason) -> bool {
-    !reason.is_duplicate() && !matches!(reason, Reason::NoBlock | Reason::NotTargeted | Reason::NotImportable)
+fn may_exist(reason: &Reason) -> bool {
+    !reason.is_duplicate() && !matches!(reason, Reason::NoBlock | Reason::NotTargeted)
 }
 
 fn name(left: &Left) -> String {

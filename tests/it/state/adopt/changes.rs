@@ -122,14 +122,9 @@ fn a_project_that_plans_only_with_a_target_is_told_so() {
 #[test]
 fn no_import_is_advised_that_must_fail() {
     let main = r#"variable "name" {}
-        resource "tls_private_key" "finished" {
-          count     = var.name == "new" ? 1 : 0
-          algorithm = "ED25519"
-        }
         resource "tls_private_key" "slow" {
-          count      = var.name == "new" ? 2 : 1
-          depends_on = [tls_private_key.finished]
-          algorithm  = var.name == "new" ? "ED25519" : "ECDSA"
+          count     = var.name == "new" ? 2 : 1
+          algorithm = var.name == "new" ? "ED25519" : "ECDSA"
           lifecycle { create_before_destroy = true }
           provisioner "local-exec" { command = "while [ ${var.name} = new ] && [ -e main.tf ]; do sleep 0.1; done" }
         }
@@ -146,7 +141,6 @@ fn no_import_is_advised_that_must_fail() {
 
     let ran = sandbox.tfshim("recover --adopt --yes -- -var name=new").run().exits(3);
     let ran = ran.prints("Look for a second, and delete it:\n  tls_private_key.slow[0]");
-    let ran = ran.prints("check what uses its values:\n  tls_private_key.finished[0]");
     let imports: Vec<&str> = ran.stdout.lines().filter(|line| line.contains("terraform import")).collect();
     assert!(matches!(imports[..], [one] if one.contains("-var name=VALUE 'tls_private_key.slow[1]'")), "{imports:?}");
 }

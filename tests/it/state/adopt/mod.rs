@@ -102,7 +102,7 @@ fn a_refresh_that_does_nothing_is_found_out_also_where_its_nulls_break_the_plan(
     kill(&sandbox, "terraform apply -auto-approve");
 
     let ran = sandbox.tfshim("recover --adopt --yes").run().exits(3).prints("Adopted 1 resource");
-    let ran = ran.prints("tls_private_key.used  ").prints("terraform import tls_private_key.used ID");
+    let ran = ran.prints("tls_private_key.used  ").prints("These cannot be imported").never("terraform import");
     ran.prints("can neither read it back nor import it").prints("a plan fails with it in the state");
     assert!(http.state().contains("beside") && !http.state().contains("tls_private_key"));
 }
