@@ -167,6 +167,8 @@ impl StdinRelay {
 
     /// Drops what has been typed so far.
     pub fn discard_typed(&self) {
+        // The flush would also drop a Ctrl-C that is on its way. On Linux, asking for input has that delivered first.
+        is_readable(&self.real().0);
         let _ = tcflush(&self.real().0, FlushArg::TCIFLUSH);
     }
 

@@ -165,7 +165,8 @@ fn ctrl_c_around_the_hidden_question_never_hangs_or_strands_the_lock() {
             http.held().state = before.clone().into_bytes();
             let mut terminal = Terminal::start(sandbox.tf(APPLY));
             terminal.expect(moment);
-            terminal.send("\x03");
+            // As Ctrl-C sends it. The key itself could be dropped with what is typed just before a stop's question.
+            nix::sys::signal::killpg(terminal.pid(), nix::sys::signal::SIGINT).unwrap();
             let (code, screen) = (terminal.wait().code(), terminal.screen());
             assert!(!http.is_locked() && !screen.contains("Two interrupts"), "{screen}");
             // Bare Terraform too may carry out a plan if the interrupt comes just as it starts to.
