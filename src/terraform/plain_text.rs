@@ -31,6 +31,11 @@ pub fn errors(output: &str) -> Vec<String> {
     plain(output).lines().filter_map(|line| line.trim().strip_prefix("Error: ")).map(str::to_owned).collect()
 }
 
+/// A line of `TF_LOG` starts with the date.
+pub fn is_log(line: &[u8]) -> bool {
+    matches!(line, [b'2', b'0'..=b'9', b'0'..=b'9', b'0'..=b'9', b'-' | b'/', _, _, b'-' | b'/', ..])
+}
+
 pub fn without_colors(line: &str) -> Cow<'_, str> {
     if memchr::memchr(0x1b, line.as_bytes()).is_none() {
         return Cow::Borrowed(line);

@@ -12,6 +12,7 @@ use super::plan_reader::{Completeness, PlanReader};
 use super::progress::{ProgressKind, ProgressLine};
 use super::step_history::StepHistory;
 use super::totals::Totals;
+use crate::terraform::plain_text::is_log;
 
 /// Which kind of `ExpectedPlan` the run has.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -45,7 +46,7 @@ impl TextReader {
             self.begin_progress(progress, line, found);
             return;
         }
-        if self.unfinished.is_none() && is_log(line.text) {
+        if self.unfinished.is_none() && is_log(line.text.as_bytes()) {
             return;
         }
         if let Some(progress) = &mut self.unfinished {
@@ -65,7 +66,7 @@ impl TextReader {
 
     /// For stderr, and for the text between the lines of `-json`.
     pub fn read_errors_only(&mut self, line: &Line, found: &mut PlacedEvents) {
-        if !is_log(line.text) {
+        if !is_log(line.text.as_bytes()) {
             self.errors.read(line, found);
         }
     }
@@ -79,7 +80,7 @@ impl TextReader {
 
     fn progress_in(&self, line: &Line) -> Option<ProgressLine> {
         // In colour there is no need to guess, and a log or an error may quote anything.
-        let may_guess = !line.raw.contains('\x1b') && !is_log(line.text) && !line.text.starts_with("Error");
+        let may_guess = !line.raw.contains('\x1b') && !is_log(line.text.as_bytes()) && !line.text.starts_with("Error");
         ProgressLine::parse(line).or_else(|| {
             let guess = may_guess.then(|| ProgressLine::parse_after_plain_text(line))??;
             self.steps.is_planned(&guess.address).then_some(guess)
@@ -180,9 +181,4 @@ impl TextReader {
 
 fn is_import(kind: ProgressKind) -> bool {
     matches!(kind, ProgressKind::Began(Operation::Import) | ProgressKind::Done(Operation::Import))
-}
-
-/// A line of `TF_LOG`, which starts with the date.
-fn is_log(text: &str) -> bool {
-    matches!(text.as_bytes(), [b'2', b'0'..=b'9', b'0'..=b'9', b'0'..=b'9', b'-' | b'/', _, _, b'-' | b'/', ..])
 }

@@ -10,6 +10,7 @@ mod warnings;
 
 use memchr::memmem;
 
+use super::plain_text::is_log;
 use warnings::Warning;
 
 /// How the question for approval begins, and how it ends.
@@ -284,11 +285,6 @@ impl Line<'_> {
     fn may_become(self, starts: &[&str]) -> bool {
         !self.is_whole && starts.iter().any(|start| start.as_bytes().starts_with(self.text))
     }
-}
-
-/// A line of `TF_LOG` starts with the date.
-fn is_log(text: &[u8]) -> bool {
-    matches!(text, [b'2', b'0'..=b'9', b'0'..=b'9', b'0'..=b'9', b'-' | b'/', _, _, b'-' | b'/', ..])
 }
 
 /// Without colour codes, even one that is cut short.
